@@ -1,0 +1,7 @@
+---
+requires_ansible: ">=2.19.0"
+action_groups:
+  cluster:
+    - apply
+    - shutdown
+    - wake
