@@ -1,0 +1,51 @@
+"""Small helpers for running things on the host."""
+
+from __future__ import annotations
+
+import fcntl
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab.errors import LabError
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def run(*command: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    """The command's output. If it fails, the error holds the end of what it said."""
+    done = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip()[-2000:]
+        raise LabError(f"`{' '.join(map(str, command))}` exited with {done.returncode}:\n{said}")
+    return done.stdout
+
+
+def write(path: Path, text: str, mode: int = 0o644) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(mode)
+    path.chmod(mode)
+    path.write_text(text)
+    return path
+
+
+def log_tail(log: Path, lines: int = 15) -> str:
+    return "\n".join([f"The end of {log}:", *log.read_text(errors="replace").splitlines()[-lines:]])
+
+
+def wait_until(condition: Callable[[], object], what: str, timeout: float = 120, interval: float = 0.2) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise LabError(f"Gave up after {timeout:g} s of waiting for {what}.")
+        time.sleep(interval)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
