@@ -1,0 +1,100 @@
+"""Switch one machine on and off with whatever its config names. Every call blocks and returns once the request is made.
+
+A driver's library is imported at its first use: together they would double the autoscaler's memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from .config import PowerConfig
+from .drivers import wake_on_lan
+from .drivers.base import Switch
+from .drivers.command import CommandSwitch
+from .errors import Held, PowerError, Refused
+from .holds import Hold
+from .lan import shows_life
+from .secrets import Secrets
+
+
+class Power:
+    def __init__(self, config: PowerConfig, secrets: Secrets) -> None:
+        self._config = config
+        self._secrets = secrets
+
+    def power_on(self) -> None:
+        """Try every way there is, and fail only if all do. Nothing confirms a magic packet: repeat until it is up."""
+        config = self._config
+        ways: list[Callable[[], None]] = [partial(wake_on_lan.send, nic, self._secrets) for nic in config.wake_on_lan]
+        switch = self._switch()
+        if switch and (config.command is None or config.command.power_on):
+            ways.append(switch.power_on)
+        if not ways:
+            raise Refused("it has no way to be powered on")
+        failures = []
+        for way in ways:
+            try:
+                way()
+            except PowerError as error:
+                failures.append(error)
+        if len(failures) == len(ways):
+            raise failures[-1]
+
+    def power_off(self, *, force: bool = False) -> None:
+        """Check the host's holds, then ask it to shut down. `force` cuts the power with no check.
+
+        Where a BMC will have to wake the machine, the BMC shuts it down too: a dead one then strands nothing.
+        """
+        config = self._config
+        switch = self._switch()
+        if force:
+            if switch is None:
+                raise Refused("cutting its power takes IPMI, Redfish or a command, and it has none")
+            switch.power_off(force=True)
+        elif switch and (config.command is None or config.command.power_off):
+            holds = self.holds()
+            if holds:
+                raise Held(holds)
+            switch.power_off(force=False)
+        elif config.ssh:
+            from .drivers.ssh import Guard
+
+            Guard(config.ssh, config, self._secrets).power_off()
+        else:
+            raise Refused("it has no way to be powered off")
+
+    def holds(self) -> list[Hold]:
+        """The reasons to stay on that only the host knows. Empty when there is no guard to ask."""
+        if self._config.ssh is None:
+            return []
+        from .drivers.ssh import Guard
+
+        return Guard(self._config.ssh, self._config, self._secrets).holds()
+
+    def is_on(self) -> bool | None:
+        """None when there is no telling. Without a BMC or a status command, off means silent on its SSH port."""
+        config = self._config
+        if config.ipmi or config.redfish or (config.command and config.command.status):
+            try:
+                return self.switch_state()
+            except PowerError:
+                return None
+        return shows_life(config.ssh.host, config.ssh.port) if config.ssh else None
+
+    def switch_state(self) -> bool | None:
+        """What the BMC or the status command says, if there is one. Unlike `is_on`, it raises their failures."""
+        switch = self._switch()
+        return switch.is_on() if switch else None
+
+    def _switch(self) -> Switch | None:
+        config = self._config
+        if config.ipmi:
+            from .drivers.ipmi import IpmiSwitch
+
+            return IpmiSwitch(config.ipmi, config.system_uuid, self._secrets)
+        if config.redfish:
+            from .drivers.redfish import RedfishSwitch
+
+            return RedfishSwitch(config.redfish, config.system_uuid, self._secrets)
+        return CommandSwitch(config.command, self._secrets) if config.command else None

@@ -1,0 +1,57 @@
+"""A user's own programs: smart plugs, PDUs, hypervisors."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+
+from ..config import Command
+from ..errors import NoAnswer, Refused
+from ..secrets import Secrets
+
+
+class CommandSwitch:
+    def __init__(self, config: Command, secrets: Secrets) -> None:
+        self._config = config
+        self._secrets = secrets
+
+    def power_on(self) -> None:
+        self._run(self._config.power_on)
+
+    def power_off(self, *, force: bool) -> None:
+        if force and not self._config.force_off:
+            raise Refused("no command to cut its power is set")
+        self._run(self._config.force_off if force else self._config.power_off)
+
+    def is_on(self) -> bool | None:
+        if not self._config.status:
+            return None
+        return {"on": True, "off": False}.get(self._run(self._config.status).strip().lower())
+
+    def _run(self, arguments: list[str]) -> str:
+        secret = {variable: self._secrets(name) for variable, name in self._config.environment_files.items()}
+        try:
+            process = subprocess.Popen(
+                arguments,
+                env={**os.environ, **secret},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Refused(f"cannot run {arguments[0]}: {error.strerror}") from error
+        with process:
+            try:
+                output, complaint = process.communicate(timeout=self._config.timeout)
+            except subprocess.TimeoutExpired:
+                # With its children, one of which could otherwise switch the machine long after we gave up.
+                os.killpg(process.pid, signal.SIGKILL)
+                raise NoAnswer(f"{arguments[0]} did not finish in {self._config.timeout:g} s") from None
+        if process.returncode:
+            for value in filter(None, secret.values()):
+                complaint = complaint.replace(value, "***")
+            raise Refused(f"{arguments[0]} ended with status {process.returncode}: {complaint.strip()[-300:]}")
+        return output

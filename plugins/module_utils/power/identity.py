@@ -1,0 +1,24 @@
+"""Whether two system UUIDs name the same machine."""
+
+from __future__ import annotations
+
+import uuid
+
+# What boards report when the maker set no UUID.
+_PLACEHOLDERS = {uuid.UUID(int=0), uuid.UUID(int=2**128 - 1), uuid.UUID("03000200-0400-0500-0006-000700080009")}
+
+
+def _byte_orders(text: str) -> set[bytes]:
+    try:
+        value = uuid.UUID(text)
+    except ValueError:
+        return set()
+    # SMBIOS, IPMI and the makers of BMCs disagree about the order of the bytes.
+    orders = {value.bytes, value.bytes_le, value.bytes[::-1], value.bytes_le[::-1]}
+    return set() if any(placeholder.bytes in orders for placeholder in _PLACEHOLDERS) else orders
+
+
+def uuids_differ(one: str, other: str) -> bool:
+    """False also when either side does not tell."""
+    ours, theirs = _byte_orders(one), _byte_orders(other)
+    return bool(ours and theirs) and ours.isdisjoint(theirs)

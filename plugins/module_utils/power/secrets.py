@@ -1,0 +1,37 @@
+"""Where drivers get keys and passwords. They ask at each use, so a rotated Secret needs no restart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from .errors import Refused
+
+SECRET_NAME = "metalwake-power"
+SSH_KEY = "ssh-key"
+
+Secrets = Callable[[str], str]
+
+
+def secrets_in(directory: Path) -> Secrets:
+    """Files, with relative names looked up in `directory`: the mounted Secret, or the config file's folder."""
+
+    def read(name: str) -> str:
+        path = directory / name
+        try:
+            return path.read_text(encoding="utf-8-sig").rstrip("\n")
+        except OSError as error:
+            raise Refused(f"cannot read the secret file {path}: {error.strerror}") from error
+        except UnicodeDecodeError:
+            raise Refused(f"the secret file {path} is not UTF-8 text") from None
+
+    return read
+
+
+def secrets_from(values: Mapping[str, str]) -> Secrets:
+    def read(name: str) -> str:
+        if name not in values:
+            raise Refused(f"the Secret {SECRET_NAME} has no key {name}: run site.yml to write it")
+        return values[name]
+
+    return read
