@@ -21,7 +21,9 @@ def add_service(server: grpc.Server, service: ServiceDescriptor, implementation:
         behaviour = getattr(implementation, _snake_case(method.name), None)
         if behaviour is None:
             continue
-        handler = grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
+        handler = (
+            grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
+        )
         handlers[method.name] = handler(
             behaviour,
             request_deserializer=GetMessageClass(method.input_type).FromString,

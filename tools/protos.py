@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parent.parent
 def generate(proto: Path) -> dict[Path, bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         outputs = [f"--python_out={scratch}", f"--pyi_out={scratch}"]
-        subprocess.run([sys.executable, "-m", "grpc_tools.protoc", "-I.", *outputs, proto.name], cwd=proto.parent, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "grpc_tools.protoc", "-I.", *outputs, proto.name], cwd=proto.parent, check=True
+        )
         return {proto.with_name(made.name): made.read_bytes() for made in Path(scratch).iterdir()}
 
 

@@ -1,0 +1,7 @@
+"""The one exception that entry points turn into a message for the user."""
+
+from __future__ import annotations
+
+
+class MetalwakeError(Exception):
+    """Something the user can mend. The message names the cause and the cure."""

@@ -1,0 +1,74 @@
+"""The shape of `metalwake_hardware`. The `hardware_facts` module documents each field."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class _GpuIdentity(TypedDict):
+    vendor: str
+    pci_address: str
+    device_id: str
+    driver: str | None
+    usable: bool
+
+
+class Gpu(_GpuIdentity, total=False):
+    reason: str
+    numa_node: int
+    model: str
+    uuid: str
+    memory_bytes: int
+    driver_version: str
+
+
+class Tun(TypedDict):
+    usable: bool
+    loaded: bool
+    reason: str | None
+
+
+class Address(TypedDict):
+    address: str
+    prefix: int
+    broadcast: str
+
+
+class WakeOnLan(TypedDict):
+    supported: bool | None
+    enabled: bool | None
+
+
+class Nic(TypedDict):
+    name: str
+    mac: str
+    link_up: bool
+    addresses: list[Address]
+    wake_on_lan: WakeOnLan
+
+
+class Cpu(TypedDict):
+    count: int
+    model: str | None
+
+
+class Memory(TypedDict):
+    total_bytes: int
+
+
+class NvidiaRuntime(TypedDict):
+    installed: bool
+    handler: bool
+
+
+class Hardware(TypedDict):
+    hostname: str
+    machine_id: str | None
+    system_uuid: str | None
+    architecture: str
+    cpu: Cpu
+    memory: Memory
+    gpus: list[Gpu]
+    nvidia_runtime: NvidiaRuntime
+    tun: Tun
+    nics: list[Nic]

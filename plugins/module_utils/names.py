@@ -1,0 +1,32 @@
+"""Names that several parts must agree on. All of them are visible in the cluster, so none may change."""
+
+from __future__ import annotations
+
+PREFIX = "metalwake.io"
+DEFAULT_NAMESPACE = "metalwake-system"
+
+GPU_VENDORS = ("nvidia", "intel", "amd")
+
+# Node labels.
+TUN_LABEL = f"{PREFIX}/tun"
+MAY_SLEEP_LABEL = f"{PREFIX}/may-sleep"
+
+# Node annotations.
+KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
+SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
+
+# Node taints.
+GPU_FAULT_TAINT = f"{PREFIX}/gpu-fault"
+AUTOSCALER_HARD_TAINT = "ToBeDeletedByClusterAutoscaler"
+AUTOSCALER_SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
+
+# Labels on our own objects.
+SET_LABEL = f"{PREFIX}/set"
+RECORD_LABEL = f"{PREFIX}/record"
+APP_LABEL = "app.kubernetes.io/name"
+AUTOSCALER_APP = "metalwake-autoscaler"
+
+
+def gpu_label(vendor: str, detail: str = "") -> str:
+    """`metalwake.io/nvidia-gpu` marks a node with a usable GPU; `count`, `model` and `share` are its details."""
+    return f"{PREFIX}/{vendor}-gpu" + (f"-{detail}" if detail else "")

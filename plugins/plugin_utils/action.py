@@ -1,0 +1,95 @@
+"""The base of our action plugins: checked arguments, one cluster connection, and errors as task failures."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ansible import constants
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.plugins.action import ActionBase
+
+from ..module_utils.cluster.client import Cluster, connect
+from ..module_utils.errors import MetalwakeError
+
+# Ansible loads action plugins before it forks a worker for each task, so this slow import is paid once a run.
+with suppress(ImportError):
+    import kubernetes.config  # noqa: F401
+
+COLLECTION_ROOT = Path(__file__).parent.parent.parent
+CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
+
+
+def plain(value: Any) -> Any:
+    """Ansible's lazy, tagged or vaulted values as the built-in types that JSON knows."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    for builtin in (int, float):
+        if isinstance(value, builtin):
+            return builtin(value)
+    # Joining makes a new string, without the tags that str() would keep.
+    return "".join(iter(str(value)))
+
+
+def validated(spec: Mapping[str, Any], values: Mapping[str, Any], **constraints: Any) -> dict[str, Any]:
+    """`values` converted to the types of an argument spec, so that "5" from a survey is the number 5."""
+    result = ArgumentSpecValidator(spec, **constraints).validate(plain(values))
+    if result.error_messages:
+        raise MetalwakeError("; ".join(result.error_messages))
+    parameters: dict[str, Any] = result.validated_parameters
+    return parameters
+
+
+class ControllerAction(ActionBase):
+    """A subclass sets `argument_spec` and implements `execute`."""
+
+    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {}
+    mutually_exclusive: ClassVar[Sequence[Sequence[str]]] = ()
+    _requires_connection = False
+
+    arguments: dict[str, Any]
+    task_vars: dict[str, Any]
+
+    def execute(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self.task_vars = task_vars or {}
+        try:
+            spec = {**CLUSTER_ARGUMENTS, **self.argument_spec}
+            self.arguments = validated(spec, self._task.args, mutually_exclusive=self.mutually_exclusive)
+            return self.execute()
+        except MetalwakeError as error:
+            return {"failed": True, "msg": str(error)}
+        except ModuleNotFoundError as error:
+            install = [sys.executable, "-m", "pip", "install", "-r", str(COLLECTION_ROOT / "meta/requirements.txt")]
+            return {"failed": True, "msg": f"The controller lacks the library {error.name}. Run: {shlex.join(install)}"}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    def variable(self, name: str, default: Any = None) -> Any:
+        """A variable as this task's host sees it."""
+        return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return connect(
+            self.arguments["kubeconfig"] or self.variable("metalwake_kubeconfig"),
+            self.arguments["context"] or self.variable("metalwake_context"),
+            # A forked worker runs no exit handlers, but Ansible removes this folder.
+            scratch=constants.config.get_config_value("DEFAULT_LOCAL_TMP"),
+        )

@@ -1,0 +1,138 @@
+"""Everything that a component may base its plan on: the cluster, its machines and the shared settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, Cluster, Kind, Object
+from ..module_utils.cluster.nodes import is_ready
+from ..module_utils.hardware.model import Hardware
+from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION, gpu_label
+from .images import default_images, mirrored
+
+Settings = Mapping[str, Any]
+
+RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+
+
+def no_variables(name: str, default: Any = None) -> Any:
+    return default
+
+
+def is_awake(node: Object) -> bool:
+    # A Node stays Ready for most of a minute after its machine went off.
+    return is_ready(node) and SHUT_DOWN_ANNOTATION not in node["metadata"].get("annotations", {})
+
+
+@dataclass
+class Machine:
+    """A Node whose hardware we know, from this run or from an earlier one."""
+
+    node: Object
+    hardware: Hardware
+    host: str | None = None
+    """Its name in the inventory, or None when this inventory does not have it."""
+    may_sleep: bool = False
+    reached: bool = False
+    """Whether `hardware` was read in this run."""
+    records: Mapping[str, Object] = field(default_factory=dict)
+    variable: Callable[..., Any] = no_variables
+
+    @property
+    def name(self) -> str:
+        return str(self.node["metadata"]["name"])
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels: dict[str, str] = self.node["metadata"].setdefault("labels", {})
+        return labels
+
+    @property
+    def awake(self) -> bool:
+        return is_awake(self.node)
+
+
+@dataclass
+class Plan:
+    """All that one component wants in the cluster. What it wanted before and no longer does is removed."""
+
+    objects: list[Object] = field(default_factory=list)
+    node_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    node_annotations: dict[str, dict[str, str]] = field(default_factory=dict)
+    resources: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By node, what it must advertise before the component counts as working."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Site:
+    cluster: Cluster
+    shared: Settings
+    minor: int
+    machines: list[Machine]
+    nodes: list[Object] = field(default_factory=list)
+    """Every Node, also those that are not in the inventory."""
+    check_mode: bool = False
+
+    @property
+    def namespace(self) -> str:
+        return str(self.shared["namespace"])
+
+    def image(self, program: str, override: str | None = "") -> str:
+        return override or mirrored(default_images(self.minor)[program], self.shared["registry_mirror"])
+
+    def serves(self, api_version: str, kind: str) -> bool:
+        return kind in self.cluster.kinds(api_version)
+
+    def labelled(self, label: str) -> list[Machine]:
+        return [machine for machine in self.machines if machine.labels.get(label) == "true"]
+
+    @cached_property
+    def foreign_workloads(self) -> list[Object]:
+        """The DaemonSets and Deployments that are not ours, unless they are scaled to nothing."""
+        found = [item for kind in (DAEMON_SET, DEPLOYMENT) for item in self.cluster.list(kind)]
+        return [item for item in found if not self._is_ours(item) and item["spec"].get("replicas") != 0]
+
+    def rival(self, *image_names: str, argument: str = "") -> str | None:
+        """Someone else's workload that runs such an image, and is given `argument` if one is named.
+
+        A name is the end of a repository, so that it matches under any registry: `descheduler`, `rocm/k8s-device-plugin`.
+        """
+        for workload in self.foreign_workloads:
+            for container in workload["spec"]["template"]["spec"]["containers"]:
+                words = " ".join([*container.get("command", []), *container.get("args", [])])
+                if _repository(container["image"]).endswith(tuple(f"/{name}" for name in image_names)) and (
+                    argument in words
+                ):
+                    return f"{workload['kind']} {workload['metadata']['namespace']}/{workload['metadata']['name']}"
+        return None
+
+    @cached_property
+    def nvidia_runtime_class(self) -> str:
+        """The runtime class that gives a pod the NVIDIA driver, or "" where the default runtime does."""
+        chosen = str(self.shared["nvidia_runtime_class"])
+        if chosen != "auto":
+            return chosen
+        machines = [m for m in self.machines if any(gpu["vendor"] == "nvidia" for gpu in m.hardware["gpus"])]
+        if any(machine.hardware["nvidia_runtime"]["handler"] for machine in machines):
+            return "nvidia"
+        existing = self.cluster.get(RUNTIME_CLASS, "nvidia") if self.labelled(gpu_label("nvidia")) else None
+        return "nvidia" if existing and not self._is_ours(existing) else ""
+
+    @staticmethod
+    def _is_ours(obj: Object) -> bool:
+        # Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
+        return str(obj["metadata"].get("labels", {}).get(SET_LABEL, "")).startswith(set_name(""))
+
+
+def set_name(component: str) -> str:
+    return f"metalwake-{component.replace('_', '-')}"
+
+
+def _repository(image: str) -> str:
+    folder, _slash, last = image.partition("@")[0].rpartition("/")
+    return f"/{folder}/{last.partition(':')[0]}"
