@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, Cluster, Kind, Object
-from ..module_utils.cluster.nodes import is_ready
+from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.hardware.model import Hardware
-from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION, gpu_label
+from ..module_utils.names import SET_LABEL, gpu_label
 from .images import default_images, mirrored
 
 Settings = Mapping[str, Any]
@@ -20,11 +20,6 @@ RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespa
 
 def no_variables(name: str, default: Any = None) -> Any:
     return default
-
-
-def is_awake(node: Object) -> bool:
-    # A Node stays Ready for most of a minute after its machine went off.
-    return is_ready(node) and SHUT_DOWN_ANNOTATION not in node["metadata"].get("annotations", {})
 
 
 @dataclass
@@ -100,7 +95,7 @@ class Site:
     def rival(self, *image_names: str, argument: str = "") -> str | None:
         """Someone else's workload that runs such an image, and is given `argument` if one is named.
 
-        A name is the end of a repository, so that it matches under any registry: `descheduler`, `rocm/k8s-device-plugin`.
+        A name is the end of a repository, such as `rocm/k8s-device-plugin`, so that it matches under any registry.
         """
         for workload in self.foreign_workloads:
             for container in workload["spec"]["template"]["spec"]["containers"]:

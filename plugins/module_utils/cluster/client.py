@@ -164,6 +164,13 @@ class Cluster:
             }
         return self._kinds[api_version]
 
+    def find_kind(self, group: str, name: str) -> Kind | None:
+        """A kind in whichever version of its group serves it."""
+        groups = self.request("GET", "/apis")["groups"] if group else []
+        versions = [v["groupVersion"] for served in groups if served["name"] == group for v in served["versions"]]
+        found = (self.kinds(version).get(name) for version in (versions if group else ["v1"]))
+        return next(filter(None, found), None)
+
     def _pages(self, kind: Kind, namespace: str | None, labels: str, fields: str) -> Iterator[Object]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
         while True:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 
+from ..names import AUTOSCALER_HARD_TAINT, SHUT_DOWN_ANNOTATION
 from .client import NODE, ApiError, Cluster, Object
 
 _CONTROL_PLANE_LABELS = (
@@ -25,6 +26,13 @@ def condition(obj: Object, condition_type: str) -> Object:
 
 def is_ready(obj: Object) -> bool:
     return condition(obj, "Ready").get("status") == "True"
+
+
+def is_awake(node: Object) -> bool:
+    # A Node stays Ready for most of a minute after its machine went off, but these marks come first.
+    shut_down = SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
+    put_to_sleep = any(taint["key"] == AUTOSCALER_HARD_TAINT for taint in taints(node))
+    return is_ready(node) and not shut_down and not put_to_sleep
 
 
 def is_control_plane(node: Object) -> bool:

@@ -1,0 +1,66 @@
+"""Whether an object changed, and how to show that without noise or secrets."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass
+
+from .client import Object
+
+_BOOKKEEPING = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
+_BOOKKEEPING_ANNOTATIONS = (
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    # This one repeats the whole object, a Secret's data too.
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    before: Object | None
+    after: Object | None
+
+    @property
+    def action(self) -> str:
+        return "created" if self.before is None else "deleted" if self.after is None else "updated"
+
+    def diff(self) -> dict[str, str]:
+        """The form that Ansible's --diff prints."""
+        import yaml
+
+        before, after = _content(self.before), _content(self.after)
+        if "Secret" in (before.get("kind"), after.get("kind")):
+            old, new = before.get("data") or {}, after.get("data") or {}
+            if old:
+                before["data"] = dict.fromkeys(old, "(hidden)")
+            if new:
+                after["data"] = {key: "(hidden)" if old.get(key) == new[key] else "(hidden, new)" for key in new}
+        texts = [yaml.safe_dump(_by_line(side), width=200) if side else "" for side in (before, after)]
+        return {"before_header": self.subject, "before": texts[0], "after_header": self.subject, "after": texts[1]}
+
+
+def differs(before: Object | None, after: Object | None) -> bool:
+    return _content(before) != _content(after)
+
+
+def _content(obj: Object | None) -> Object:
+    if obj is None:
+        return {}
+    content = {key: value for key, value in obj.items() if key != "status"}
+    metadata = content["metadata"] = copy.deepcopy(obj["metadata"])
+    for key in _BOOKKEEPING:
+        metadata.pop(key, None)
+    annotations = metadata.pop("annotations", None) or {}
+    if kept := {key: value for key, value in annotations.items() if key not in _BOOKKEEPING_ANNOTATIONS}:
+        metadata["annotations"] = kept
+    return content
+
+
+def _by_line(content: Object) -> Object:
+    """A file in a ConfigMap as its lines, so that one changed line shows as one."""
+    if content.get("kind") != "ConfigMap":
+        return content
+    data = content.get("data") or {}
+    return {**content, "data": {key: text.splitlines() if "\n" in text else text for key, text in data.items()}}

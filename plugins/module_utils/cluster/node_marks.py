@@ -1,0 +1,55 @@
+"""Labels and annotations on Nodes, which belong to the cluster. The API server tracks which marks are whose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..names import PREFIX
+from .client import NODE, Cluster, Object
+from .diff import Change
+from .object_set import Outcome
+
+Marks = Mapping[str, Mapping[str, str]]
+
+
+def sync_node_marks(
+    cluster: Cluster, manager: str, nodes: Sequence[Object], labels: Marks, annotations: Marks, *, dry_run: bool
+) -> Outcome:
+    """Make `manager`'s marks on each of `nodes` exactly these, given by node name."""
+    outcome = Outcome()
+    for node in nodes:
+        name = node["metadata"]["name"]
+        before, after = {}, {}
+        for section, wanted in (("labels", labels.get(name, {})), ("annotations", annotations.get(name, {}))):
+            present = node["metadata"].get(section, {})
+            before[section] = owned_marks(node, manager, section)
+            theirs = {key for key in wanted.keys() & present.keys() - before[section].keys() if not _is_our_name(key)}
+            after[section] = {key: value for key, value in wanted.items() if key not in theirs}
+            outcome.warnings += [
+                f"{name}: someone else set {key}={present[key]}, so it stays. Remove it, or choose another name."
+                for key in sorted(theirs)
+                if present[key] != wanted[key]
+            ]
+        if before == after:
+            continue
+        if not dry_run:
+            # With the uid, a Node that was just deleted is not created again.
+            metadata = {"name": name, "uid": node["metadata"]["uid"], **{k: v for k, v in after.items() if v}}
+            cluster.apply(NODE, {"apiVersion": "v1", "kind": "Node", "metadata": metadata}, manager)
+        outcome.changes.append(Change(f"Node {name}", {"metadata": before}, {"metadata": after}))
+    return outcome
+
+
+def owned_marks(node: Object, manager: str, section: str) -> dict[str, str]:
+    metadata = node["metadata"]
+    keys = {
+        key.removeprefix("f:")
+        for entry in metadata.get("managedFields", [])
+        if entry["manager"] == manager
+        for key in entry["fieldsV1"].get("f:metadata", {}).get(f"f:{section}", {})
+    }
+    return {key: value for key, value in metadata.get(section, {}).items() if key in keys}
+
+
+def _is_our_name(key: str) -> bool:
+    return key.startswith(f"{PREFIX}/")
