@@ -19,7 +19,7 @@ from typing import Self
 from lab import programs
 from lab.certificates import Authority, write_key
 from lab.errors import LabError
-from lab.host import log_tail, wait_until, write
+from lab.host import log_tail, run, wait_until, write
 
 LOOPBACK = "127.0.0.1"
 SERVICE_NETWORK = IPv4Network("203.0.113.0/24")
@@ -36,9 +36,11 @@ class ControlPlane:
         *,
         address: str = LOOPBACK,
         users: Mapping[str, str] | None = None,
+        controller_arguments: Sequence[str] = (),
     ) -> None:
         self._workdir = workdir.resolve()
         self._controllers = controllers
+        self._controller_arguments = controller_arguments
         self._address = address
         self._groups = {_ADMIN: "system:masters", **(users or {})}
         self._tokens = {user: secrets.token_hex(16) for user in self._groups}
@@ -116,12 +118,16 @@ class ControlPlane:
         }
         return json.dumps(config, indent=2)
 
-    def get(self, path: str) -> bytes:
+    def get(self, path: str) -> str:
         """One GET as the administrator, never through a proxy that the environment names."""
         https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self.ca_file))
         request = urllib.request.Request(self.url + path, headers={"Authorization": f"Bearer {self.admin_token}"})
         with urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(request, timeout=10) as response:
-            return bytes(response.read())
+            return str(response.read().decode())
+
+    def kubectl(self, arguments: Sequence[str], stdin: str = "") -> str:
+        options = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self._workdir}/kubectl-cache")
+        return run(programs.find("kubectl"), *options, *arguments, stdin=stdin, env={})
 
     def _write_credentials(self) -> None:
         Authority(self._workdir).issue(
@@ -158,6 +164,7 @@ class ControlPlane:
             "--service-account-private-key-file=accounts.key",
             # It creates this folder, by default under /usr.
             "--flex-volume-plugin-dir=volume-plugins",
+            *self._controller_arguments,
         )
         self._wait_for("/api/v1/namespaces/default/serviceaccounts/default")
 

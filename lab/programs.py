@@ -37,6 +37,10 @@ def find(name: str) -> Path:
     return _etcd_release() if name == "etcd" else _kubernetes_release(name)
 
 
+def find_all() -> dict[str, Path]:
+    return {name: find(name) for name in ("etcd", *_KUBERNETES)}
+
+
 def kubernetes_minor() -> int:
     return int(run(find("kubelet"), "--version").split(".")[1])
 
@@ -48,18 +52,18 @@ def _install_from_conda_forge(prefix: Path) -> None:
     run("micromamba", "create", "--yes", "--quiet", "--prefix", prefix, *channel, *_CONDA_PACKAGES, env=env)
 
 
-def _architecture() -> str:
+def architecture() -> str:
     return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 
 
 def _kubernetes_release(name: str) -> Path:
-    url = f"{KUBERNETES_RELEASES}/v{KUBERNETES_VERSION}/bin/linux/{_architecture()}/{name}"
+    url = f"{KUBERNETES_RELEASES}/v{KUBERNETES_VERSION}/bin/linux/{architecture()}/{name}"
     return cached(name, [url], lambda folder: _download(url, f"{url}.sha256", folder).chmod(0o755)) / name
 
 
 def _etcd_release() -> Path:
     release = f"{ETCD_RELEASES}/v{ETCD_VERSION}"
-    stem = f"etcd-v{ETCD_VERSION}-linux-{_architecture()}"
+    stem = f"etcd-v{ETCD_VERSION}-linux-{architecture()}"
 
     def unpack(folder: Path) -> None:
         archive = _download(f"{release}/{stem}.tar.gz", f"{release}/SHA256SUMS", folder)

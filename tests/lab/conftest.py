@@ -1,0 +1,46 @@
+"""These tests need the full lab: `python -m lab up`, then `python -m lab run -- pytest tests/lab`."""
+
+from pathlib import Path
+
+import pytest
+
+from lab.client import Lab
+from lab.layout import MACHINES
+from lab.site import site_pid
+
+
+@pytest.fixture(scope="session", autouse=True)
+def running_lab():
+    """Stops every test here outside the site, where its packets and SSH calls would reach a real network."""
+    lab = Lab()
+    pid = site_pid(lab.state)
+    if not (pid and Path("/proc/self/ns/net").samefile(f"/proc/{pid}/ns/net")):
+        pytest.fail("Run these tests inside a lab: python -m lab up && python -m lab run -- pytest tests/lab", False)
+    return lab
+
+
+@pytest.fixture
+def lab(running_lab):
+    """The lab as the last test left it, less the faults that were set up. Machines may be off: see `awake`."""
+    yield running_lab
+    running_lab.start_api()
+    for spec in MACHINES:
+        machine = running_lab.machine(spec.name)
+        machine.drop_packets(0)
+        machine.fail_to_boot(False)
+        if spec.gpu_vendor == "nvidia":
+            machine.reset_nvml()
+
+
+@pytest.fixture
+def awake(lab):
+    """`awake("gpu1")` is that machine, on and Ready."""
+
+    def switch_on(name):
+        machine = lab.machine(name)
+        if not machine.is_on:
+            machine.press_power_button()
+        lab.wait_ready(name)
+        return machine
+
+    return switch_on
