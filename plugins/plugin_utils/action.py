@@ -7,7 +7,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 from ansible import constants
@@ -15,13 +14,14 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster, connect
+from ..module_utils.cluster.object_set import Outcome
 from ..module_utils.errors import MetalwakeError
+from .variables import COLLECTION_ROOT
 
 # Ansible loads action plugins before it forks a worker for each task, so this slow import is paid once a run.
 with suppress(ImportError):
     import kubernetes.config  # noqa: F401
 
-COLLECTION_ROOT = Path(__file__).parent.parent.parent
 CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
 
 
@@ -58,19 +58,22 @@ class ControllerAction(ActionBase):
 
     arguments: dict[str, Any]
     task_vars: dict[str, Any]
+    result: dict[str, Any]
+    """What has happened so far. It is reported even if `execute` then fails."""
 
     def execute(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self.task_vars = task_vars or {}
+        self.task_vars, self.result = task_vars or {}, {"changed": False}
         try:
             spec = {**CLUSTER_ARGUMENTS, **self.argument_spec}
             self.arguments = validated(spec, self._task.args, mutually_exclusive=self.mutually_exclusive)
-            return self.execute()
+            returned = self.execute()
+            return {**self.result, **returned}
         except MetalwakeError as error:
-            return {"failed": True, "msg": str(error)}
+            return {**self.result, "failed": True, "msg": str(error)}
         except ModuleNotFoundError as error:
             install = [sys.executable, "-m", "pip", "install", "-r", str(COLLECTION_ROOT / "meta/requirements.txt")]
             return {"failed": True, "msg": f"The controller lacks the library {error.name}. Run: {shlex.join(install)}"}
@@ -80,6 +83,14 @@ class ControllerAction(ActionBase):
     @property
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
+
+    def record(self, outcome: Outcome) -> None:
+        for warning in outcome.warnings:
+            self._display.warning(warning)
+        self.result["changed"] |= bool(outcome.changes)
+        self.result["changes"] = [{"object": change.subject, "action": change.action} for change in outcome.changes]
+        if self._task.diff:
+            self.result["diff"] = [change.diff() for change in outcome.changes]
 
     def variable(self, name: str, default: Any = None) -> Any:
         """A variable as this task's host sees it."""

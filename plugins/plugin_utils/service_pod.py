@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ..module_utils.cluster.client import Object
 from .manifests import checksum, config_map, hardened, mount, secret
 from .site import Site
+from .variables import COLLECTION_ROOT as _ROOT
 
-_ROOT = Path(__file__).parent.parent.parent
 _PACKAGE = "ansible_collections.metalwake.k8s"
 _CODE = "/metalwake/code"
 _WHEELS = "/metalwake/wheels"

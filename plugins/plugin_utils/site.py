@@ -16,6 +16,7 @@ from .images import default_images, mirrored
 Settings = Mapping[str, Any]
 
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+_CRON_JOB = Kind("batch/v1", "CronJob", "cronjobs", namespaced=True)
 
 
 def no_variables(name: str, default: Any = None) -> Any:
@@ -57,8 +58,8 @@ class Plan:
     objects: list[Object] = field(default_factory=list)
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     node_annotations: dict[str, dict[str, str]] = field(default_factory=dict)
-    resources: dict[str, dict[str, int]] = field(default_factory=dict)
-    """By node, what it must advertise before the component counts as working."""
+    resources: dict[str, Mapping[str, int | None]] = field(default_factory=dict)
+    """By node, what it must advertise before the component counts as working. None stands for at least one."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -72,6 +73,8 @@ class Site:
     nodes: list[Object] = field(default_factory=list)
     """Every Node, also those that are not in the inventory."""
     check_mode: bool = False
+    left_out: Mapping[str, bool] = field(default_factory=dict)
+    """The inventory's hosts that are not among `machines`, and whether each answered in this run."""
 
     @property
     def namespace(self) -> str:
@@ -88,9 +91,9 @@ class Site:
 
     @cached_property
     def foreign_workloads(self) -> list[Object]:
-        """The DaemonSets and Deployments that are not ours, unless they are scaled to nothing."""
-        found = [item for kind in (DAEMON_SET, DEPLOYMENT) for item in self.cluster.list(kind)]
-        return [item for item in found if not self._is_ours(item) and item["spec"].get("replicas") != 0]
+        """The DaemonSets, Deployments and CronJobs that are not ours, unless they are scaled to nothing."""
+        found = [item for kind in (DAEMON_SET, DEPLOYMENT, _CRON_JOB) for item in self.cluster.list(kind)]
+        return [item for item in found if not is_ours(item) and item["spec"].get("replicas") != 0]
 
     def rival(self, *image_names: str, argument: str = "") -> str | None:
         """Someone else's workload that runs such an image, and is given `argument` if one is named.
@@ -98,7 +101,8 @@ class Site:
         A name is the end of a repository, such as `rocm/k8s-device-plugin`, so that it matches under any registry.
         """
         for workload in self.foreign_workloads:
-            for container in workload["spec"]["template"]["spec"]["containers"]:
+            template = workload["spec"].get("jobTemplate", workload)["spec"]["template"]
+            for container in template["spec"]["containers"]:
                 words = " ".join([*container.get("command", []), *container.get("args", [])])
                 if _repository(container["image"]).endswith(tuple(f"/{name}" for name in image_names)) and (
                     argument in words
@@ -116,12 +120,12 @@ class Site:
         if any(machine.hardware["nvidia_runtime"]["handler"] for machine in machines):
             return "nvidia"
         existing = self.cluster.get(RUNTIME_CLASS, "nvidia") if self.labelled(gpu_label("nvidia")) else None
-        return "nvidia" if existing and not self._is_ours(existing) else ""
+        return "nvidia" if existing and not is_ours(existing) else ""
 
-    @staticmethod
-    def _is_ours(obj: Object) -> bool:
-        # Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
-        return str(obj["metadata"].get("labels", {}).get(SET_LABEL, "")).startswith(set_name(""))
+
+def is_ours(obj: Object) -> bool:
+    # Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
+    return str(obj["metadata"].get("labels", {}).get(SET_LABEL, "")).startswith(set_name(""))
 
 
 def set_name(component: str) -> str:

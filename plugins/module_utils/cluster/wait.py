@@ -38,7 +38,7 @@ def wait_until_ready(
     cluster: Cluster,
     objects: Sequence[Object],
     timeout: float,
-    resources: Mapping[str, Mapping[str, int]] | None = None,
+    resources: Mapping[str, Mapping[str, int | None]] | None = None,
 ) -> None:
     """Wait for each workload, and for each awake node to advertise its `resources`."""
     deadline = time.monotonic() + timeout
@@ -54,10 +54,11 @@ def wait_until_ready(
                 unfinished.append((live, verdict))
         workloads = [live for live, verdict in unfinished]
         short = [
-            f"{name} advertises {advertised(nodes[name], resource)} {resource}, not {count}. Read its plugin's log."
+            f"{name} advertises {advertised(nodes[name], resource)} {resource}, not {count or 'one or more'}. "
+            "Read its plugin's log."
             for name, counts in (resources or {}).items()
             for resource, count in counts.items()
-            if name in nodes and name not in asleep and advertised(nodes[name], resource) != count
+            if name in nodes and name not in asleep and not _is_enough(advertised(nodes[name], resource), count)
         ]
         if not unfinished and not short:
             return
@@ -68,7 +69,14 @@ def wait_until_ready(
 
 
 def advertised(node: Object, resource: str) -> int:
-    return int(parse_quantity(node.get("status", {}).get("allocatable", {}).get(resource, "0")))
+    """How many of a resource the node offers. A name that ends in a slash counts all of that domain."""
+    offered = node.get("status", {}).get("allocatable", {})
+    names = [name for name in offered if resource in (name, name.partition("/")[0] + "/")]
+    return sum(int(parse_quantity(offered[name])) for name in names)
+
+
+def _is_enough(count: int, wanted: int | None) -> bool:
+    return count > 0 if wanted is None else count == wanted
 
 
 def _explain(cluster: Cluster, workload: Object, verdict: _Unfinished) -> str:

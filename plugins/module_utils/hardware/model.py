@@ -15,6 +15,7 @@ class _GpuIdentity(TypedDict):
 
 class Gpu(_GpuIdentity, total=False):
     reason: str
+    trouble: str
     numa_node: int
     model: str
     uuid: str

@@ -5,6 +5,7 @@ metalwake_namespace: metalwake-system
 metalwake_nodes_group: all
 metalwake_sleep_group: may_sleep
 metalwake_node_name: ""
+metalwake_wake_sleepers: false
 metalwake_wait_timeout: 600
 metalwake_nvidia_runtime_class: auto
 metalwake_monitor_labels: {}

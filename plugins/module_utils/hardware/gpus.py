@@ -1,0 +1,72 @@
+"""GPUs on the PCI bus, and whether a device plugin can hand each one to a pod."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .model import Gpu
+from .sysfs import read
+
+_VENDORS = {"0x10de": "nvidia", "0x8086": "intel", "0x1002": "amd"}
+_DRIVERS = {"nvidia": ("nvidia",), "intel": ("i915", "xe"), "amd": ("amdgpu",)}
+_DISPLAY_CLASSES = ("0x0300", "0x0302", "0x0380")
+# AMD's Instinct cards have this class. Intel's devices of it are NPUs and FPGAs.
+_ACCELERATOR_CLASS = "0x1200"
+# Server consoles from before the BMC makers had their own chips: ES1000 and Rage XL.
+_AMD_CONSOLES = ("0x515e", "0x4752")
+
+
+def find_gpus(root: Path) -> list[Gpu]:
+    gpus = []
+    for device in sorted(root.glob("sys/bus/pci/devices/*")):
+        vendor = _VENDORS.get(read(device / "vendor"))
+        if vendor and _is_gpu(device, vendor):
+            gpus.append(_describe(root, device, vendor))
+    return gpus
+
+
+def _is_gpu(device: Path, vendor: str) -> bool:
+    device_class = read(device / "class")[:6]
+    if vendor == "amd" and read(device / "device") in _AMD_CONSOLES:
+        return False
+    if device_class not in _DISPLAY_CLASSES and (vendor, device_class) != ("amd", _ACCELERATOR_CLASS):
+        return False
+    # A card split by SR-IOV counts once. Intel's plugin hands out its virtual functions, the others the card itself.
+    if vendor == "intel":
+        return read(device / "sriov_numvfs") in ("", "0")
+    return not (device / "physfn").is_symlink()
+
+
+def _describe(root: Path, device: Path, vendor: str) -> Gpu:
+    link = device / "driver"
+    driver = link.readlink().name if link.is_symlink() else None
+    reason = _why_unusable(root, vendor, driver)
+    gpu: Gpu = {
+        "vendor": vendor,
+        "pci_address": device.name,
+        "device_id": read(device / "device"),
+        "driver": driver,
+        "usable": reason is None,
+    }
+    if reason:
+        gpu["reason"] = reason
+    if (numa_node := read(device / "numa_node")).isdigit():
+        gpu["numa_node"] = int(numa_node)
+    if model := read(device / "product_name"):
+        gpu["model"] = model
+    if (memory := read(device / "mem_info_vram_total")).isdigit():
+        gpu["memory_bytes"] = int(memory)
+    return gpu
+
+
+def _why_unusable(root: Path, vendor: str, driver: str | None) -> str | None:
+    wanted = " or ".join(_DRIVERS[vendor])
+    if driver is None:
+        return f"No driver is bound to it. Install the {wanted} driver and its firmware, then reboot."
+    if driver in ("vfio-pci", "pci-stub"):
+        return f"{driver} reserves it for virtual machines. To use it in pods, bind it to {wanted}."
+    if driver not in _DRIVERS[vendor]:
+        return f"The device plugin cannot use its driver, {driver}. Install {wanted}, block {driver}, then reboot."
+    if vendor == "amd" and not (root / "sys/class/kfd").exists():
+        return "The amdgpu driver offers no compute interface (/sys/class/kfd). Use a kernel built with HSA_AMD."
+    return None

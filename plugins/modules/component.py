@@ -1,0 +1,58 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: component
+short_description: Bring one of Metalwake's components in line with its role's variables
+version_added: 0.1.0
+description:
+  - This is the roles' own task, and its interface may change. Call the role instead.
+  - It plans the component from the role's variables and the machines' facts, applies the plan as M(metalwake.k8s.apply)
+    does, and waits until it works. A component that is switched off is removed.
+author: Metalwake contributors (@metalwake)
+extends_documentation_fragment:
+  - metalwake.k8s.cluster
+options:
+  name:
+    description: The role's name.
+    type: str
+    required: true
+  state:
+    description: V(absent) removes the component whatever its switch says.
+    type: str
+    choices: [present, absent]
+    default: present
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+  diff_mode:
+    description: Shows what changed in diff mode.
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Install the descheduler
+  metalwake.k8s.component:
+    name: descheduler
+  run_once: true
+"""
+
+RETURN = r"""
+changes:
+  description: As M(metalwake.k8s.apply) returns them.
+  returned: always
+  type: list
+  elements: dict
+notes:
+  description: What the component found, or left out and why.
+  returned: always
+  type: list
+  elements: str
+node_labels:
+  description: The component's labels, by node.
+  returned: always
+  type: dict
+"""

@@ -1,0 +1,96 @@
+"""The descheduler's Deployment."""
+
+from __future__ import annotations
+
+import re
+
+import yaml
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ...module_utils.names import MAY_SLEEP_LABEL
+from .. import manifests as make
+from ..images import default_images, mirrored
+from ..site import Plan, Settings, Site
+from .descheduler_policy import policy
+from .device_plugin import left_out
+
+_NAME = "metalwake-descheduler"
+_PORT = 10258
+# Older releases exit when fewer than two nodes are Ready.
+_SURVIVES_ONE_NODE = 34
+_RULES = (
+    make.rule("", "nodes namespaces pods persistentvolumeclaims", "get list watch"),
+    make.rule("", "pods/eviction", "create"),
+    make.rule("scheduling.k8s.io", "priorityclasses", "get list watch"),
+    make.rule("policy", "poddisruptionbudgets", "get list watch"),
+    make.rule("events.k8s.io", "events", "create update patch"),
+)
+
+
+def plan(site: Site, settings: Settings) -> Plan:
+    if rival := site.rival("descheduler"):
+        return left_out("descheduler", rival)
+    result = Plan()
+    balance = settings["balance"] == "always" or (settings["balance"] == "auto" and not _is_autoscaled(site))
+    if settings["balance"] == "auto" and not balance:
+        result.notes.append(
+            "Balancing is off: it would spread pods onto the machines that the autoscaler is emptying. "
+            "descheduler_balance: always turns it on."
+        )
+    image = site.image("descheduler", settings["image"])
+    always_on = len(site.nodes) - sum(machine.may_sleep for machine in site.machines)
+    if not settings["image"] and always_on < 2 and site.minor < _SURVIVES_ONE_NODE:
+        image = mirrored(default_images(_SURVIVES_ONE_NODE)["descheduler"], site.shared["registry_mirror"])
+        result.notes.append(f"Using {image}: the release for this cluster crashes while only one node is Ready.")
+    tag = re.search(r":v?0\.(\d+)\.", image)
+    text = yaml.safe_dump(policy(site, settings, int(tag[1]) if tag else site.minor, balance), sort_keys=False)
+    container = {
+        "name": "descheduler",
+        "image": image,
+        "command": ["/bin/descheduler"],
+        "args": [
+            "--policy-config-file=/policy/policy.yaml",
+            f"--descheduling-interval={settings['interval']}",
+            f"--dry-run={str(settings['dry_run']).lower()}",
+            "--v=3",
+        ],
+        "ports": [{"name": "metrics", "containerPort": _PORT}],
+        "readinessProbe": {"httpGet": {"path": "/healthz", "port": "metrics", "scheme": "HTTPS"}, "periodSeconds": 3},
+        "resources": settings["resources"],
+        "securityContext": make.hardened(),
+        "volumeMounts": [make.mount("policy", "/policy", read_only=True)],
+    }
+    container["livenessProbe"] = {**container["readinessProbe"], "periodSeconds": 30, "timeoutSeconds": 5}
+    stays_on = {"matchExpressions": [{"key": MAY_SLEEP_LABEL, "operator": "DoesNotExist"}]}
+    pod = {
+        "serviceAccountName": _NAME,
+        "priorityClassName": "system-cluster-critical",
+        "affinity": {
+            "nodeAffinity": {
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": stays_on}]
+            }
+        },
+        "tolerations": [
+            {"key": key, "operator": "Exists"}
+            for key in ("node-role.kubernetes.io/control-plane", "CriticalAddonsOnly")
+        ],
+        "containers": [container],
+        "volumes": [make.config_volume("policy", _NAME)],
+    }
+    result.objects = [
+        *make.rbac(site, _NAME, _RULES),
+        make.config_map(_NAME, {"policy.yaml": text}),
+        make.deployment(site, _NAME, pod, restart_on=text),
+    ]
+    if settings["metrics"]:
+        # Its certificate is self-signed, and new at each start.
+        monitor = make.service_monitor(site, _NAME, scheme="https", tlsConfig={"insecureSkipVerify": True})
+        result.objects += [make.metrics_service(_NAME, _PORT), *monitor]
+    return result
+
+
+def _is_autoscaled(site: Site) -> bool:
+    sleepers = [machine for machine in site.machines if machine.may_sleep]
+    return any(boolean(m.variable("autoscaler_enabled", True)) for m in sleepers) or bool(
+        site.rival("cluster-autoscaler")
+    )

@@ -1,0 +1,82 @@
+"""What the four device plugins have in common."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ...module_utils.cluster.client import Object
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.names import gpu_label
+from ..manifests import TOLERATE_ALL, host_path, mount
+from ..site import Machine, Plan, Settings
+
+# A constant in the kubelet: no distribution moves it.
+_PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
+_SHARE_VARIABLE = "gpu_shared_across_max_pods"
+_NFD_LABELS = {
+    "nvidia": ("pci-0300_10de", "pci-0302_10de", "pci-10de"),
+    "intel": ("pci-0300_8086", "pci-0380_8086"),
+    "amd": ("pci-0300_1002", "pci-0380_1002", "pci-1200_1002"),
+}
+
+
+def plugin_pod(container: Object, volumes: Sequence[Object] = (), **fields: object) -> Object:
+    mounts = [mount("device-plugins", _PLUGIN_FOLDER), *container.get("volumeMounts", [])]
+    return {
+        "priorityClassName": "system-node-critical",
+        "tolerations": TOLERATE_ALL,
+        "containers": [{"name": "plugin", **container, "volumeMounts": mounts}],
+        "volumes": [host_path("device-plugins", _PLUGIN_FOLDER), *volumes],
+        **fields,
+    }
+
+
+def left_out(what: str, rival: str) -> Plan:
+    return Plan(notes=[f"The {what} is left out: the cluster already runs {rival}."])
+
+
+def selecting_labels(vendor: str, settings: Settings) -> list[str]:
+    """A node that has any of these labels gets the vendor's plugin."""
+    if settings["select_by"] == "nfd":
+        return [f"feature.node.kubernetes.io/{name}.present" for name in _NFD_LABELS[vendor]]
+    return [gpu_label(vendor)]
+
+
+def selected(machines: Sequence[Machine], labels: Sequence[str]) -> list[Machine]:
+    return [machine for machine in machines if any(machine.labels.get(label) == "true" for label in labels)]
+
+
+def affinity(labels: Sequence[str], *also: Object) -> Object:
+    terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": ["true"]}, *also]} for label in labels]
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+
+def by_share(machines: Sequence[Machine], vendor: str) -> dict[int, list[Machine]]:
+    """A plugin has one sharing factor for all its nodes, so each factor in use gets a plugin of its own."""
+    groups: dict[int, list[Machine]] = defaultdict(list)
+    for machine in machines:
+        # A machine that this inventory does not have keeps what it has.
+        unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)
+        share = str(machine.variable(_SHARE_VARIABLE, unset)).strip()
+        if not share.isdecimal() or int(share) < 1:
+            raise MetalwakeError(f"{_SHARE_VARIABLE} of {machine.host} is {share!r}. Give a whole number, 1 or more.")
+        groups[int(share)].append(machine)
+    return dict(sorted(groups.items()))
+
+
+def share_labels(vendor: str, share: int, *, always: bool = False) -> dict[str, str]:
+    return {gpu_label(vendor, "share"): str(share)} if share > 1 or always else {}
+
+
+def share_term(vendor: str, share: int) -> Object:
+    key = gpu_label(vendor, "share")
+    return (
+        {"key": key, "operator": "In", "values": [str(share)]}
+        if share > 1
+        else {"key": key, "operator": "DoesNotExist"}
+    )
+
+
+def shared_name(name: str, share: int) -> str:
+    return f"{name}-x{share}" if share > 1 else name

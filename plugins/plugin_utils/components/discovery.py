@@ -1,0 +1,109 @@
+"""Node labels from hardware facts, and the record of those facts for runs in which the machine is off."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...module_utils.cluster.records import record_object
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.hardware.model import Gpu, Hardware
+from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
+from ..site import Machine, Plan, Settings, Site
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
+
+
+def plan(site: Site, settings: Settings) -> Plan:
+    result = Plan()
+    for machine in site.machines:
+        host = machine.host or machine.records["hardware"]["host"]
+        record = {"host": host, "hardware": _lasting(machine.hardware)}
+        result.objects.append(record_object("hardware", machine.name, record))
+        result.node_labels[machine.name] = {
+            **_own_labels(machine),
+            **_rule_labels(record["hardware"], settings["labels"]),
+        }
+        result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
+        result.warnings += [f"{host}: {problem}" for problem in problems(machine.hardware)]
+    return result
+
+
+def schedulable_gpus(hardware: Hardware, vendor: str) -> list[Gpu]:
+    if vendor == "nvidia" and not hardware["nvidia_runtime"]["installed"]:
+        return []
+    return [gpu for gpu in hardware["gpus"] if gpu["vendor"] == vendor and gpu["usable"]]
+
+
+def describe(hardware: Hardware) -> str:
+    parts = [f"{hardware['cpu']['count']} CPUs", f"{hardware['memory']['total_bytes'] / (1 << 30):.0f} GiB"]
+    return ", ".join([*parts, describe_gpus(hardware) or "no GPU", "TUN" if hardware["tun"]["usable"] else "no TUN"])
+
+
+def describe_gpus(hardware: Hardware) -> str:
+    models = Counter(gpu.get("model") or f"{gpu['vendor']} GPU {gpu['device_id']}" for gpu in hardware["gpus"])
+    return ", ".join(f"{count} x {model}" for model, count in models.items())
+
+
+def problems(hardware: Hardware) -> Iterator[str]:
+    """Hardware that is there and cannot be used, each with its cure."""
+    for gpu in hardware["gpus"]:
+        if problem := gpu.get("reason") or gpu.get("trouble"):
+            yield f"the {gpu['vendor']} GPU at {gpu['pci_address']} cannot be used. {problem}"
+    driven = any(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in hardware["gpus"])
+    if driven and not hardware["nvidia_runtime"]["installed"]:
+        yield (
+            "pods cannot use its NVIDIA GPUs. Install the NVIDIA Container Toolkit, add its runtime to containerd "
+            "or CRI-O (k3s and RKE2 find it when restarted), and run again."
+        )
+    if not hardware["tun"]["usable"]:
+        yield f"pods cannot have a TUN device. {hardware['tun']['reason']}"
+
+
+def _own_labels(machine: Machine) -> dict[str, str]:
+    labels = {TUN_LABEL: "true"} if machine.hardware["tun"]["usable"] else {}
+    if machine.may_sleep or (machine.host is None and MAY_SLEEP_LABEL in machine.labels):
+        labels[MAY_SLEEP_LABEL] = "true"
+    for vendor in GPU_VENDORS:
+        if gpus := schedulable_gpus(machine.hardware, vendor):
+            models = {gpu.get("model") or gpu["device_id"] for gpu in gpus}
+            labels[gpu_label(vendor)] = "true"
+            labels[gpu_label(vendor, "count")] = str(len(gpus))
+            labels[gpu_label(vendor, "model")] = _label_value(models.pop()) if len(models) == 1 else "mixed"
+    return labels
+
+
+def _rule_labels(hardware: object, rules: Mapping[str, str]) -> dict[str, str]:
+    import jmespath
+
+    labels = {}
+    for key, expression in rules.items():
+        if not _LABEL_KEY.fullmatch(key) or key.startswith(f"{PREFIX}/"):
+            raise MetalwakeError(
+                f"discovery_labels: {key!r} must be a label name outside {PREFIX}/, like example.com/big."
+            )
+        try:
+            value = jmespath.search(str(expression), hardware)
+        except (jmespath.exceptions.JMESPathError, TypeError) as error:
+            raise MetalwakeError(f"discovery_labels: mend the JMESPath expression of {key}. {error}") from error
+        if value is None or value is False or value in ("", [], {}):
+            continue
+        labels[key] = "true" if isinstance(value, bool | list | dict) else _label_value(str(value))
+    return labels
+
+
+def _label_value(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:63].strip("-_.")
+
+
+def _lasting(hardware: Hardware) -> dict[str, Any]:
+    """The facts without what our own roles change later in the same run."""
+    lasting: dict[str, Any] = copy.deepcopy(dict(hardware))
+    lasting["tun"].pop("loaded", None)
+    for nic in lasting["nics"]:
+        nic["wake_on_lan"].pop("enabled", None)
+    return lasting

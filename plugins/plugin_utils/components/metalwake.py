@@ -1,0 +1,66 @@
+"""What every other component needs: proof of the right cluster, our namespace, and NVIDIA's runtime class."""
+
+from __future__ import annotations
+
+from ...module_utils.cluster.client import NAMESPACE, Object
+from ...module_utils.errors import MetalwakeError
+from ..images import NEWEST_MINOR, OLDEST_MINOR
+from ..manifests import manifest
+from ..site import RUNTIME_CLASS, Plan, Settings, Site, is_ours
+
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
+
+
+def plan(site: Site, settings: Settings) -> Plan:
+    _require_proof(site)
+    result = Plan(objects=_runtime_class(site))
+    existing = site.cluster.get(NAMESPACE, site.namespace)
+    if existing is None or is_ours(existing):
+        namespace = manifest("v1", "Namespace", site.namespace)
+        # Device plugins mount host paths, which every lower level forbids.
+        namespace["metadata"]["labels"][_POD_SECURITY] = "privileged"
+        result.objects.append(namespace)
+    elif existing["metadata"].get("labels", {}).get(_POD_SECURITY, "privileged") != "privileged":
+        raise MetalwakeError(
+            f"The namespace {site.namespace} forbids the host paths that device plugins need. "
+            f"Label it {_POD_SECURITY}=privileged, or set metalwake_namespace to a new one."
+        )
+    if not OLDEST_MINOR <= site.minor <= NEWEST_MINOR:
+        result.warnings.append(
+            f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so this 1.{site.minor} cluster gets "
+            "the nearest. Set autoscaler_image, descheduler_image and intel_gpu_plugin_image to match it."
+        )
+    for host, answered in site.left_out.items():
+        result.warnings.append(
+            f"{host} is left out: the cluster has no Node of its name. "
+            "Set its metalwake_node_name, or metalwake_nodes_group to a group without it."
+            if answered
+            else f"{host} is left out: it was not reached, and nothing is remembered of it. Run again while it is on."
+        )
+    if away := [machine.host for machine in site.machines if machine.host and not machine.reached]:
+        result.notes.append(
+            f"Not reached, so remembered facts are used, and changes on the host wait for a later run: {', '.join(away)}"
+        )
+    return result
+
+
+def _require_proof(site: Site) -> None:
+    """Matching has already compared the IDs of each host that answered. One such host proves the cluster."""
+    if any(machine.reached for machine in site.machines):
+        return
+    names = ", ".join(node["metadata"]["name"] for node in site.nodes[:10]) or "none"
+    cause = (
+        f"no host is one of its Nodes ({names}). Check the kubeconfig's context, or set metalwake_node_name for each host"
+        if any(site.left_out.values())
+        else "none of the hosts in this run could be read. Check `ansible all -b -m ping`, or include a host that is on"
+    )
+    raise MetalwakeError(f"Cannot confirm that {site.cluster.url} is the inventory's cluster: {cause}.")
+
+
+def _runtime_class(site: Site) -> list[Object]:
+    if site.shared["nvidia_runtime_class"] != "auto" or not site.nvidia_runtime_class:
+        return []
+    existing = site.cluster.get(RUNTIME_CLASS, "nvidia")
+    if existing and not is_ours(existing):
+        return []
+    return [manifest(RUNTIME_CLASS.api_version, RUNTIME_CLASS.name, "nvidia", handler="nvidia")]

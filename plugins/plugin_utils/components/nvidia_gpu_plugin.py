@@ -1,0 +1,67 @@
+"""NVIDIA's device plugin, with time-slicing where a host shares its GPUs."""
+
+from __future__ import annotations
+
+import json
+
+from ...module_utils.cluster.client import Object
+from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
+from ..site import Machine, Plan, Settings, Site
+from . import device_plugin as shared
+from .discovery import schedulable_gpus
+
+_NAME = "metalwake-nvidia-gpu-plugin"
+_RESOURCE = "nvidia.com/gpu"
+
+
+def plan(site: Site, settings: Settings) -> Plan:
+    machines = shared.selected(site.machines, shared.selecting_labels("nvidia", settings))
+    if not machines:
+        return Plan(notes=["The NVIDIA GPU plugin is left out: no node has a usable NVIDIA GPU."])
+    if rival := site.rival("nvidia/gpu-operator", "nvidia/k8s-device-plugin", "k8s-dra-driver-gpu"):
+        return shared.left_out("NVIDIA GPU plugin", rival)
+    result = Plan()
+    if site.nvidia_runtime_class:
+        result.notes.append(
+            f"A pod that asks for {_RESOURCE} also needs runtimeClassName: {site.nvidia_runtime_class}."
+        )
+    for share, group in shared.by_share(machines, "nvidia").items():
+        result.objects += _objects(site, settings, share)
+        for machine in group:
+            result.node_labels[machine.name] = shared.share_labels("nvidia", share)
+            result.resources[machine.name] = _expected(machine, share, settings["mig_strategy"])
+    return result
+
+
+def _expected(machine: Machine, share: int, mig_strategy: str) -> dict[str, int | None]:
+    gpus = schedulable_gpus(machine.hardware, "nvidia")
+    if not gpus or any("trouble" in gpu for gpu in gpus):
+        return {}
+    # How a card is sliced, and so the number and names of its resources, is not among the facts.
+    return {_RESOURCE: len(gpus) * share} if mig_strategy == "none" else {"nvidia.com/": None}
+
+
+def _objects(site: Site, settings: Settings, share: int) -> list[Object]:
+    name, uses_mig = shared.shared_name(_NAME, share), settings["mig_strategy"] != "none"
+    config: Object = {"version": "v1", "flags": {"migStrategy": settings["mig_strategy"], "failOnInitError": True}}
+    if share > 1:
+        slices = {"failRequestsGreaterThanOne": True, "resources": [{"name": _RESOURCE, "replicas": share}]}
+        config["sharing"] = {"timeSlicing": slices}
+    variables = {"CONFIG_FILE": "/config/config.yaml", **({"NVIDIA_MIG_MONITOR_DEVICES": "all"} if uses_mig else {})}
+    security = hardened(user=None, capabilities=["SYS_ADMIN"] if uses_mig else [])
+    container = {
+        "image": site.image("nvidia-device-plugin", settings["image"]),
+        "env": environment({"NVIDIA_VISIBLE_DEVICES": "all", **variables}),
+        "resources": settings["resources"],
+        # Upstream runs it on a writable root, and the API refuses SYS_ADMIN without escalation.
+        "securityContext": {**security, "readOnlyRootFilesystem": False, "allowPrivilegeEscalation": uses_mig},
+        "volumeMounts": [mount("config", "/config", read_only=True)],
+    }
+    affinity = shared.affinity(shared.selecting_labels("nvidia", settings), shared.share_term("nvidia", share))
+    pod = shared.plugin_pod(container, [config_volume("config", name)], affinity=affinity)
+    if site.nvidia_runtime_class:
+        pod["runtimeClassName"] = site.nvidia_runtime_class
+    return [
+        config_map(name, {"config.yaml": json.dumps(config, indent=2) + "\n"}),
+        daemon_set(site, name, pod, app=_NAME, restart_on=config),
+    ]

@@ -1,0 +1,62 @@
+"""The base of the action plugins that work on the whole site: it turns Ansible's variables into a Site."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from ..module_utils.cluster.client import NODE
+from ..module_utils.cluster.node_marks import owned_marks
+from ..module_utils.cluster.records import read_records
+from ..module_utils.errors import MetalwakeError
+from .action import ControllerAction, plain, validated
+from .fleet import Fleet, Host
+from .site import Settings, Site, set_name
+from .variables import role_options
+
+
+class SiteAction(ControllerAction):
+    def settings(self, role: str) -> Settings:
+        """A role's variables, checked, converted and without their prefix."""
+        options = role_options(role)
+        given = {name: self.variable(name) for name in options if name in self.task_vars}
+        return {name.removeprefix(f"{role}_"): value for name, value in validated(options, given).items()}
+
+    @cached_property
+    def shared(self) -> Settings:
+        return self.settings("metalwake")
+
+    def hosts(self) -> list[Host]:
+        """All the inventory's nodes, also those that --limit leaves out of this run."""
+        groups, group = self.task_vars["groups"], self.shared["nodes_group"]
+        if not groups.get(group):
+            raise MetalwakeError(
+                f"The inventory has no host in the group {group}. Name your inventory with -i, "
+                "and set metalwake_nodes_group to the group that holds the cluster's machines."
+            )
+        sleepers = set(groups.get(self.shared["sleep_group"], []))
+        return [self._host(plain(name), name in sleepers) for name in groups[group]]
+
+    def site(self) -> Site:
+        nodes, hosts = self.cluster.list(NODE), self.hosts()
+        machines = Fleet(nodes, read_records(self.cluster, self.shared["namespace"])).machines(hosts)
+        # Check mode stores no labels, so later components are shown the ones that discovery would have stored.
+        if self.check_mode and (discovery := self.variable("__discovery_result")):
+            for machine in machines:
+                for key in owned_marks(machine.node, set_name("discovery"), "labels"):
+                    del machine.labels[key]
+                machine.labels.update(discovery.get("node_labels", {}).get(machine.name, {}))
+        minor = int(self.cluster.request("GET", "/version")["gitVersion"].split(".")[1])
+        placed = {machine.host for machine in machines}
+        left_out = {host.name: host.hardware is not None for host in hosts if host.name not in placed}
+        return Site(self.cluster, self.shared, minor, machines, nodes, self.check_mode, left_out)
+
+    def _host(self, name: str, may_sleep: bool) -> Host:
+        variables = self.task_vars["hostvars"][name]
+
+        def variable(key: str, default: Any = None) -> Any:
+            return plain(variables[key]) if key in variables else default
+
+        # Not the host's fact, which may come from a cache while the machine is off.
+        gathered = variable("__metalwake_gathered", {}).get("ansible_facts", {})
+        return Host(name, may_sleep, gathered.get("metalwake_hardware"), variable)

@@ -1,0 +1,51 @@
+"""The roles' variables, as their argument specs declare them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..module_utils.errors import MetalwakeError
+
+ROLES = (
+    "metalwake",
+    "discovery",
+    "tun_plugin",
+    "intel_gpu_plugin",
+    "nvidia_gpu_plugin",
+    "amd_gpu_plugin",
+    "descheduler",
+    "gpu_exporter",
+    "gpu_health",
+    "power",
+    "autoscaler",
+)
+COLLECTION_ROOT = Path(__file__).parent.parent.parent
+
+_SET_BY_US = {"metalwake_awake", "metalwake_hardware"}
+_TYPO_LIKENESS = 0.9
+
+
+@cache
+def role_options(role: str) -> dict[str, dict[str, Any]]:
+    specs = yaml.safe_load((COLLECTION_ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes())
+    options: dict[str, dict[str, Any]] = specs["argument_specs"]["main"]["options"]
+    return options
+
+
+def refuse_typos(names: Iterable[str]) -> None:
+    """A variable that is nearly one of ours would be ignored without a word, and its default used instead."""
+    known = {option for role in ROLES for option in role_options(role)} | _SET_BY_US
+    typos = [
+        f"{name} (did you mean {match}?)"
+        for name in sorted(set(names) - known)
+        if not name.startswith(("_", "ansible_"))
+        for match in difflib.get_close_matches(name, known, n=1, cutoff=_TYPO_LIKENESS)
+    ]
+    if typos:
+        raise MetalwakeError(f"Unknown variable: {', '.join(typos)}. Rename or remove it.")

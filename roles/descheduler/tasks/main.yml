@@ -1,0 +1,5 @@
+---
+- name: Run the descheduler
+  metalwake.k8s.component:
+    name: descheduler
+  run_once: true

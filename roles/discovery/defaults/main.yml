@@ -1,0 +1,3 @@
+---
+discovery_enabled: true
+discovery_labels: {}

@@ -1,0 +1,5 @@
+---
+- name: Run the Intel GPU plugin
+  metalwake.k8s.component:
+    name: intel_gpu_plugin
+  run_once: true

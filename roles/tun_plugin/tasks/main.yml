@@ -1,0 +1,32 @@
+---
+- name: Prepare the hosts that are awake
+  when: metalwake_awake
+  become: true
+  ignore_unreachable: true
+  vars:
+    __tun_plugin_device: "{{ __metalwake_gathered.ansible_facts.metalwake_hardware.tun }}"
+    __tun_plugin_file: /etc/modules-load.d/metalwake-tun.conf
+  block:
+    - name: Load the tun module
+      ansible.builtin.command: modprobe tun
+      changed_when: true
+      when: tun_plugin_enabled | bool and __tun_plugin_device.usable and not __tun_plugin_device.loaded
+
+    - name: Load it at each boot
+      ansible.builtin.lineinfile:
+        path: "{{ __tun_plugin_file }}"
+        line: tun
+        create: true
+        mode: "0644"
+      when: tun_plugin_enabled | bool and __tun_plugin_device.usable
+
+    - name: Stop loading it at boot
+      ansible.builtin.file:
+        path: "{{ __tun_plugin_file }}"
+        state: absent
+      when: not tun_plugin_enabled | bool
+
+- name: Run the TUN plugin
+  metalwake.k8s.component:
+    name: tun_plugin
+  run_once: true

@@ -1,0 +1,3 @@
+---
+- name: Run Metalwake
+  ansible.builtin.import_playbook: metalwake.k8s.site
