@@ -21,7 +21,8 @@ class ActionModule(SiteAction):
         name = self.arguments["name"]
         component, settings, site = load_component(name), self.settings(name), self.site()
         plan = Plan()
-        if self.arguments["state"] == "present" and settings.get("enabled", True):
+        wanted = self.arguments["state"] == "present" and settings.get("enabled", True)
+        if wanted:
             plan = component.plan(site, settings)
         elif hasattr(component, "before_removal"):
             self.result["changed"] = component.before_removal(site, self.check_mode)
@@ -31,4 +32,6 @@ class ActionModule(SiteAction):
         self.record(outcome)
         if not self.check_mode:
             wait_until_ready(site.cluster, outcome.objects, site.shared["wait_timeout"], plan.resources)
+        if wanted and hasattr(component, "after_apply"):
+            self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
         return {"notes": plan.notes, "node_labels": plan.node_labels}

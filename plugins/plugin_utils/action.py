@@ -64,7 +64,7 @@ class ControllerAction(ActionBase):
     def execute(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         self.task_vars, self.result = task_vars or {}, {"changed": False}
         try:

@@ -13,7 +13,11 @@ from .variables import ROLES
 
 
 def load_component(name: str) -> ModuleType:
-    """A module with `plan(site, settings)`, and perhaps `before_removal(site, dry_run)`."""
+    """A module with `plan(site, settings)`.
+
+    For what a plan cannot express it may have `before_removal(site, dry_run)` and
+    `after_apply(site, settings, dry_run)`, which say whether they changed anything.
+    """
     if name not in ROLES:
         raise MetalwakeError(f"There is no component {name}. There are: {', '.join(ROLES)}.")
     return importlib.import_module(f".components.{name}", __package__)

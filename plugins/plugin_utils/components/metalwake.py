@@ -27,7 +27,7 @@ def plan(site: Site, settings: Settings) -> Plan:
         )
     if not OLDEST_MINOR <= site.minor <= NEWEST_MINOR:
         result.warnings.append(
-            f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so this 1.{site.minor} cluster gets "
+            f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so 1.{site.minor} gets "
             "the nearest. Set autoscaler_image, descheduler_image and intel_gpu_plugin_image to match it."
         )
     for host, answered in site.left_out.items():
@@ -39,7 +39,7 @@ def plan(site: Site, settings: Settings) -> Plan:
         )
     if away := [machine.host for machine in site.machines if machine.host and not machine.reached]:
         result.notes.append(
-            f"Not reached, so remembered facts are used, and changes on the host wait for a later run: {', '.join(away)}"
+            f"Not reached, so remembered facts are used and changes on the host wait: {', '.join(away)}"
         )
     return result
 
@@ -50,7 +50,7 @@ def _require_proof(site: Site) -> None:
         return
     names = ", ".join(node["metadata"]["name"] for node in site.nodes[:10]) or "none"
     cause = (
-        f"no host is one of its Nodes ({names}). Check the kubeconfig's context, or set metalwake_node_name for each host"
+        f"no host is one of its Nodes ({names}). Check the kubeconfig's context, or set metalwake_node_name"
         if any(site.left_out.values())
         else "none of the hosts in this run could be read. Check `ansible all -b -m ping`, or include a host that is on"
     )
