@@ -1,0 +1,133 @@
+"""The exporter's pod: a container that serves HTTP without root, and a root one that only asks the kubelet."""
+
+from __future__ import annotations
+
+from ...module_utils import names
+from ...module_utils.cluster.client import Object
+from ...module_utils.durations import parse_duration
+from ...module_utils.errors import MetalwakeError
+from ..manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount
+from ..service_pod import ServicePod
+from ..site import Settings, Site
+
+_PAUSE_DIR = "/run/metalwake/nvml"
+_SHARED_DIR = "/run/metalwake/allocations"
+_ALLOCATIONS = f"--allocations-file={_SHARED_DIR}/allocations.json"
+_POD_RESOURCES_DIR = "/var/lib/kubelet/pod-resources"
+# For the names of users and of the operating system, which are the machine's and not the image's.
+_HOST_FILES = {"users": "/etc/passwd", "os-release": "/etc/os-release"}
+_OWN_TAINTS = (names.GPU_FAULT_TAINT, names.AUTOSCALER_HARD_TAINT)
+
+
+def seconds(settings: Settings, key: str) -> float:
+    try:
+        value = parse_duration(settings[key])
+    except MetalwakeError as error:
+        raise MetalwakeError(f"gpu_exporter_{key}: {error}") from None
+    if value < 0.001:
+        raise MetalwakeError(f"gpu_exporter_{key} must be at least 1ms.")
+    return value
+
+
+def pod_resources_dir(node: Object) -> str:
+    if "k0s" in node["status"]["nodeInfo"].get("kubeletVersion", ""):
+        return "/var/lib/k0s/kubelet/pod-resources"
+    if "microk8s.io/cluster" in node["metadata"].get("labels", {}):
+        return f"/var/snap/microk8s/common{_POD_RESOURCES_DIR}"
+    return _POD_RESOURCES_DIR
+
+
+def pod_spec(site: Site, settings: Settings, code: ServicePod, kubelet_dir: str) -> Object:
+    containers = [_exporter(settings, code)]
+    volumes = [
+        *code.volumes,
+        host_path("pause", _PAUSE_DIR, "DirectoryOrCreate"),
+        *(host_path(name, path, "File") for name, path in _HOST_FILES.items()),
+    ]
+    if settings["pod_attribution"]:
+        containers.append(_kubelet_reader(settings, code))
+        volumes += [
+            # A wrong folder costs the attribution, not the pod.
+            host_path("pod-resources", kubelet_dir, "DirectoryOrCreate"),
+            {"name": "allocations", "emptyDir": {"medium": "Memory"}},
+        ]
+    tolerations = list(settings["tolerations"])
+    if TOLERATE_ALL[0] not in tolerations:
+        tolerations += [{"key": taint, "operator": "Exists"} for taint in _OWN_TAINTS]
+    pull = {"imagePullPolicy": settings["image_pull_policy"]}
+    optional = {
+        "initContainers": [{**container, **pull} for container in code.init_containers],
+        "runtimeClassName": site.nvidia_runtime_class,
+        "affinity": settings["affinity"],
+        "hostPID": settings["host_pid"],
+        "hostNetwork": settings["host_network"],
+        "dnsPolicy": settings["host_network"] and "ClusterFirstWithHostNet",
+    }
+    return {
+        "containers": [{**container, **pull} for container in containers],
+        "volumes": volumes,
+        "nodeSelector": {**texts(settings["node_selector"]), names.gpu_label("nvidia"): "true"},
+        "tolerations": tolerations,
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+def texts(labels: Settings) -> dict[str, str]:
+    """Labels or annotations, where YAML may have made a value a boolean or a number."""
+    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()}
+
+
+def _exporter(settings: Settings, code: ServicePod) -> Object:
+    flags = {
+        "host": settings["host"],
+        "port": settings["port"],
+        "interval": f"{seconds(settings, 'interval'):.3f}",
+        "timeout": f"{seconds(settings, 'timeout'):.3f}",
+        "log-level": settings["log_level"],
+        "max-processes": settings["max_processes"],
+        "hostname": settings["hostname_override"],
+        "nvidia-smi-path": settings["nvidia_smi_path"],
+    }
+    arguments = [literal(f"--{flag}={value}") for flag, value in flags.items() if value != ""]
+    # The runtime adds the driver's library and devices. No GPU is requested, so none is taken from workloads.
+    driver = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
+    mounts = [mount(name, path, read_only=True) for name, path in {"pause": _PAUSE_DIR, **_HOST_FILES}.items()]
+    if settings["later_names"]:
+        arguments.append("--later-names")
+    if settings["pod_attribution"]:
+        arguments.append(_ALLOCATIONS)
+        mounts.append(mount("allocations", _SHARED_DIR, read_only=True))
+    return code.container(
+        "exporter",
+        "exporter.main",
+        arguments,
+        env=environment(driver, NODE_NAME="spec.nodeName"),
+        ports=[{"name": "metrics", "containerPort": settings["port"]}],
+        resources=settings["resources"],
+        securityContext={**hardened(), **settings["security_context"]},
+        volumeMounts=mounts,
+        **_probes(settings),
+    )
+
+
+def _probes(settings: Settings) -> Object:
+    if settings["host"] not in ("", "0.0.0.0", "::"):
+        # The kubelet asks at the pod's address, where nothing may be listening.
+        return {}
+    ask = {"httpGet": {"path": "/health", "port": "metrics"}, "timeoutSeconds": 5}
+    return {
+        "startupProbe": {**ask, "periodSeconds": 2, "failureThreshold": 60},
+        "livenessProbe": {**ask, "periodSeconds": 20},
+    }
+
+
+def _kubelet_reader(settings: Settings, code: ServicePod) -> Object:
+    return code.container(
+        "pod-resources",
+        "exporter.pod_resources",
+        [_ALLOCATIONS, f"--interval={seconds(settings, 'interval'):.3f}"],
+        env=environment({"NVIDIA_VISIBLE_DEVICES": "void"}),
+        resources={"requests": {"cpu": "5m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
+        securityContext=hardened(user=None),
+        volumeMounts=[mount("pod-resources", _POD_RESOURCES_DIR, read_only=True), mount("allocations", _SHARED_DIR)],
+    )

@@ -1,0 +1,5 @@
+---
+- name: Run the GPU exporter
+  metalwake.k8s.component:
+    name: gpu_exporter
+  run_once: true

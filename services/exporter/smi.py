@@ -1,0 +1,162 @@
+"""The back end that runs nvidia-smi. It sees no XIDs, MIG devices, energy, remapped rows or graphics processes."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import time
+from collections import defaultdict
+from dataclasses import replace
+
+from ..nvml.backend import kill
+from ..nvml.readings import (
+    ClockEvent,
+    DriverState,
+    Gpu,
+    GpuState,
+    Identity,
+    Memory,
+    Process,
+    Snapshot,
+    sysfs_address,
+)
+
+_MIB = 2**20
+# One unknown field fails the whole query, so these are only ones that old drivers know too.
+_WHOLE_NUMBERS = {
+    "temperature": "temperature.gpu",
+    "memory_temperature": "temperature.memory",
+    "utilization": "utilization.gpu",
+    "memory_utilization": "utilization.memory",
+    "graphics_clock_mhz": "clocks.gr",
+    "sm_clock_mhz": "clocks.sm",
+    "memory_clock_mhz": "clocks.mem",
+    "fan_speed": "fan.speed",
+    "ecc_corrected": "ecc.errors.corrected.volatile.total",
+    "ecc_uncorrected": "ecc.errors.uncorrected.volatile.total",
+    "ecc_corrected_lifetime": "ecc.errors.corrected.aggregate.total",
+    "ecc_uncorrected_lifetime": "ecc.errors.uncorrected.aggregate.total",
+    "pcie_generation": "pcie.link.gen.current",
+    "pcie_width": "pcie.link.width.current",
+}
+_MEMORY = ("memory.total", "memory.used", "memory.free")
+_THROTTLING = "clocks_throttle_reasons.active"
+# The name is last, because it may hold a comma.
+_GPU_FIELDS = (
+    *("index", "uuid", "pci.bus_id", "driver_version", "power.draw", "enforced.power.limit", _THROTTLING),
+    *_MEMORY,
+    *_WHOLE_NUMBERS.values(),
+    "name",
+)
+_PROCESS_FIELDS = ("gpu_uuid", "pid", "used_memory")
+# By exit status.
+_TROUBLE = {4: DriverState.NO_ACCESS, 9: DriverState.ABSENT, 12: DriverState.NO_ACCESS, 18: DriverState.ABSENT}
+_NO_HANDLE = re.compile(r"^Unable to determine the device handle for GPU(\d+):", re.MULTILINE)
+
+Row = dict[str, str]
+
+
+def _rows(output: str, fields: tuple[str, ...]) -> list[Row]:
+    """Complaints about a broken GPU come between the rows of the others."""
+    lines = [[cell.strip() for cell in line.split(",", len(fields) - 1)] for line in output.splitlines()]
+    return [dict(zip(fields, cells, strict=True)) for cells in lines if len(cells) == len(fields)]
+
+
+def _whole(cell: str, unit: int = 1) -> int | None:
+    """None for N/A, [N/A], [Not Supported] and every other excuse."""
+    return int(cell) * unit if cell.isdecimal() else None
+
+
+def _decimal(cell: str) -> float | None:
+    return float(cell) if re.fullmatch(r"\d+(\.\d+)?", cell) else None
+
+
+def _gpu(row: Row, processes: tuple[Process, ...] | None) -> Gpu:
+    total, used, free = (_whole(row[field], _MIB) for field in _MEMORY)
+    memory = None if total is None or used is None or free is None else Memory(total, used, free)
+    numbers = {name: _whole(row[field]) for name, field in _WHOLE_NUMBERS.items()}
+    numbers["memory_temperature"] = numbers["memory_temperature"] or None
+    if "[GPU requires reset]" in row.values():
+        state = GpuState.RESET_REQUIRED
+    else:
+        state = GpuState.UNREADABLE if memory is None and numbers["temperature"] is None else GpuState.OK
+    address = sysfs_address(row["pci.bus_id"]) if re.match(r"[0-9A-F]+:", row["pci.bus_id"]) else ""
+    return Gpu(
+        Identity(int(row["index"]), row["uuid"] if row["uuid"].startswith("GPU-") else "", row["name"], address),
+        state,
+        memory=memory,
+        power_watts=_decimal(row["power.draw"]),
+        power_limit_watts=_decimal(row["enforced.power.limit"]),
+        clock_events=ClockEvent(int(row[_THROTTLING], 16)) if re.fullmatch(r"0x[0-9A-F]+", row[_THROTTLING]) else None,
+        processes=processes,
+        **numbers,  # type: ignore[arg-type]
+    )
+
+
+def parse(gpu_output: str, process_output: str | None) -> Snapshot:
+    by_uuid: defaultdict[str, dict[int, Process]] = defaultdict(dict)
+    for row in _rows(process_output or "", _PROCESS_FIELDS):
+        if pid := _whole(row["pid"]):
+            by_uuid[row["gpu_uuid"]][pid] = Process(pid, _whole(row["used_memory"], _MIB))
+    rows = [row for row in _rows(gpu_output, _GPU_FIELDS) if row["index"].isdecimal()]
+    gpus = [_gpu(row, None if process_output is None else tuple(by_uuid[row["uuid"]].values())) for row in rows]
+    gpus += [Gpu(Identity(int(index)), GpuState.LOST) for index in _NO_HANDLE.findall(gpu_output)]
+    return Snapshot(DriverState.OK, gpus=tuple(gpus), driver_version=rows[0]["driver_version"] if rows else "")
+
+
+class SmiBackend:
+    def __init__(self, program: str, interval: float, timeout: float) -> None:
+        self.interval = interval
+        self._program = program
+        self._timeout = timeout
+        self._due = 0.0
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def poll(self, wait: float) -> Snapshot | None:
+        started = time.monotonic()
+        if started < self._due or self._stuck():
+            time.sleep(min(wait, self._due - started) if started < self._due else wait)
+            return None
+        self._due = started + self.interval
+        try:
+            return self._collect(started)
+        except subprocess.TimeoutExpired:
+            return Snapshot(DriverState.HUNG, f"{self._program} gave no answer within {self._timeout:g} s.")
+        except OSError as error:
+            return Snapshot(DriverState.NO_ACCESS, f"Could not run {self._program}: {error.strerror}.")
+
+    def release(self) -> bool:
+        self._due = 0.0
+        return not self._stuck()
+
+    def _stuck(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def _collect(self, started: float) -> Snapshot:
+        status, gpu_output = self._query("gpu", _GPU_FIELDS, started)
+        if not parse(gpu_output, None).gpus:
+            said = gpu_output.strip().partition("\n")[0][:200]
+            state = DriverState.CRASHED if status < 0 else _TROUBLE.get(status, DriverState.FAILED)
+            return Snapshot(state, f"{self._program} listed no GPU and ended with status {status}. {said}")
+        process_status, process_output = self._query("compute-apps", _PROCESS_FIELDS, started)
+        # With one GPU broken, both queries fail alike and still answer for the others.
+        snapshot = parse(gpu_output, process_output if process_status in (0, status) else None)
+        return replace(snapshot, duration=time.monotonic() - started)
+
+    def _query(self, subject: str, fields: tuple[str, ...], started: float) -> tuple[int, str]:
+        # subprocess.run would wait for ever on a process that outlives SIGKILL.
+        process = self._process = subprocess.Popen(
+            [self._program, f"--query-{subject}={','.join(fields)}", "--format=csv,noheader,nounits"],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        try:
+            output = process.communicate(timeout=started + self._timeout - time.monotonic())[0]
+        except subprocess.TimeoutExpired:
+            kill(process)
+            raise
+        finally:
+            if process.stdout:
+                process.stdout.close()
+        return process.returncode, output.decode(errors="replace")

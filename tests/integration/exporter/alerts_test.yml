@@ -1,0 +1,92 @@
+---
+# For `promtool test rules`. Each rule has a series that trips it, on a machine named "bad", and one that comes close.
+rule_files:
+  - ../../../roles/gpu_exporter/files/alerts.yml
+tests:
+  - name: Faults of a GPU
+    interval: 1m
+    input_series:
+      - {series: 'nvidia_gpu_up{hostname="bad"}', values: 0x20}
+      - {series: 'nvidia_gpu_up{hostname="blip"}', values: 1x8 0x11}
+      - {series: 'nvidia_gpu_exporter_expected_gpus{hostname="bad"}', values: 2x20}
+      - {series: 'nvidia_gpu_exporter_expected_gpus{hostname="blip"}', values: 1x20}
+      - {series: 'nvidia_gpu_temperature_celsius{hostname="bad"}', values: 88x20}
+      - {series: 'nvidia_gpu_temperature_limit_celsius{hostname="bad"}', values: 87x20}
+      - {series: 'nvidia_gpu_temperature_celsius{hostname="hardy"}', values: 88x20}
+      - {series: 'nvidia_gpu_temperature_limit_celsius{hostname="hardy"}', values: 90x20}
+      - {series: 'nvidia_gpu_throttle_reason_active{hostname="bad",reason="hardware_slowdown"}', values: 1x20}
+      - {series: 'nvidia_gpu_throttle_reason_active{hostname="bad",reason="power_brake"}', values: 1x20}
+      - {series: 'nvidia_gpu_throttle_reason_active{hostname="busy",reason="power_cap"}', values: 1x20}
+      - {series: 'nvidia_gpu_ecc_errors_total{hostname="bad",type="uncorrected"}', values: 1x20}
+      - {series: 'nvidia_gpu_ecc_errors_total{hostname="good",type="corrected"}', values: 0+9x20}
+      - {series: 'nvidia_gpu_row_remap_failed{hostname="bad"}', values: 1x20}
+      - {series: 'nvidia_gpu_row_remap_failed{hostname="good"}', values: 0x20}
+      - {series: 'nvidia_gpu_xid_last_timestamp_seconds{hostname="bad",xid="79"}', values: 1x20}
+      - {series: 'nvidia_gpu_xid_last_timestamp_seconds{hostname="buggy-app",xid="13"}', values: 1x20}
+    promql_expr_test:
+      - expr: sum by (alertname, hostname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="GPUDown",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUMissing",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUOverheating",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUHardwareSlowdown",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUUncorrectableMemoryErrors",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPURowRemapFailed",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUFatalXid",hostname="bad"}', value: 1}
+      - expr: ALERTS{alertname="GPUFatalXid"}
+        eval_time: 20m
+        exp_samples: []
+
+  - name: The exporter's own trouble
+    interval: 1m
+    input_series:
+      - {series: 'nvidia_gpu_exporter_collection_success{hostname="bad"}', values: 0x130}
+      - {series: 'nvidia_gpu_exporter_driver_state{hostname="bad",state="paused"}', values: 0x130}
+      - {series: 'nvidia_gpu_exporter_collection_success{hostname="paused"}', values: 0x130}
+      - {series: 'nvidia_gpu_exporter_driver_state{hostname="paused",state="paused"}', values: 1x130}
+      - {series: 'nvidia_gpu_exporter_attribution_success{hostname="bad"}', values: 0x130}
+      - {series: 'nvidia_gpu_exporter_attribution_success{hostname="good"}', values: 1x130}
+    promql_expr_test:
+      - expr: sum by (alertname, hostname) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="GPUCollectionFailing",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUAttributionFailing",hostname="bad"}', value: 1}
+      - expr: sum by (alertname) (ALERTS{alertstate="firing",hostname="paused"})
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{alertname="GPUMonitoringLeftPaused"}', value: 1}
+
+  - name: Machines, of which a sleeping one raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="metalwake-gpu-exporter",node="bad"}', values: 0x20}
+      - {series: 'up{job="metalwake-node-problem-detector",node="always-on"}', values: 0x20}
+      - {series: 'up{job="metalwake-gpu-exporter",node="sleeper"}', values: 0x20}
+      - {series: 'metalwake_machine_state{node="bad",state="on"}', values: 1x20}
+      - {series: 'metalwake_machine_state{node="sleeper",state="asleep"}', values: 1x20}
+      - {series: 'metalwake_machine_state{node="dead",state="failed"}', values: 1x20}
+      - {series: 'metalwake_machine_failures_total{node="bad",kind="power_off"}', values: 0x5 1x14}
+      - {series: 'metalwake_machine_failures_total{node="sleeper",kind="power_off"}', values: 3x20}
+      - {series: 'problem_gauge{node="bad",type="GPUMonitorStale"}', values: 1x20}
+      - {series: 'problem_gauge{node="sleeper",type="GPUDegraded"}', values: 0x20}
+      - {series: metalwake_autoscaler_api_connected, values: 0x20}
+    promql_expr_test:
+      - expr: sum by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="GPUMonitorDown",node="bad"}', value: 1}
+          - {labels: '{alertname="GPUMonitorDown",node="always-on"}', value: 1}
+          - {labels: '{alertname="GPUNodeProblem",node="bad"}', value: 1}
+          - {labels: '{alertname="MachineOutOfService",node="dead"}', value: 1}
+          - {labels: '{alertname="MachineDoesNotPowerOff",node="bad"}', value: 1}
+          - {labels: '{alertname="AutoscalerCutOff"}', value: 1}
+    alert_rule_test:
+      - alertname: MachineOutOfService
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {node: dead, state: failed, severity: warning}
+            exp_annotations:
+              summary: Machine dead is in the state failed.
+              description: The status playbook names the cause and the cure.

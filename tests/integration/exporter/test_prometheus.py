@@ -1,0 +1,92 @@
+"""Debian's Prometheus and promtool on what the exporter serves."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
+
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
+from lab.stand_ins.nvml.scenario import GIB, ScenarioFile, consumer, data_centre, mig, processes, uuid
+from tests.exporter_support import dashboard_queries, manual_queries, prometheus, promtool
+from tests.support import ROOT, eventually
+
+RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
+
+
+@pytest.fixture
+def everything(nvml, exporter, kubelet):
+    """An exporter that serves every family it has."""
+    pages = {"retired_pages_single_bit": 1, "retired_pages_double_bit": 0, "retired_pages_pending": 0}
+    busy = data_centre(0, temperature=60, utilization=90, memory_used=20 * GIB, **pages)
+    idle = consumer(1, temperature=40, utilization=0, memory_used=12 * GIB)
+    nvml.play(busy | {"processes": processes({os.getpid(): 19 * GIB, os.getppid(): GIB})}, idle, mig(2, temperature=50))
+    kubelet.give("trainer", "nvidia.com/gpu", uuid(0))
+    kubelet.give("notebook", "nvidia.com/gpu", uuid(1))
+    running = exporter("--later-names", kubelet.flag)
+    running.until("nvidia_gpu_allocation", [1, 1])
+    nvml.xid(0, 79)
+    running.until("nvidia_gpu_xid_errors_total")
+    return running
+
+
+@pytest.fixture
+def neighbours():
+    """Stands in for the autoscaler's and the detector's series. The lab's test uses the real ones."""
+    registry, machine = CollectorRegistry(), ["node", "group"]
+    Gauge("metalwake_machine_state", "", [*machine, "state"], registry=registry).labels("node-c", "g", "asleep").set(1)
+    Gauge("problem_gauge", "", ["node", "type"], registry=registry).labels("node-a", "GPUDegraded").set(0)
+    for name in ("asleep_seconds", "energy_saved_joules"):
+        Counter(f"metalwake_machine_{name}", "", machine, registry=registry).labels("node-c", "g").inc(time.time())
+    server, _thread = start_http_server(0, "127.0.0.1", registry)
+    yield f"127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+def test_promtool_objects_only_to_an_inherited_name_and_the_manual_lists_every_name(everything):
+    metrics = everything.scrape()
+    _status, complaints = promtool("check", "metrics", stdin=metrics.text)
+    assert [line.split()[0] for line in complaints.splitlines()] == ["nvidia_gpu_process_count"]
+    manual = (ROOT / "docs/gpu-metrics.md").read_text()
+    names = {sample.name.removeprefix("nvidia_gpu_") for sample in metrics.samples}
+    assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
+def test_queries_of_the_chart_the_manual_and_the_dashboard(everything, exporter, neighbours, tmp_path):
+    other = ScenarioFile(tmp_path / "other")
+    other.play(data_centre(7, temperature=70, utilization=30, memory_used=8 * GIB))
+    second = exporter(hostname="node-b", NVML_SCENARIO=str(other.path))
+    second.until()
+    targets = {everything.address: {"node": "node-a"}, second.address: {"node": "node-b"}}
+    with prometheus(tmp_path, {"metalwake-gpu-exporter": targets, "neighbours": {neighbours: {}}}) as server:
+        eventually(lambda: len(server.query("sum_over_time(up[1m]) >= 2")) == 3)
+
+        def by(label, query):
+            return {labels.get(label): value for labels, value in server.query(query)}
+
+        assert by("hostname", "avg(nvidia_gpu_temperature_celsius)") == {None: 55}
+        fullness = by("gpu_uuid", "(nvidia_gpu_memory_used_bytes / nvidia_gpu_memory_total_bytes) * 100")
+        assert fullness == {uuid(0): 25, uuid(1): 50, uuid(7): 10}
+        assert by("hostname", "avg(nvidia_gpu_utilization_percent) by (hostname)") == {"node-a": 45, "node-b": 30}
+        largest = by("pid", "topk(10, nvidia_gpu_process_memory_bytes)")
+        assert largest == {str(os.getpid()): 19 * GIB, str(os.getppid()): GIB}
+        assert by("hostname", "count(nvidia_gpu_temperature_celsius) by (hostname)") == {"node-a": 3, "node-b": 1}
+
+        panels = dashboard_queries()
+        assert manual_queries()
+        assert [query for query in [*manual_queries(), *panels.values()] if not server.query(query)] == []
+        assert by("pod", panels["Utilization of each pod's GPUs"]) == {"trainer": 90, "notebook": 0}
+        totals = {"GPUs up": 4, "GPUs down": 0, "GPUs held by pods": 2, "GPU power": 286, "Machines asleep": 1}
+        assert {title: server.query(panels[title])[0][1] for title in totals} == totals
+        assert eventually(lambda: by("alertname", "ALERTS")) == {"GPUFatalXid": 1}
+
+
+def test_each_alert_fires_when_it_should_and_only_then():
+    assert promtool("check", "rules", str(ALERTS))[0] == 0
+    status, output = promtool("test", "rules", str(RULE_TESTS))
+    assert status == 0, output
+    alerts = [rule["alert"] for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+    assert [alert for alert in alerts if f'alertname="{alert}"' not in RULE_TESTS.read_text()] == []
