@@ -1,6 +1,6 @@
 """How one machine is switched on and off. The autoscaler's config file and the power record both hold this.
 
-No secret is in here: a field that ends in `_file` names a file, or a key of the power Secret (see `secrets.py`).
+No secret is in here: a field that ends in `_file` names a file, such as a key of a mounted Secret.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_
 class WakeOnLan(_Section):
     # Any, so that a YAML number reaches the parser, which names the cure.
     mac: Any
-    broadcast: str = LIMITED_BROADCAST
+    broadcast: Text = LIMITED_BROADCAST
     port: Port = 9
     source: str = ""
     secure_on_file: str = ""
@@ -37,9 +37,8 @@ class WakeOnLan(_Section):
             self.mac = parse_mac(self.mac)
         except MetalwakeError as error:
             raise ValueError(str(error)) from error
-        ipaddress.ip_address(self.broadcast)
-        if self.source:
-            ipaddress.ip_address(self.source)
+        for address in filter(None, (self.broadcast, self.source)):
+            ipaddress.ip_address(address)
 
 
 class Ssh(_Section):
@@ -108,6 +107,14 @@ class PowerConfig(_Section):
     @property
     def can_power_off(self) -> bool:
         return bool(self.ssh or self.ipmi or self.redfish or (self.command and self.command.power_off))
+
+    @property
+    def can_cut_power(self) -> bool:
+        return bool(self.ipmi or self.redfish or (self.command and self.command.force_off))
+
+    @property
+    def tells_power_state(self) -> bool:
+        return bool(self.ipmi or self.redfish or (self.command and self.command.status))
 
 
 def parse_config(data: object, what: str) -> PowerConfig:

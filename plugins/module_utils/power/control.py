@@ -49,8 +49,8 @@ class Power:
         config = self._config
         switch = self._switch()
         if force:
-            if switch is None:
-                raise Refused("cutting its power takes IPMI, Redfish or a command, and it has none")
+            if not (switch and config.can_cut_power):
+                raise Refused("cutting its power takes IPMI, Redfish or a command for that, and it has none")
             switch.power_off(force=True)
         elif switch and (config.command is None or config.command.power_off):
             holds = self.holds()
@@ -75,7 +75,7 @@ class Power:
     def is_on(self) -> bool | None:
         """None when there is no telling. Without a BMC or a status command, off means silent on its SSH port."""
         config = self._config
-        if config.ipmi or config.redfish or (config.command and config.command.status):
+        if config.tells_power_state:
             try:
                 return self.switch_state()
             except PowerError:

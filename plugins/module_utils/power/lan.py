@@ -23,11 +23,22 @@ def source_towards(address: str) -> str | None:
         return None
 
 
-def relay(packet: bytes, broadcast: str, port: int, source: str) -> None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
-        sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-        sender.bind((source, 0))
-        sender.sendto(packet, (broadcast, port))
+def relay(packets: list[tuple[bytes, str, int, str, str]]) -> None:
+    """Send each (packet, broadcast, port, source, segment), or where this host is on some of the segments, those."""
+    routed = [(*packet[:3], packet[3] or source_towards(packet[4]) or "") for packet in packets]
+    for payload, broadcast, port, source in [packet for packet in routed if packet[3]] or routed:
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+            sender.bind((source, 0))
+            sender.sendto(payload, (broadcast, port))
+
+
+def accepts_connections(host: str, port: int, timeout: float = 1) -> bool:
+    try:
+        socket.create_connection((host, port), timeout).close()
+    except OSError:
+        return False
+    return True
 
 
 def shows_life(host: str, port: int, timeout: float = 2) -> bool | None:

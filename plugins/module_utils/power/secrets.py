@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 from .errors import Refused
-
-SECRET_NAME = "metalwake-power"
-SSH_KEY = "ssh-key"
 
 Secrets = Callable[[str], str]
 
@@ -24,14 +21,5 @@ def secrets_in(directory: Path) -> Secrets:
             raise Refused(f"cannot read the secret file {path}: {error.strerror}") from error
         except UnicodeDecodeError:
             raise Refused(f"the secret file {path} is not UTF-8 text") from None
-
-    return read
-
-
-def secrets_from(values: Mapping[str, str]) -> Secrets:
-    def read(name: str) -> str:
-        if name not in values:
-            raise Refused(f"the Secret {SECRET_NAME} has no key {name}: run site.yml to write it")
-        return values[name]
 
     return read

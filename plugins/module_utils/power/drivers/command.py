@@ -20,8 +20,6 @@ class CommandSwitch:
         self._run(self._config.power_on)
 
     def power_off(self, *, force: bool) -> None:
-        if force and not self._config.force_off:
-            raise Refused("no command to cut its power is set")
         self._run(self._config.force_off if force else self._config.power_off)
 
     def is_on(self) -> bool | None:

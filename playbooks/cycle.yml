@@ -1,0 +1,17 @@
+---
+# ansible-playbook metalwake.k8s.cycle -e target=gpu1
+# Run site.yml first, so that the cluster knows the machine's network cards. It need not be in the sleep group.
+- name: Prove that machines come back after a power-off
+  hosts: "{{ target | default('', true) or undef('Name the hosts or groups to try: -e target=gpu1') }}"
+  gather_facts: false
+  # The first machine that stays off ends the run.
+  serial: 1
+  tasks:
+    - name: Drain, power off and confirm
+      metalwake.k8s.shutdown:
+        ignore_holds: "{{ shutdown_ignore_holds | default(omit, true) }}"
+
+    - name: Power on and wait until the Node is Ready
+      metalwake.k8s.wake:
+        wait: ready
+        timeout: "{{ wake_timeout | default(omit) }}"

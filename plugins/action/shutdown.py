@@ -1,0 +1,10 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Runs `shutdown` on the controller."""
+
+from __future__ import annotations
+
+from ..plugin_utils.power.shutdown import Shutdown
+
+
+class ActionModule(Shutdown):
+    pass

@@ -1,0 +1,66 @@
+"""Set network cards to wake on a magic packet. As a program, it arms the cards named in a settings file."""
+
+from __future__ import annotations
+
+import errno
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import MetalwakeError
+from ...hardware.ethtool import MAGIC, read_wake_on_lan, set_wake_on_lan
+from ...hardware.nics import find_nics
+from .files import read_settings
+
+
+class Card(NamedTuple):
+    name: str
+    mac: str
+    modes: int
+
+    @property
+    def armed(self) -> bool:
+        return bool(self.modes & MAGIC)
+
+
+def wakeable_cards() -> list[Card]:
+    cards = []
+    for nic in find_nics():
+        try:
+            supported, enabled = read_wake_on_lan(nic["name"])
+        except OSError as error:
+            if error.errno == errno.EPERM:
+                raise MetalwakeError("Only root may read or set Wake-on-LAN: use `become: true` or -b.") from error
+            continue
+        if supported & MAGIC:
+            cards.append(Card(nic["name"], nic["mac"], enabled))
+    return cards
+
+
+def set_armed(card: Card, armed: bool) -> None:
+    """The card's other wake modes, SecureOn among them, stay as they are."""
+    try:
+        set_wake_on_lan(card.name, card.modes | MAGIC if armed else card.modes & ~MAGIC)
+        kept = bool(read_wake_on_lan(card.name)[1] & MAGIC) == armed
+    except OSError as error:
+        raise MetalwakeError(f"cannot set Wake-on-LAN on {card.name}: {error.strerror}") from error
+    if not kept:
+        raise MetalwakeError(f"{card.name} does not keep its Wake-on-LAN setting: enable it in the firmware")
+
+
+def arm(macs: Collection[str]) -> None:
+    """Cards are named by permanent MAC, which outlasts a renaming. One that is gone is no error while others arm."""
+    cards = [card for card in wakeable_cards() if card.mac in macs]
+    if not cards:
+        raise MetalwakeError(f"no card with the address {' or '.join(macs)} can wake this machine")
+    for card in cards:
+        if not card.armed:
+            set_armed(card, True)
+
+
+def main() -> None:
+    try:
+        arm(read_settings(Path(sys.argv[1]))["macs"])
+    except MetalwakeError as error:
+        sys.exit(str(error))

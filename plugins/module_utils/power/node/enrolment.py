@@ -1,0 +1,126 @@
+"""Put the guard, its key and the arming unit on a node, or take them off."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...errors import MetalwakeError
+from . import guard
+from .arming import wakeable_cards
+from .busy import control_plane_program
+from .files import HOME, Files, read_settings
+from .program import pack
+from .wol_unit import WolUnit
+
+_PROGRAM = f"{HOME}/guard"
+_SUDOERS = "/etc/sudoers.d/metalwake-guard"
+_KEY_COMMENT = b" metalwake-power-off"
+_WOL_UNIT = "power-wol"
+
+
+def enrol(
+    files: Files, *, public_key: str, user: str, macs: Sequence[str], needs_card: bool, power_off_command: Sequence[str]
+) -> dict[str, Any]:
+    """Arm those of `macs` that can wake the machine, install the guard, and return what the cluster must remember."""
+    cards = [card for card in wakeable_cards() if card.mac in macs] if macs else []
+    program = control_plane_program(files.root)
+    if program or (needs_card and not cards):
+        withdraw(files)
+        return {"control_plane": program} if program else {"armed": []}
+
+    previous = read_settings(files.path(guard.SETTINGS)).get("user", "")
+    # The account that Ansible came in by is one that sshd admits. It is kept, whoever runs the next play.
+    user = user or (previous if _account(previous) else os.environ.get("SUDO_USER", "root"))
+    account = _require_account(user, files)
+    if not power_off_command:
+        raise MetalwakeError("power_off_command is empty. Leave it unset to use `systemctl poweroff`.")
+    host_keys = _host_keys(files)
+    if cards:
+        WolUnit(_WOL_UNIT, files).install(cards)
+    else:
+        WolUnit(_WOL_UNIT, files).remove()
+    if previous != user:
+        _authorize(files, previous, b"")
+    armed = sorted(card.mac for card in cards)
+    files.write(_PROGRAM, pack(guard), 0o755)
+    # With another way to wake, a card that fails to arm is no reason to stay on.
+    required = armed if needs_card else []
+    files.write_settings(guard.SETTINGS, {"user": user, "macs": required, "powerOffCommand": list(power_off_command)})
+    if account.pw_uid == 0:
+        files.remove(_SUDOERS)
+        command = _PROGRAM
+    else:
+        # The empty quotes allow no arguments.
+        files.write(_SUDOERS, f'"{user}" ALL=(root) NOPASSWD: {_PROGRAM} ""\n'.encode(), 0o440)
+        command = f"sudo -n {_PROGRAM}"
+    _authorize(files, user, f'restrict,command="{command}" {public_key}'.encode() + _KEY_COMMENT + b"\n")
+    return {"user": user, "host_keys": host_keys, "armed": armed}
+
+
+def withdraw(files: Files) -> None:
+    _authorize(files, read_settings(files.path(guard.SETTINGS)).get("user", ""), b"")
+    WolUnit(_WOL_UNIT, files).remove()
+    files.remove(_SUDOERS, _PROGRAM, guard.SETTINGS)
+
+
+def _account(user: str) -> pwd.struct_passwd | None:
+    with contextlib.suppress(KeyError):
+        return pwd.getpwnam(user)
+    return None
+
+
+def _require_account(user: str, files: Files) -> pwd.struct_passwd:
+    # The name goes into a sudoers file, where one stray character would break sudo for everyone.
+    account = _account(user) if re.fullmatch(r"\w[\w.@-]*", user) else None
+    if account is None:
+        raise MetalwakeError(f"{user!r} is not a plain account name on this host: correct power_ssh_user.")
+    if account.pw_uid and not files.path(_SUDOERS).parent.is_dir():
+        raise MetalwakeError(f"{user} needs sudo to power off: install it, or set power_ssh_user to root.")
+    return account
+
+
+def _host_keys(files: Files) -> list[str]:
+    keys = [
+        " ".join(path.read_text().split()[:2]) for path in sorted(files.path("/etc/ssh").glob("ssh_host_*_key.pub"))
+    ]
+    if not keys:
+        raise MetalwakeError("There is no /etc/ssh/ssh_host_*_key.pub to pin. The power-off key needs OpenSSH.")
+    return keys
+
+
+def _authorize(files: Files, user: str, line: bytes) -> None:
+    """Make `line` our only entry among the user's keys. The others stay as they are."""
+    account = _account(user)
+    if account is None:
+        return
+    name = f"{account.pw_dir.rstrip('/')}/.ssh/authorized_keys"
+    with _acting_as(account):
+        path = files.path(name)
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        ours = [one for one in lines if one.rstrip().endswith(_KEY_COMMENT)]
+        if b"".join(ours) == line:
+            return
+        # Ours goes first: the file's last line may lack its newline.
+        content = line + b"".join(one for one in lines if one not in ours)
+        if content or path.is_symlink():
+            files.write(name, content, path.stat().st_mode & 0o777 if lines else 0o600, folder_mode=0o700)
+        else:
+            files.remove(name)
+
+
+@contextlib.contextmanager
+def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
+    """Files in a home then get the right owner, and a link there cannot lead root elsewhere."""
+    user, group = os.geteuid(), os.getegid()
+    os.setegid(account.pw_gid)
+    os.seteuid(account.pw_uid)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        os.setegid(group)

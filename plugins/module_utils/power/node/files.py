@@ -1,0 +1,89 @@
+"""Files on a managed node, written only when they differ."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import MetalwakeError
+
+HOME = "/opt/metalwake"
+_FORMAT = 1
+
+
+def run(command: Sequence[str]) -> str:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MetalwakeError(f"`{' '.join(command)}` did not run: {error}") from error
+    if done.returncode:
+        raise MetalwakeError(f"`{' '.join(command)}` failed: {(done.stderr or done.stdout).strip()}")
+    return done.stdout
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Empty when there is no such file."""
+    try:
+        settings: dict[str, Any] = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise MetalwakeError(f"{path} is damaged: delete it and run again") from error
+    if settings.get("version") != _FORMAT:
+        raise MetalwakeError(f"{path} was written by a newer Metalwake: upgrade the collection")
+    return settings
+
+
+class Files:
+    """`changes` says what was done, or in check mode what would be."""
+
+    def __init__(self, *, check_mode: bool, root: Path = Path("/")) -> None:
+        self.check_mode = check_mode
+        self.root = root
+        self.changes: list[str] = []
+
+    def path(self, name: str) -> Path:
+        return self.root / name.lstrip("/")
+
+    def change(self, what: str) -> bool:
+        """Note a change, and tell whether to make it."""
+        self.changes.append(what)
+        return not self.check_mode
+
+    def write(self, name: str, content: bytes, mode: int = 0o644, *, folder_mode: int = 0o755) -> None:
+        # Resolved, so that a link is written through and stays a link.
+        path = self.path(name).resolve()
+        if path.is_file() and path.read_bytes() == content and path.stat().st_mode & 0o7777 == mode:
+            return
+        if self.change(f"write {name}"):
+            path.parent.mkdir(folder_mode, parents=True, exist_ok=True)
+            # sudo skips a name with a dot, so it never reads half a file.
+            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".metalwake", delete=False) as draft:
+                try:
+                    draft.write(content)
+                    draft.flush()
+                    os.fchmod(draft.fileno(), mode)
+                    os.fsync(draft.fileno())
+                    Path(draft.name).replace(path)
+                finally:
+                    Path(draft.name).unlink(missing_ok=True)
+
+    def write_settings(self, name: str, settings: dict[str, Any]) -> None:
+        self.write(name, json.dumps({"version": _FORMAT, **settings}, indent=2).encode() + b"\n")
+
+    def remove(self, *names: str) -> None:
+        for name in names:
+            path = self.path(name)
+            if (path.is_symlink() or path.exists()) and self.change(f"remove {name}"):
+                path.unlink()
+                if path.parent == self.path(HOME):
+                    with contextlib.suppress(OSError):
+                        path.parent.rmdir()

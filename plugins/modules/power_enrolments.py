@@ -1,0 +1,37 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: power_enrolments
+short_description: Choose the hosts that get the power-off key (for the power role)
+description:
+  - Makes the power-off key if the cluster has none, and says for each host of the play what
+    M(metalwake.k8s.power_guard) is to install. Not meant for use outside the role.
+version_added: 0.1.0
+author: Metalwake contributors (@metalwake)
+attributes:
+  check_mode:
+    description: Can run in check mode and say what would change.
+    support: full
+  diff_mode:
+    description: Shows what changed in diff mode.
+    support: none
+extends_documentation_fragment:
+  - metalwake.k8s.cluster
+"""
+
+EXAMPLES = r"""
+- name: Choose the hosts
+  metalwake.k8s.power_enrolments:
+  run_once: true
+  register: chosen
+"""
+
+RETURN = r"""
+enrolments:
+  description: By host, the value for O(metalwake.k8s.power_guard#module:enrolment). It holds no secret.
+  returned: success
+  type: dict
+"""

@@ -1,0 +1,97 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: power_guard
+short_description: Install or remove the power-off key and its guard (for the power role)
+description:
+  - Installs a key that can only run the guard, which reports reasons to stay on or powers the host off, and keeps
+    Wake-on-LAN armed. Not meant for use outside the role.
+version_added: 0.1.0
+author: Metalwake contributors (@metalwake)
+attributes:
+  check_mode:
+    description: Can run in check mode and say what would change.
+    support: full
+  diff_mode:
+    description: Shows what changed in diff mode.
+    support: none
+options:
+  enrolment:
+    description: What to install. Without it, all is removed.
+    type: dict
+    suboptions:
+      public_key:
+        description: The public half of the power-off key.
+        type: str
+        required: true
+      user:
+        description: The account that gets the key. By default the one that has it, else the one that ran sudo.
+        type: str
+        default: ""
+      macs:
+        description: The cards to arm, where they can be.
+        type: list
+        elements: str
+        default: []
+      needs_card:
+        description: Whether only those cards can wake the host. If none can be armed, nothing is then installed.
+        type: bool
+        default: true
+      power_off_command:
+        description: What the guard runs to power off.
+        type: list
+        elements: str
+        required: true
+"""
+
+EXAMPLES = r"""
+- name: Remove the key, the guard and the arming unit
+  metalwake.k8s.power_guard:
+  become: true
+"""
+
+RETURN = r"""
+record:
+  description: What the cluster must remember, such as the account and the host keys. Empty after a removal.
+  returned: success
+  type: dict
+changes:
+  description: What was done, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import MetalwakeError
+from ..module_utils.power.node.enrolment import enrol, withdraw
+from ..module_utils.power.node.files import Files
+
+
+def main() -> None:
+    enrolment = {
+        "public_key": {"type": "str", "required": True},
+        "user": {"type": "str", "default": ""},
+        "macs": {"type": "list", "elements": "str", "default": []},
+        "needs_card": {"type": "bool", "default": True},
+        "power_off_command": {"type": "list", "elements": "str", "required": True},
+    }
+    module = AnsibleModule({"enrolment": {"type": "dict", "options": enrolment}}, supports_check_mode=True)
+    files = Files(check_mode=module.check_mode)
+    record = {}
+    try:
+        if module.params["enrolment"]:
+            record = enrol(files, **module.params["enrolment"])
+        else:
+            withdraw(files)
+    except (MetalwakeError, OSError) as error:
+        module.fail_json(msg=str(error), changed=bool(files.changes))
+    module.exit_json(changed=bool(files.changes), changes=files.changes, record=record)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""What the cluster keeps of the machines that may sleep: how to reach each one's guard, and the passwords."""
+
+from __future__ import annotations
+
+import base64
+from dataclasses import dataclass
+
+from ...module_utils.cluster.client import Object
+from ...module_utils.cluster.records import record_object
+from ...module_utils.power.config import PowerConfig
+from ..power.key import KEY_FILE, KEY_SECRET, remove_key
+from ..power.settings import (
+    NO_WAY_TO_WAKE,
+    describe_power,
+    machine_settings,
+    opted_in,
+    runs_control_plane,
+    wake_macs,
+    wakes_without_discovery,
+)
+from ..power.target import internal_address
+from ..site import Machine, Plan, Settings, Site
+
+PASSWORDS_SECRET = "metalwake-power-passwords"
+_TOPIC = "power"
+
+
+@dataclass
+class _Enrolled:
+    config: PowerConfig
+    secrets: dict[str, str]
+
+
+def enrolled(site: Site) -> dict[str, PowerConfig]:
+    """By node name, the machines that the user opted in and that can be switched both off and on."""
+    verdicts = {machine.name: _judge(machine) for machine in site.machines if opted_in(machine)}
+    return {name: verdict.config for name, verdict in verdicts.items() if isinstance(verdict, _Enrolled)}
+
+
+def secrets_volume(name: str) -> Object:
+    """A pod's volume with every file that the configs of `enrolled` name."""
+    sources = [{"secret": {"name": KEY_SECRET}}, {"secret": {"name": PASSWORDS_SECRET, "optional": True}}]
+    return {"name": name, "projected": {"defaultMode": 0o440, "sources": sources}}
+
+
+def plan(site: Site, settings: Settings) -> Plan:
+    result = Plan()
+    secrets: dict[str, str] = {}
+    for machine in site.machines:
+        record = _record(machine)
+        if opted_in(machine):
+            verdict = _judge(machine)
+            if isinstance(verdict, _Enrolled):
+                secrets.update(verdict.secrets)
+            else:
+                result.warnings.append(f"{machine.host} will not sleep: {verdict}.")
+        elif record and not machine.reached:
+            result.warnings.append(
+                f"{machine.name} may no longer sleep, but still has the power-off key. "
+                "Wake it, and run site.yml with it in the inventory."
+            )
+        if record and (opted_in(machine) or not machine.reached):
+            result.objects.append(record_object(_TOPIC, machine.name, record))
+    if secrets:
+        data = {key: base64.b64encode(value.encode()).decode() for key, value in secrets.items()}
+        result.objects.append(
+            {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": PASSWORDS_SECRET}, "data": data}
+        )
+    return result
+
+
+def before_removal(site: Site, dry_run: bool) -> bool:
+    return remove_key(site.cluster, site.namespace, dry_run=dry_run)
+
+
+def _record(machine: Machine) -> Object:
+    """What the role's host task found in this run, else in the last run that reached the host."""
+    found: Object = machine.variable("__power_guard", {}).get("record", machine.records.get(_TOPIC, {}))
+    return found
+
+
+def _judge(machine: Machine) -> _Enrolled | str:
+    """How to switch the machine, or why it is left out. The inventory counts as it is now, also for a sleeper."""
+    settings = machine_settings(machine)
+    record = _record(machine)
+    if runs_control_plane(machine) or "control_plane" in record:
+        return "it runs the control plane or etcd. Take it out of the sleep group"
+    macs = wake_macs(settings, machine.hardware)
+    if record and not wakes_without_discovery(settings):
+        macs = [mac for mac in macs if mac in record["armed"]]
+        if not macs:
+            return NO_WAY_TO_WAKE
+    if "user" not in record:
+        return "it has no power-off key yet. Run site.yml while it is on"
+    ssh = {
+        "host": settings["ssh_host"]
+        or internal_address(machine.node)
+        or machine.variable("ansible_host", machine.host),
+        "port": settings["ssh_port"] or machine.variable("ansible_port", None) or 22,
+        "user": record["user"],
+        "keyFile": KEY_FILE,
+        "hostKeys": record["host_keys"],
+    }
+    return _Enrolled(*describe_power(machine.name, settings, machine.hardware, macs, ssh))

@@ -1,0 +1,128 @@
+"""A host's `power_*` variables and what is known of its hardware, turned into a power config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ...module_utils.cluster.nodes import is_control_plane
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.hardware.model import Hardware, Nic
+from ...module_utils.power.lan import LIMITED_BROADCAST
+from ...module_utils.power.mac import parse_mac, six_bytes
+from ..action import validated
+from ..site import Machine, Settings
+from ..variables import role_options
+
+if TYPE_CHECKING:
+    from ...module_utils.power.config import PowerConfig
+
+NO_WAY_TO_WAKE = (
+    "no connected network card is known to wake it on a magic packet. Enable Wake-on-LAN in its firmware and run "
+    "site.yml while it is on, or give it power_mac, power_ipmi, power_redfish or power_command"
+)
+
+
+def host_settings(host: str, variable: Callable[..., Any]) -> dict[str, Any]:
+    """The host's `power_*` variables without the prefix: checked, converted and with their defaults."""
+    given = {name: value for name in role_options("power") if (value := variable(name, None)) is not None}
+    try:
+        values = validated(role_options("power"), given)
+    except MetalwakeError as error:
+        raise MetalwakeError(f"The power variables of {host}: {error}") from error
+    return {name.removeprefix("power_"): value for name, value in values.items()}
+
+
+def parse_macs(value: object) -> list[str]:
+    if value in ("", None):
+        return []
+    items = value.split(",") if isinstance(value, str) else value if isinstance(value, list) else [value]
+    return list(dict.fromkeys(map(parse_mac, items)))
+
+
+def control_plane_group(settings: Settings, groups: Sequence[str]) -> str | None:
+    return next((group for group in settings["control_plane_groups"] if group in groups), None)
+
+
+def machine_settings(machine: Machine) -> dict[str, Any]:
+    return host_settings(machine.host or machine.name, machine.variable)
+
+
+def opted_in(machine: Machine) -> bool:
+    return bool(machine.host and machine.may_sleep and machine_settings(machine)["enabled"])
+
+
+def runs_control_plane(machine: Machine) -> bool:
+    groups = machine.variable("group_names", [])
+    return is_control_plane(machine.node) or bool(control_plane_group(machine_settings(machine), groups))
+
+
+def wakes_without_discovery(settings: Settings) -> bool:
+    """Whether the user named a way to wake the host, so that it does not depend on a card that we can arm."""
+    command = settings["command"] or {}
+    return bool(settings["mac"] or settings["ipmi"] or settings["redfish"] or command.get("power_on"))
+
+
+def wake_macs(settings: Settings, hardware: Hardware | None) -> list[str]:
+    """The user's choice, else each connected card that is not known to be deaf, unless something else wakes it."""
+    if wakes_without_discovery(settings):
+        return parse_macs(settings["mac"])
+    return [
+        nic["mac"]
+        for nic in (hardware["nics"] if hardware else [])
+        if nic["link_up"] and nic["wake_on_lan"]["supported"] is not False and _broadcasts(nic, settings)
+    ]
+
+
+def _broadcasts(nic: Nic, settings: Settings) -> list[str]:
+    if settings["broadcast"]:
+        return [settings["broadcast"]]
+    # A /31 or /32, such as a virtual address that wanders between nodes, has no broadcast.
+    return list(dict.fromkeys(address["broadcast"] for address in nic["addresses"] if address["prefix"] < 31))
+
+
+def _camel(section: Mapping[str, Any]) -> dict[str, Any]:
+    return {re.sub("_(.)", lambda letter: letter[1].upper(), key): value for key, value in section.items()}
+
+
+def describe_power(
+    name: str, settings: Settings, hardware: Hardware | None, macs: Sequence[str], ssh: Mapping[str, Any] | None = None
+) -> tuple[PowerConfig, dict[str, str]]:
+    """The config of the machine `name`, and the secrets that it refers to, by key."""
+    # Here, where a missing library is reported with its cure.
+    from ...module_utils.power.config import parse_config
+
+    secrets: dict[str, str] = {}
+
+    def store(key: str, value: object) -> str:
+        secrets[f"{name}.{key}"] = str(value)
+        return f"{name}.{key}"
+
+    packet = {"port": settings["port"], "source": settings["source"]}
+    if settings["secure_on"]:
+        password = settings["secure_on"]
+        if not isinstance(password, str) or six_bytes(password) is None:
+            raise MetalwakeError(f"The SecureOn password of {name} must be in quotes and written like a MAC address.")
+        packet["secureOnFile"] = store("secure-on", password)
+    known = {nic["mac"]: _broadcasts(nic, settings) for nic in (hardware["nics"] if hardware else [])}
+    config: dict[str, Any] = {
+        "wakeOnLan": [
+            {"mac": mac, "broadcast": broadcast, **packet}
+            for mac in macs
+            for broadcast in known.get(mac) or [settings["broadcast"] or LIMITED_BROADCAST]
+        ],
+        "ssh": ssh,
+        "machineId": (hardware and hardware["machine_id"]) or "",
+        "systemUuid": (hardware and hardware["system_uuid"]) or "",
+        "ignoreHolds": settings["ignore_holds"],
+    }
+    for bmc in ("ipmi", "redfish"):
+        if settings[bmc]:
+            config[bmc] = _camel(settings[bmc])
+            config[bmc]["passwordFile"] = store("bmc-password", config[bmc].pop("password"))
+    if settings["command"]:
+        config["command"] = _camel(settings["command"])
+        environment = config["command"].pop("environment")
+        config["command"]["environmentFiles"] = {key: store(f"env.{key}", environment[key]) for key in environment}
+    return parse_config(config, f"The power settings of {name}"), secrets

@@ -1,0 +1,95 @@
+"""What `wake` and `shutdown` share: all that is known of the task's host, whether it is on or not."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ...module_utils.cluster.client import NODE, Object
+from ...module_utils.cluster.records import read_records
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.hardware.model import Hardware
+from ..fleet import Fleet, Host
+from ..site_action import SiteAction
+
+
+@dataclass
+class Remembered:
+    """What the cluster knows. `problem` says why there is no `node`."""
+
+    node: Object | None
+    fleet: Fleet
+    hardware: Hardware | None = None
+    """From the cluster and not from this run's facts, since a later `wake` will have only that."""
+    problem: str = ""
+
+
+def internal_address(node: Object) -> str | None:
+    addresses = node.get("status", {}).get("addresses") or []
+    return next((str(entry["address"]) for entry in addresses if entry["type"] == "InternalIP"), None)
+
+
+class HostAction(SiteAction):
+    @property
+    def host(self) -> str:
+        return str(self.task_vars["inventory_hostname"])
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
+    @cached_property
+    def remembered(self) -> Remembered:
+        """A cluster that cannot be asked is not an error yet: the whole of it may be what is being woken."""
+        try:
+            records = read_records(self.cluster, self.shared["namespace"])
+            fleet = Fleet(self.cluster.list(NODE), records)
+        except MetalwakeError as error:
+            return Remembered(None, Fleet([], {}), problem=str(error))
+        node = fleet.node_of(Host(self.host, variable=self.variable))
+        if node is None:
+            problem = f"The cluster has no Node for {self.host}. Check the context, or set metalwake_node_name."
+            return Remembered(None, fleet, problem=problem)
+        return Remembered(node, fleet, records["hardware"].get(node["metadata"]["name"], {}).get("hardware"))
+
+    @property
+    def node_name(self) -> str | None:
+        return self.remembered.node["metadata"]["name"] if self.remembered.node else None
+
+    @cached_property
+    def ssh_address(self) -> tuple[str, int]:
+        variable = self.variables_of(self.host) if self._task.delegate_to else self.variable
+        address = variable("ansible_host") or self.host
+        port = int(variable("ansible_port") or 22)
+        try:
+            socket.getaddrinfo(address, port)
+        except (OSError, UnicodeError):
+            # An alias from ~/.ssh/config, or a name that vanishes while the machine is off.
+            address = (self.remembered.node and internal_address(self.remembered.node)) or address
+        return address, port
+
+    def variables_of(self, host: str) -> Callable[..., Any]:
+        return self._host(host, may_sleep=False).variable
+
+    def run_unprivileged(self, command: str) -> dict[str, Any]:
+        execute: Callable[..., dict[str, Any]] = self._low_level_execute_command
+        return execute(command, sudoable=False)
+
+    def login_problem(self) -> str | None:
+        """Why Ansible cannot run a command on the host just now. This sees through jump hosts."""
+        try:
+            result = self.run_unprivileged("true")
+        except AnsibleConnectionFailure as error:
+            return str(error)
+        return None if result["rc"] == 0 else str(result["stderr"]).strip() or f"status {result['rc']}"
+
+    def drop_connection(self) -> None:
+        """A shared SSH connection to a machine that lost power would hang whatever uses it next."""
+        with contextlib.suppress(AnsibleError):
+            self._connection.reset()
