@@ -20,7 +20,6 @@ from lab.state import State
 _BOOT_SCRIPT = Path(__file__).with_name("scripts") / "boot.sh"
 # These act on the host's kernel. Without the first, systemd exits where it would power off.
 _DROPPED_CAPABILITIES = "-sys_boot,-sys_time,-sys_module,-sys_rawio,-syslog,-wake_alarm,-audit_control"
-_ENVIRONMENT = {"PATH": SYSTEM_PATH, "DROPPED_CAPABILITIES": _DROPPED_CAPABILITIES}
 
 
 class MachineStatus(TypedDict):
@@ -38,6 +37,8 @@ class Machine:
         self._groups = [(hierarchy, group / spec.name) for hierarchy, group in groups]
         self._nic = Nic(self._folder / "root")
         self._magic_pattern = network.magic_pattern(spec.mac)
+        # An idle terminal plays /dev/kmsg. The real one is the host's, and readers spin on the end of a null device.
+        self._kernel_log = os.ttyname(os.openpty()[1])
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._boots = self._magic_packets = self._packets_to_drop = 0
@@ -119,7 +120,7 @@ class Machine:
         process = subprocess.Popen(
             ["nsenter", "--net=network", *isolate, "sh", _BOOT_SCRIPT, *hierarchies],
             cwd=self._folder,
-            env=_ENVIRONMENT,
+            env={"PATH": SYSTEM_PATH, "DROPPED_CAPABILITIES": _DROPPED_CAPABILITIES, "KERNEL_LOG": self._kernel_log},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )

@@ -19,6 +19,7 @@ mount --bind root root
 
 mount -t tmpfs -o mode=755 dev root/dev
 cp -a dev/. root/dev
+mount --bind "$KERNEL_LOG" root/dev/kmsg
 mkdir root/dev/pts
 mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts root/dev/pts
 

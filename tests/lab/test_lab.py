@@ -56,6 +56,10 @@ def test_a_machine_boots_cleanly_and_cannot_change_the_hosts_kernel(awake):
     assert machine.run("find", "/proc/sys/vm", "/proc/sys/kernel", "/proc/sys/fs", "/sys/kernel", "-writable") == ""
 
 
+def test_a_reader_of_the_kernel_log_waits(awake):
+    assert awake("base1").run("sh", "-c", "timeout 0.3 cat /dev/kmsg; echo $?") == "124\n"
+
+
 def test_only_root_reads_the_wake_setting_but_anyone_the_permanent_address(awake):
     machine = awake("base1")
     assert "Supports Wake-on: pumbg" in machine.run("ethtool", "eth0")
@@ -77,7 +81,7 @@ def test_pods_reach_each_other_across_machines_through_a_service(awake, kubectl)
 def test_a_python_pod_gets_wheels_from_the_site_and_the_driver_from_the_nvidia_runtime(lab, awake, kubectl, request):
     runtime_class = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "lab-test"}}
     lab.kubectl("apply", "--filename=-", stdin=json.dumps({**runtime_class, "handler": "nvidia"}))
-    request.addfinalizer(lambda: lab.kubectl("delete", "runtimeclass", "lab-test"))  # noqa: PT021
+    request.addfinalizer(lambda: lab.kubectl("delete", "runtimeclass", "lab-test"))
     machine = awake("gpu2")
     image = default_images(programs.kubernetes_minor())["python"]
     start_pod(
