@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from pathlib import Path
 
 import yaml
 
@@ -14,10 +13,11 @@ from ...module_utils.names import gpu_label
 from ..manifests import config_map, daemon_set, manifest, metrics_service, service_account, service_monitor
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
+from ..variables import COLLECTION_ROOT
 from .gpu_exporter_dashboard import dashboard
 from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds, texts
 
-ALERTS = Path(__file__).parents[3] / "roles/gpu_exporter/files/alerts.yml"
+ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
 _JOB = "metalwake-gpu-exporter"
 _RIVALS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
@@ -59,9 +59,8 @@ def _check(site: Site, settings: Settings, name: str) -> None:
         raise MetalwakeError("gpu_exporter_image_tag needs gpu_exporter_image_repository: no image is published.")
     if settings["pod_resources_dir"] != "auto" and not settings["pod_resources_dir"].startswith("/"):
         raise MetalwakeError("gpu_exporter_pod_resources_dir must be an absolute path, or auto.")
-    if (namespace := settings["namespace_override"]) not in ("", site.namespace) and not site.cluster.get(
-        NAMESPACE, namespace
-    ):
+    namespace = settings["namespace_override"]
+    if namespace not in ("", site.namespace) and not site.cluster.get(NAMESPACE, namespace):
         raise MetalwakeError(f"gpu_exporter_namespace_override names {namespace}, which does not exist. Create it.")
 
 

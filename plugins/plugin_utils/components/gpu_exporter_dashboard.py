@@ -33,7 +33,12 @@ _SECTIONS = {
         [
             Panel("GPUs up", "stat", f"sum(nvidia_gpu_up{_HOST})"),
             Panel("GPUs down", "stat", f"sum(1 - nvidia_gpu_up{_HOST})"),
-            Panel("GPUs held by pods", "stat", f"count(count by (gpu_uuid) (nvidia_gpu_allocation{_HOST}))"),
+            Panel(
+                "GPUs held by pods",
+                "stat",
+                f"count(count by (gpu_uuid) (nvidia_gpu_allocation{_HOST}))"
+                " or 0 * max(nvidia_gpu_exporter_attribution_success == 1)",
+            ),
             Panel("GPU power", "stat", f"sum(nvidia_gpu_power_watts{_HOST})", "watt"),
             Panel(
                 "Machines asleep",

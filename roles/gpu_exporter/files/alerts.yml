@@ -10,7 +10,9 @@ groups:
           summary: GPU {{ $labels.gpu_id }} of {{ $labels.hostname }} does not answer, or needs a reset.
           description: The state label of nvidia_gpu_info says which. Drain the node, then reboot it.
       - alert: GPUMissing
-        expr: max by (hostname) (nvidia_gpu_exporter_expected_gpus) > count by (hostname) (nvidia_gpu_up)
+        expr: >-
+          max by (hostname) (nvidia_gpu_exporter_expected_gpus) >
+          (count by (hostname) (nvidia_gpu_up) or 0 * max by (hostname) (nvidia_gpu_exporter_collection_success == 1))
         for: 5m
         labels: {severity: critical}
         annotations:

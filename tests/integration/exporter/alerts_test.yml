@@ -10,6 +10,8 @@ tests:
       - {series: 'nvidia_gpu_up{hostname="blip"}', values: 1x8 0x11}
       - {series: 'nvidia_gpu_exporter_expected_gpus{hostname="bad"}', values: 2x20}
       - {series: 'nvidia_gpu_exporter_expected_gpus{hostname="blip"}', values: 1x20}
+      - {series: 'nvidia_gpu_exporter_expected_gpus{hostname="empty"}', values: 1x20}
+      - {series: 'nvidia_gpu_exporter_collection_success{hostname="empty"}', values: 1x20}
       - {series: 'nvidia_gpu_temperature_celsius{hostname="bad"}', values: 88x20}
       - {series: 'nvidia_gpu_temperature_limit_celsius{hostname="bad"}', values: 87x20}
       - {series: 'nvidia_gpu_temperature_celsius{hostname="hardy"}', values: 88x20}
@@ -29,6 +31,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="GPUDown",hostname="bad"}', value: 1}
           - {labels: '{alertname="GPUMissing",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUMissing",hostname="empty"}', value: 1}
           - {labels: '{alertname="GPUOverheating",hostname="bad"}', value: 1}
           - {labels: '{alertname="GPUHardwareSlowdown",hostname="bad"}', value: 1}
           - {labels: '{alertname="GPUUncorrectableMemoryErrors",hostname="bad"}', value: 1}

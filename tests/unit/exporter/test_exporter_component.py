@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import plan
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.xids import XidClass, classify
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS, plan
 from ansible_collections.metalwake.k8s.services.exporter.options import parse_options
 from ansible_collections.metalwake.k8s.services.nvml.sampler import PAUSE_FILE
 from tests.support import EmptyCluster, make_gpu, make_machine, make_site, role_settings
@@ -164,3 +166,9 @@ def test_mixed_distributions_get_a_warning():
 def test_a_bad_variable_is_named(key, value):
     with pytest.raises(MetalwakeError, match=f"gpu_exporter_{key}"):
         planned(**{key: value})
+
+
+def test_the_alert_and_the_health_daemon_agree_on_which_xids_are_fatal():
+    faults = (XidClass.RESET, XidClass.HARDWARE, XidClass.UNAVAILABLE)
+    alerted = re.search(r'xid=~"([\d|]+)"', ALERTS.read_text())[1].split("|")
+    assert alerted == [str(code) for code in range(256) if classify(code, "", {}) in faults]
