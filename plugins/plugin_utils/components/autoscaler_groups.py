@@ -1,0 +1,130 @@
+"""Sorting machines into node groups. Cluster Autoscaler judges a group by one member, so members must be alike."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ....services.autoscaler.record import Phase
+from ....services.autoscaler.view import lasting_taints, view_of
+from ...module_utils.cluster.client import Object
+from ...module_utils.cluster.quantity import parse_quantity
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.names import GPU_VENDORS, PREFIX, gpu_label
+from ..site import Machine
+
+GROUP_LABEL = f"{PREFIX}/node-group"
+GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
+
+# Each GPU resource's vendor, and the first Cluster Autoscaler that is known to count it.
+_KNOWN_GPUS = {
+    "nvidia.com/gpu": ("nvidia", (0, 0)),
+    "amd.com/gpu": ("amd", (34, 5)),
+    "gpu.intel.com/xe": ("intel", (35, 2)),
+}
+_LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_PRIORITY_WITH_GPU, _PRIORITY_WITHOUT_GPU = 10, 20
+
+Devices = Mapping[str, int]
+
+
+@dataclass
+class NodeGroup:
+    name: str
+    machines: list[Machine]
+    overrides: Object = field(default_factory=dict)
+
+    @property
+    def priority(self) -> int:
+        """Unless the user says otherwise, a GPU machine is not woken for work that a plain one can do."""
+        usual = _PRIORITY_WITH_GPU if any(map(_vendors, self.machines)) else _PRIORITY_WITHOUT_GPU
+        return int(self.overrides.get("priority", usual))
+
+    def config(self) -> Object:
+        entry = {
+            "id": self.name,
+            "minSize": self.overrides.get("min_size", 0),
+            "maxSize": self.overrides.get("max_size", len(self.machines)),
+        }
+        unneeded = self.overrides.get("unneeded_time")
+        return entry if unneeded is None else {**entry, "unneededSeconds": unneeded}
+
+
+def devices_of(machine: Machine, known: Devices) -> dict[str, int]:
+    """Its extended resources. A Node forgets them while it boots, so only a running one can take any off `known`."""
+    view = view_of(machine.node)
+    running = machine.awake and (view.marks.record is None or view.marks.record.phase is Phase.ON)
+    advertised = {name: int(parse_quantity(view.allocatable[name])) for name in view.devices}
+    return dict(sorted({**({} if running else known), **advertised}.items()))
+
+
+def gpu_type(machine: Machine, devices: Devices, image: str) -> str | None:
+    """The value of GPU_LABEL. With it and no GPU that Cluster Autoscaler knows, a node never counts as ready."""
+    tag = re.search(r":v?1\.(\d+)\.(\d+)", image)
+    version = (int(tag[1]), int(tag[2])) if tag else (0, 0)
+    vendors = (vendor for resource, (vendor, since) in _KNOWN_GPUS.items() if resource in devices and version >= since)
+    return next((machine.labels.get(gpu_label(vendor, "model")) or vendor for vendor in vendors), None)
+
+
+def _vendors(machine: Machine) -> list[str]:
+    return [vendor for vendor in GPU_VENDORS if gpu_label(vendor) in machine.labels]
+
+
+def _gibibytes(machine: Machine) -> int:
+    return round(machine.hardware["memory"]["total_bytes"] / (1 << 30))
+
+
+def shape(machine: Machine, devices: Devices) -> Hashable:
+    own_names = (machine.name, machine.labels.get("kubernetes.io/hostname"))
+    labels = {k: v for k, v in machine.labels.items() if v not in own_names and k not in (GROUP_LABEL, GPU_LABEL)}
+    size = (machine.hardware["cpu"]["count"], _gibibytes(machine))
+    return size, frozenset(devices.items()), frozenset(labels.items()), lasting_taints(machine.node)
+
+
+def _automatic(machines: Sequence[Machine], devices: Mapping[str, Devices]) -> list[NodeGroup]:
+    alike: dict[Hashable, list[Machine]] = defaultdict(list)
+    for machine in machines:
+        alike[shape(machine, devices[machine.name])].append(machine)
+    groups: dict[str, NodeGroup] = {}
+    for members in alike.values():
+        first = members[0]
+        name = base = "-".join([*_vendors(first), f"{first.hardware['cpu']['count']}cpu", f"{_gibibytes(first)}gi"])
+        number = 1
+        while name in groups:
+            number += 1
+            name = f"{base}-{number}"
+        groups[name] = NodeGroup(name, members)
+    return list(groups.values())
+
+
+def group_machines(
+    machines: Sequence[Machine], devices: Mapping[str, Devices], overrides: Sequence[Object], hosts: set[str]
+) -> list[NodeGroup]:
+    """`overrides` is `autoscaler_groups`, and `hosts` is every host of the inventory."""
+    wanted: dict[str, Object] = {}
+    chosen: dict[str | None, str] = {}
+    for entry in overrides:
+        name = entry["name"]
+        if name in wanted or not re.fullmatch(_LABEL_VALUE, name):
+            raise MetalwakeError(
+                f"autoscaler_groups: give {name!r} once, as up to 63 letters, digits and inner hyphens."
+            )
+        wanted[name] = {key: value for key, value in entry.items() if value is not None}
+        for host in entry.get("hosts") or []:
+            if host not in hosts:
+                raise MetalwakeError(f"autoscaler_groups: {name} lists {host}, which is not a host of the inventory.")
+            if chosen.setdefault(host, name) != name:
+                raise MetalwakeError(f"autoscaler_groups: {host} is in both {chosen[host]} and {name}. Keep one.")
+    groups = {group.name: group for group in _automatic([m for m in machines if m.host not in chosen], devices)}
+    automatic = ", ".join(groups) or "none"
+    for name, entry in wanted.items():
+        if name not in groups and "hosts" not in entry:
+            raise MetalwakeError(
+                f"autoscaler_groups: {name} needs hosts, or the name of an automatic group: {automatic}."
+            )
+        group = groups.setdefault(name, NodeGroup(name, []))
+        group.machines += [machine for machine in machines if chosen.get(machine.host) == name]
+        group.overrides = entry
+    return [group for _name, group in sorted(groups.items()) if group.machines]

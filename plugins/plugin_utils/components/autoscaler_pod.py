@@ -1,0 +1,143 @@
+"""The one pod that holds Cluster Autoscaler and our service, and what it may do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ...module_utils.cluster.client import Object
+from ...module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
+from ..manifests import config_map, config_volume, deployment, hardened, literal, mount, rbac, rule
+from ..service_pod import service_pod
+from ..site import Settings, Site
+from .autoscaler_groups import GROUP_LABEL
+from .power import secrets_volume
+
+CONFIG_KEY = "config.json"
+
+_CONFIG, _SECRETS, _RUN = "/etc/metalwake", "/etc/metalwake-power", "/run/metalwake"
+_SOCKET = f"unix://{_RUN}/provider.sock"
+_READ = "get list watch"
+_CLUSTER_RULES = [
+    # Cluster Autoscaler updates Nodes, and our service patches them.
+    rule("", "nodes", f"{_READ} update patch"),
+    rule("", "pods services namespaces replicationcontrollers persistentvolumes persistentvolumeclaims", _READ),
+    rule("", "events", "create patch"),
+    rule("", "pods/eviction", "create"),
+    rule("", "pods/status", "update"),
+    rule("apps", "daemonsets replicasets statefulsets", _READ),
+    rule("batch", "jobs", _READ),
+    rule("policy", "poddisruptionbudgets", "list watch"),
+    rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", _READ),
+    rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", _READ),
+    rule("longhorn.io", "replicas", "list"),
+]
+_CONTROL_PLANE_TAINTS = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "CriticalAddonsOnly",
+)
+
+
+def _flags(site: Site, settings: Settings, machine_count: int) -> list[str]:
+    unneeded = settings["unneeded_time"]
+    flags = {
+        "cloud-provider": "externalgrpc",
+        "cloud-config": f"{_CONFIG}/cloud-config.yaml",
+        "namespace": site.namespace,
+        "address": f"127.0.0.1:{settings['health_port']}",
+        # There is never a second pod, and neither of these needs to be granted then.
+        "leader-elect": "false",
+        "write-status-configmap": "false",
+        "expander": "priority,least-waste",
+        "scan-interval": f"{settings['scan_interval']}s",
+        "max-node-provision-time": f"{settings['provision_time']}s",
+        "scale-down-unneeded-time": f"{unneeded}s",
+        "scale-down-delay-after-add": f"{settings['delay_after_add']}s",
+        # Their defaults, unless they would outlast a shortened wait.
+        "scale-down-delay-after-failure": f"{min(180, unneeded)}s",
+        "unremovable-node-recheck-timeout": f"{min(300, unneeded)}s",
+        "scale-down-utilization-threshold": settings["utilization_threshold"],
+        "scale-down-gpu-utilization-threshold": settings["utilization_threshold"],
+        "ignore-daemonsets-utilization": "true",
+        "enforce-node-group-min-size": "true",
+        # A broken machine stays on for repair, and any number of them does not stop the others from scaling.
+        "scale-down-unready-enabled": "false",
+        "ok-total-unready-count": machine_count + 3,
+        # Every cordon is then an admin's.
+        "cordon-node-before-terminating": "false",
+        # An evicted device plugin might not tolerate the taint that its machine carries until the GPUs are back.
+        "daemonset-eviction-for-occupied-nodes": "false",
+    }
+    return [*(f"--{name}={value}" for name, value in flags.items()), *map(literal, settings["extra_args"])]
+
+
+def _affinity(homes: Sequence[str]) -> Object:
+    always_on = [
+        {"key": MAY_SLEEP_LABEL, "operator": "NotIn", "values": ["true"]},
+        {"key": GROUP_LABEL, "operator": "DoesNotExist"},
+    ]
+    # A field selector takes a single value.
+    named = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in homes]
+    terms = [{"matchExpressions": always_on, **term} for term in named or [{}]]
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+
+
+def pod_objects(
+    site: Site, settings: Settings, *, image: str, config: str, machine_count: int, homes: Sequence[str]
+) -> list[Object]:
+    """`homes` are the nodes that the pod may run on. With none, any always-on node will do."""
+    code = service_pod(site, "autoscaler")
+    shared_mounts = [mount("config", _CONFIG, read_only=True), mount("socket", _RUN)]
+    arguments = [
+        f"--config={_CONFIG}/{CONFIG_KEY}",
+        f"--address={_SOCKET}",
+        f"--secrets-dir={_SECRETS}",
+        f"--metrics-address=:{settings['metrics_port']}",
+    ]
+    provider = code.container(
+        "provider",
+        "autoscaler.main",
+        arguments,
+        ports=[{"name": "metrics", "containerPort": settings["metrics_port"]}],
+        readinessProbe={"tcpSocket": {"port": "metrics"}, "periodSeconds": 2},
+        resources=settings["provider_resources"],
+        volumeMounts=[*shared_mounts, mount("power", _SECRETS, read_only=True), mount("tmp", "/tmp")],
+    )
+    health = {"httpGet": {"host": "127.0.0.1", "port": settings["health_port"], "path": "/health-check"}}
+    autoscaler = {
+        "name": "cluster-autoscaler",
+        "image": image,
+        "command": ["/cluster-autoscaler"],
+        "args": _flags(site, settings, machine_count),
+        "readinessProbe": {**health, "periodSeconds": 2, "timeoutSeconds": 5},
+        "livenessProbe": {**health, "periodSeconds": 30, "timeoutSeconds": 5},
+        "resources": settings["resources"],
+        "securityContext": hardened(),
+        "volumeMounts": shared_mounts,
+    }
+    pod = {
+        "serviceAccountName": AUTOSCALER_APP,
+        # A broadcast from the pod network never reaches the LAN.
+        "hostNetwork": True,
+        "priorityClassName": "system-cluster-critical",
+        "securityContext": {"fsGroup": hardened()["runAsGroup"]},
+        "nodeSelector": settings["node_selector"],
+        "affinity": _affinity(homes),
+        "tolerations": [{"key": key, "operator": "Exists"} for key in _CONTROL_PLANE_TAINTS],
+        "initContainers": code.init_containers,
+        "containers": [provider, autoscaler],
+        "volumes": [
+            *code.volumes,
+            config_volume("config", AUTOSCALER_APP),
+            secrets_volume("power"),
+            {"name": "socket", "emptyDir": {}},
+            {"name": "tmp", "emptyDir": {}},
+        ],
+    }
+    files: Mapping[str, str] = {CONFIG_KEY: config, "cloud-config.yaml": f"address: {_SOCKET}\n"}
+    return [
+        *rbac(site, AUTOSCALER_APP, _CLUSTER_RULES, [rule("", "configmaps", _READ)]),
+        *code.objects,
+        config_map(AUTOSCALER_APP, files),
+        deployment(site, AUTOSCALER_APP, pod, restart_on=[files, code.version]),
+    ]

@@ -1,0 +1,5 @@
+---
+- name: Run the autoscaler
+  metalwake.k8s.component:
+    name: autoscaler
+  run_once: true

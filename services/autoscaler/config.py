@@ -1,0 +1,216 @@
+"""The service's config file. A machine that is not in it is never touched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+import yaml
+
+from ...plugins.module_utils.cluster.quantity import parse_quantity
+from ...plugins.module_utils.errors import MetalwakeError
+from ...plugins.module_utils.power.config import PowerConfig, WakeOnLan
+
+FORMAT_VERSION = 1
+MAX_BYTES = 4 << 20
+MAX_MACHINES = 5000
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+NodeName = Annotated[str, msgspec.Meta(pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*\Z", max_length=253)]
+GroupId = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
+Size = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
+Quantity = int | float | str
+
+
+class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """A ValueError from `__post_init__` reaches the user with the name of the entry."""
+
+
+class Taint(msgspec.Struct, frozen=True, order=True, forbid_unknown_fields=True):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+class Timing(_Section):
+    boot: Seconds = 300
+    devices: Seconds = 120
+    drain: Seconds = 120
+    power_off: Seconds = 300
+    wake_repeat: Seconds = 5
+    hold_recheck: Seconds = 60
+    refusal_pause: Seconds = 600
+    quarantine: Seconds = 1800
+    stagger: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
+
+
+class Group(_Section):
+    id: GroupId
+    min_size: Size = 0
+    max_size: Size = MAX_MACHINES
+    unneeded_seconds: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_size > self.max_size:
+            raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
+
+
+class MachineConfig(_Section):
+    """`cpu`, `memory`, `resources`, `labels` and `taints` describe the machine where its Node does not."""
+
+    hostname: NodeName
+    group: str = ""
+    ip: str = ""
+    mac: str | int | float | None = None
+    cpu: Quantity = 0
+    memory: Quantity = 0
+    resources: dict[str, Quantity] = {}
+    labels: dict[str, str] = {}
+    taints: list[Taint] = []
+    watts: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
+    power: PowerConfig = msgspec.field(default_factory=PowerConfig)
+
+    def __post_init__(self) -> None:
+        if self.mac is not None:
+            if self.power.wake_on_lan:
+                raise ValueError("Give `mac` or `power.wakeOnLan`, not both")
+            self.power.wake_on_lan = [WakeOnLan(self.mac)]
+        if not self.power.can_power_on:
+            raise ValueError("It has no way to be woken. Give it a `mac`, or a BMC or command under `power`")
+        for name, amount in self.allocatable.items():
+            _check_quantity(name, amount)
+
+    @property
+    def allocatable(self) -> dict[str, str]:
+        given = {"cpu": self.cpu, "memory": self.memory, "pods": 110, **self.resources}
+        return {name: str(amount) for name, amount in given.items()}
+
+    @property
+    def devices(self) -> frozenset[str]:
+        return frozenset(name for name, amount in self.resources.items() if "/" in name and parse_quantity(str(amount)))
+
+
+def _check_quantity(name: str, amount: str) -> None:
+    try:
+        value = parse_quantity(amount)
+        if value.is_finite() and value >= 0 and amount.isascii() and {" ", "_"}.isdisjoint(amount):
+            return
+    except ValueError:
+        pass
+    raise ValueError(f"{name} is {amount!r}, which is no quantity. Write it as Kubernetes does: 4, 3500m, 16Gi")
+
+
+class Config(msgspec.Struct, kw_only=True):
+    groups: list[Group]
+    machines: list[MachineConfig]
+    timing: Timing = msgspec.field(default_factory=Timing)
+    gpu_label: str = ""
+    dry_run: bool = False
+
+
+class _File(_Section):
+    """Entries are converted one by one, so that an error names the entry and not its index."""
+
+    nodes: list[dict[str, Any]]
+    version: int = FORMAT_VERSION
+    node_group: dict[str, Any] | None = None
+    node_groups: list[dict[str, Any]] = []
+    timing: Timing = msgspec.field(default_factory=Timing)
+    gpu_label: str = ""
+    dry_run: bool = False
+
+
+class _Loader(yaml.CSafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # YAML keeps the last of two equal keys, so a forgotten dash would give one machine another's MAC.
+        lines = ((key.value, f"line {key.start_mark.line + 1}") for key, _value in node.value)
+        _refuse_repeats("key", ((str(key), line) for key, line in lines))
+        return super().construct_mapping(node, deep)
+
+
+_T = TypeVar("_T")
+
+
+def _convert(data: object, kind: type[_T], what: str) -> _T:
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise MetalwakeError(f"{what}: {error}") from error
+
+
+def _refuse_repeats(what: str, owners: Iterable[tuple[str, str]]) -> None:
+    seen: dict[str, str] = {}
+    for value, owner in owners:
+        if value in seen:
+            raise MetalwakeError(f"{seen[value]} and {owner} have the same {what}, {value}")
+        seen[value] = owner
+
+
+def parse(data: object) -> Config:
+    version = data.get("version") if isinstance(data, dict) else None
+    if version is not None and _convert(version, int, "version") > FORMAT_VERSION:
+        raise MetalwakeError(f"it has format {version}, and this Metalwake reads up to {FORMAT_VERSION}. Upgrade it")
+    file = _convert(data, _File, "at the top level")
+    if len(file.nodes) > MAX_MACHINES:
+        raise MetalwakeError(f"it lists {len(file.nodes)} nodes, and the limit is {MAX_MACHINES}")
+    entries = file.node_groups if file.node_group is None else [file.node_group, *file.node_groups]
+    groups = [_convert(entry, Group, f"group {entry.get('id', n)}") for n, entry in enumerate(entries, 1)]
+    machines = [
+        _convert(entry, MachineConfig, f"node {entry.get('hostname', n)}") for n, entry in enumerate(file.nodes, 1)
+    ]
+    if not groups:
+        raise MetalwakeError("it has no group. Add `nodeGroup`, or a list `nodeGroups`")
+    _refuse_repeats("id", ((group.id, f"group {n}") for n, group in enumerate(groups, 1)))
+    _refuse_repeats("hostname", ((machine.hostname, f"node {n}") for n, machine in enumerate(machines, 1)))
+    _refuse_repeats("MAC", ((nic.mac, f"node {one.hostname}") for one in machines for nic in one.power.wake_on_lan))
+    _refuse_repeats("way to be powered off", (pair for one in machines for pair in _power_off_targets(one)))
+    ids = [group.id for group in groups]
+    known = set(ids)
+    for machine in machines:
+        machine.group = machine.group or (ids[0] if len(ids) == 1 else "")
+        if machine.group not in known:
+            raise MetalwakeError(f"node {machine.hostname}: its `group` must be one of {', '.join(ids)}")
+    return Config(groups=groups, machines=machines, timing=file.timing, gpu_label=file.gpu_label, dry_run=file.dry_run)
+
+
+def _power_off_targets(machine: MachineConfig) -> Iterable[tuple[str, str]]:
+    """A pasted entry that kept its neighbour's address would check one machine's pods and switch off the other."""
+    power, owner = machine.power, f"node {machine.hostname}"
+    if power.ssh:
+        yield f"SSH to {power.ssh.host}:{power.ssh.port}", owner
+    if power.ipmi:
+        yield f"IPMI at {power.ipmi.host}:{power.ipmi.port}", owner
+    if power.redfish:
+        yield f"Redfish at {power.redfish.url.rstrip('/')} {power.redfish.system}".strip(), owner
+
+
+def load(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise MetalwakeError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        return parse(yaml.load(content, _Loader))
+    except OSError as error:
+        raise MetalwakeError(f"Cannot read the config {path}: {error.strerror}. Name it with --config.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise MetalwakeError(f"The config {path} is not valid YAML: {error}") from error
+    except MetalwakeError as error:
+        raise MetalwakeError(f"The config {path} is refused: {error}") from error
+
+
+def describe_config(config: Config) -> str:
+    lines = []
+    for group in config.groups:
+        machines = [machine for machine in config.machines if machine.group == group.id]
+        lines.append(f"{group.id}: {group.min_size} to {min(group.max_size, len(machines))} machines on")
+        for machine in machines:
+            facts = [f"{name}={amount}" for name, amount in machine.allocatable.items()]
+            facts += [f"{nic.mac} via {nic.broadcast}:{nic.port}" for nic in machine.power.wake_on_lan]
+            lines.append(
+                f"  {machine.hostname}: {', '.join(facts)}{'' if machine.power.can_power_off else ', wake-only'}"
+            )
+    return "\n".join(lines)

@@ -1,0 +1,82 @@
+"""The few scheduling rules needed to tell which machine a pod is tied to, and whether it could run there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+
+from ...plugins.module_utils.cluster.client import Object
+from ...plugins.module_utils.cluster.quantity import parse_quantity
+from .config import Taint
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+_NAME_FIELD = "metadata.name"
+
+# The `nodeSelectorTerms` of an affinity: one of them must match.
+Terms = Sequence[Object]
+
+
+def own_constraints(spec: Object) -> list[Terms]:
+    """What a pod's spec itself demands of a node. All must hold."""
+    required = (
+        spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    )
+    wanted = {**spec.get("nodeSelector", {}), **({_NAME_FIELD: spec["nodeName"]} if spec.get("nodeName") else {})}
+    equal = [
+        [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}] for key, value in wanted.items()
+    ]
+    return [*equal, required["nodeSelectorTerms"]] if required else [*equal]
+
+
+def _rules(term: Object) -> list[Object]:
+    return [*term.get("matchExpressions", []), *term.get("matchFields", [])]
+
+
+def names_hosts(terms: Terms) -> bool:
+    return all(
+        any(rule["key"] in (HOSTNAME_LABEL, _NAME_FIELD) and rule["operator"] == "In" for rule in _rules(term))
+        for term in terms
+    )
+
+
+def matches(terms: Terms, name: str, labels: Mapping[str, str]) -> bool:
+    def holds(rule: Object) -> bool:
+        value = name if rule["key"] == _NAME_FIELD else labels.get(rule["key"])
+        operator: str = rule["operator"]
+        values: list[str] = rule.get("values", [])
+        if operator in ("In", "NotIn"):
+            return (value in values) == (operator == "In")
+        if operator in ("Exists", "DoesNotExist"):
+            return (value is not None) == (operator == "Exists")
+        try:
+            return int(value or "") > int(values[0]) if operator == "Gt" else int(value or "") < int(values[0])
+        except ValueError:
+            return False
+
+    return any(rules and all(map(holds, rules)) for rules in map(_rules, terms))
+
+
+def tolerates(spec: Object, taints: Iterable[Taint]) -> bool:
+    def covers(toleration: Object, taint: Taint) -> bool:
+        return (
+            toleration.get("key", taint.key) == taint.key
+            and toleration.get("effect", taint.effect) == taint.effect
+            and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.value)
+        )
+
+    # A pod that names its node bypasses the scheduler.
+    barring = ("NoExecute",) if spec.get("nodeName") else ("NoExecute", "NoSchedule")
+    tolerations = spec.get("tolerations", [])
+    return all(any(covers(one, taint) for one in tolerations) for taint in taints if taint.effect in barring)
+
+
+def requests(spec: Object) -> dict[str, Decimal]:
+    total: dict[str, Decimal] = {"pods": Decimal(1)}
+    for container in spec["containers"]:
+        for resource, amount in container.get("resources", {}).get("requests", {}).items():
+            total[resource] = total.get(resource, Decimal(0)) + parse_quantity(amount)
+    return total
+
+
+def has_room(wanted: Mapping[str, Decimal], allocatable: Mapping[str, str]) -> bool:
+    return all(amount <= parse_quantity(allocatable.get(resource, "0")) for resource, amount in wanted.items())
