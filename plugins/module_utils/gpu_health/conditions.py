@@ -1,0 +1,36 @@
+"""The Node conditions that the health daemon feeds. As with every detector condition, True means a problem."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class ConditionType(NamedTuple):
+    type: str
+    problem_reason: str
+    healthy_reason: str
+    healthy_message: str
+
+
+UNAVAILABLE = ConditionType("GPUUnavailable", "GPUIsUnavailable", "GPUIsAvailable", "every GPU answers")
+RESET_REQUIRED = ConditionType("GPUResetRequired", "GPUNeedsReset", "GPUNeedsNoReset", "no GPU needs a reset")
+HARDWARE_FAULT = ConditionType(
+    "GPUHardwareFault", "GPUHasHardwareFault", "GPUHasNoHardwareFault", "no GPU reports a hardware fault"
+)
+DEGRADED = ConditionType("GPUDegraded", "GPUIsDegraded", "GPUIsNotDegraded", "no GPU is slowed or too hot")
+TUN_UNAVAILABLE = ConditionType("TUNUnavailable", "TUNIsUnavailable", "TUNIsAvailable", "the TUN device is usable")
+
+# The detector decides this one by itself, from the age of the daemon's verdicts.
+STALE = ConditionType("GPUMonitorStale", "GPUMonitorIsStale", "GPUMonitorIsCurrent", "the GPU health daemon reports")
+
+GPU_CONDITIONS = (UNAVAILABLE, RESET_REQUIRED, HARDWARE_FAULT, DEGRADED)
+
+# A degraded GPU still computes correctly, so it keeps taking work.
+FAULT_TYPES = (UNAVAILABLE.type, RESET_REQUIRED.type, HARDWARE_FAULT.type)
+
+# On tmpfs, so that a reboot ends every verdict.
+VERDICT_DIR = "/run/metalwake/gpu-health"
+
+# Not a condition: the name under which passing events reach a stock detector, and how often it looks for them.
+NOTICE = "GPUNotice"
+NOTICE_SECONDS = 10

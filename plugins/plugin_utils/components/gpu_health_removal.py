@@ -1,0 +1,55 @@
+"""The detector never removes a condition, and a tainter that is gone lifts no taint, so we do."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ...module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, Kind, Object
+from ...module_utils.cluster.nodes import condition, edit_node
+from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE
+from ...module_utils.gpu_health.taint import is_tainted, set_taint
+from ...module_utils.names import SET_LABEL
+from ..site import Site, set_name
+from .gpu_health_access import DETECTOR, TAINTER
+
+OUR_TYPES = frozenset(each.type for each in (*GPU_CONDITIONS, STALE, TUN_UNAVAILABLE))
+KERNEL_TYPES = frozenset(("KernelDeadlock", "XfsShutdown", "CperHardwareErrorFatal", "ReadonlyFilesystem"))
+
+_BINDING = Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", namespaced=False)
+_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+
+
+def _ours(site: Site, kind: Kind, name: str) -> Object | None:
+    found = site.cluster.get(kind, name, site.namespace)
+    return found if found and found["metadata"].get("labels", {}).get(SET_LABEL) == set_name("gpu_health") else None
+
+
+def has_our_detector(site: Site) -> bool:
+    # Unlike the DaemonSet, the account is still there after a removal that was interrupted.
+    return _ours(site, _ACCOUNT, DETECTOR) is not None
+
+
+def silence_writers(site: Site) -> None:
+    """Without its binding a pod can write nothing more, not even one that is still ending or whose node sleeps."""
+    for kind, name in ((_BINDING, DETECTOR), (_BINDING, TAINTER), (DAEMON_SET, DETECTOR), (DEPLOYMENT, TAINTER)):
+        if found := _ours(site, kind, name):
+            site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
+
+
+def drop_conditions(site: Site, node: Object, types: Collection[str], dry_run: bool) -> bool:
+    """Every way of reporting sets STALE, so on a Node without it the same names are someone else's."""
+    present = sorted(name for name in types if condition(node, name)) if condition(node, STALE.type) else []
+    if present and not dry_run:
+        site.cluster.request(
+            "PATCH",
+            NODE.path(node["metadata"]["name"], subresource="status"),
+            body={"status": {"conditions": [{"type": name, "$patch": "delete"} for name in present]}},
+            content_type="application/strategic-merge-patch+json",
+        )
+    return bool(present)
+
+
+def lift_taint(site: Site, node: Object, dry_run: bool) -> bool:
+    if is_tainted(node) and not dry_run:
+        edit_node(site.cluster, node["metadata"]["name"], lambda fresh: set_taint(fresh, wanted=False))
+    return is_tainted(node)

@@ -1,0 +1,18 @@
+---
+- name: Run the GPU health daemon and the detector
+  metalwake.k8s.component:
+    name: gpu_health
+  run_once: true
+  register: __gpu_health_component
+
+# They are on tmpfs, so a machine that is off has none.
+- name: Remove the verdicts and latches
+  ansible.builtin.file:
+    path: /run/metalwake/gpu-health
+    state: absent
+  become: true
+  ignore_unreachable: true
+  # A daemon that is still ending may write once more.
+  retries: 3
+  delay: 1
+  when: not gpu_health_enabled | bool and metalwake_awake and __gpu_health_component is changed

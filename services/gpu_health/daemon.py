@@ -1,0 +1,125 @@
+"""Connects the sampler and the kernel log to the monitors, and the monitors to both kinds of detector."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...plugins.module_utils.errors import MetalwakeError
+from ...plugins.module_utils.gpu_health.expectations import Expectations, parse_expectations
+from ...plugins.module_utils.gpu_health.xids import XidClass
+from ..nvml.backend import NvmlBackend
+from ..nvml.readings import Snapshot
+from ..nvml.sampler import Sampler
+from . import kernel_log
+from .checks import Limits
+from .external_monitor import ExternalMonitor, serve
+from .gpu_monitor import GpuMonitor
+from .latches import Latches
+from .monitor import Event, Monitor, State, Verdict
+from .tun import TunMonitor
+from .verdict_files import VerdictFiles, uptime
+
+CLEAR_REQUEST = "clear"
+
+_TICK = 0.25
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    verdict_dir: Path
+    socket: Path | None
+    interval: float
+    timeout: float
+    kernel_log: Path
+    pause_file: Path
+    expectations: Path | None
+    tun_device: Path | None
+    limits: Limits
+    xid_classes: Mapping[int, XidClass]
+
+
+class Daemon:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        options.verdict_dir.mkdir(parents=True, exist_ok=True)
+        boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        self._gpus = GpuMonitor(
+            Latches(options.verdict_dir / "latches.json", boot_id),
+            self._emit,
+            # The sampler is silent while it waits for a driver that may have hung.
+            lifetime=3 * options.interval + options.timeout,
+            limits=options.limits,
+            xid_classes=options.xid_classes,
+        )
+        self._monitors: list[Monitor] = [self._gpus, *([TunMonitor(options.tun_device)] if options.tun_device else [])]
+        self._files = VerdictFiles(options.verdict_dir)
+        self._service = ExternalMonitor("gpu-monitor", self._monitors)
+        self._expected = self._read_expectations()
+        self._published: tuple[list[Verdict], float] = ([], 0)
+
+    def run(self) -> None:
+        options = self._options
+        backend = NvmlBackend(options.interval, options.timeout, validate_inforom=True)
+        threading.Thread(target=self._follow_kernel_log, name="kernel log", daemon=True).start()
+        with ExitStack() as stack:
+            stack.callback(self._gpus.save)
+            if options.socket:
+                stack.callback(serve(self._service, options.socket).stop, None)
+            sampler = stack.enter_context(Sampler(backend, self._observe, self._gpus.nvml_xid, options.pause_file))
+            while sampler.alive:
+                self._publish()
+                time.sleep(_TICK)
+        raise MetalwakeError("The sampler has stopped. The lines above say why.")
+
+    def _emit(self, event: Event) -> None:
+        self._files.add_event(event)
+        self._service.add_event(event)
+
+    def _observe(self, snapshot: Snapshot) -> None:
+        try:
+            self._expected = self._read_expectations()
+        except MetalwakeError as error:
+            log.warning("%s", error)
+        self._gpus.observe(snapshot, self._expected)
+
+    def _read_expectations(self) -> Expectations:
+        path = self._options.expectations
+        if path and path.exists():
+            return parse_expectations(path.read_bytes(), str(path))
+        return Expectations(gpus=len(list(Path("/sys/bus/pci/drivers/nvidia").glob("*:*"))))
+
+    def _follow_kernel_log(self) -> None:
+        try:
+            for xid in kernel_log.follow(self._options.kernel_log):
+                self._gpus.logged_xid(xid)
+        except OSError as error:
+            log.warning("Cannot read the kernel log (%s), so XIDs from before this start are missed.", error)
+
+    def _publish(self) -> None:
+        request = self._options.verdict_dir / CLEAR_REQUEST
+        if asked_to_clear := request.exists():
+            log.info("Clearing the latched faults, as the operator asks")
+            self._gpus.clear()
+        # Until the first collection, the files of the previous run stand, and a restart goes unnoticed.
+        starting, expiry = self._gpus.starting, self._gpus.expiry
+        verdicts = [verdict for monitor in self._monitors for verdict in monitor.verdicts()]
+        if starting and not asked_to_clear:
+            verdicts = [verdict for verdict in verdicts if verdict.state is State.PROBLEM]
+        self._gpus.save()
+        if (verdicts, expiry) != self._published:
+            self._files.publish(verdicts, expiry)
+            for verdict in verdicts:
+                if verdict not in self._published[0]:
+                    log.info("%s is %s: %s", verdict.condition.type, verdict.state.name.lower(), verdict.message)
+            self._published = (verdicts, expiry)
+        self._files.publish_events(uptime())
+        if asked_to_clear:
+            request.unlink(missing_ok=True)

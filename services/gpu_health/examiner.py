@@ -1,0 +1,76 @@
+"""Runs the checks over time: a complaint must last before it is latched, and its end must last too."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..nvml.readings import Gpu, Identity
+from .checks import CHECKS, FINE, WINDOW_SECONDS, Check, Limits, Reading
+from .kernel_log import pci_slot
+from .latches import Latch, Latches
+
+
+def gpu_key(identity: Identity) -> str:
+    """The PCI slot, which is all that the kernel log knows a GPU by."""
+    return pci_slot(identity.pci_address) if identity.pci_address else f"#{identity.index}"
+
+
+def gpu_title(identity: Identity) -> str:
+    return " ".join(filter(None, ("GPU", gpu_key(identity), identity.uuid and f"({identity.uuid})")))
+
+
+@dataclass
+class _Streak:
+    """For how long a check has been giving the same kind of answer."""
+
+    complaining: bool
+    since: float
+    last: float
+    cycles: int = 1
+
+
+class Examiner:
+    def __init__(self, latches: Latches, notify: Callable[[str, str], None]) -> None:
+        self._latches = latches
+        self._notify = notify
+        self._history: defaultdict[str, deque[tuple[float, Gpu]]] = defaultdict(deque)
+        self._streaks: dict[tuple[str, str], _Streak] = {}
+
+    def forget(self) -> None:
+        """After a gap in the readings, nothing can be said to have lasted."""
+        self._history.clear()
+        self._streaks.clear()
+
+    def examine(self, gpu: Gpu, now: float, limits: Limits) -> None:
+        """The same reading may be examined again with other limits."""
+        history = self._history[gpu_key(gpu.identity)]
+        history.append((now, gpu))
+        while len(history) > 1 and now - history[1][0] >= WINDOW_SECONDS:
+            history.popleft()
+        reading = Reading(gpu, earlier=history[0][1], elapsed=now - history[0][0], limits=limits)
+        for check in CHECKS:
+            self._weigh(check, gpu.identity, check.judge(reading), now)
+
+    def _weigh(self, check: Check, identity: Identity, complaint: str | None, now: float) -> None:
+        key = (gpu_key(identity), check.name)
+        if complaint is None:
+            self._streaks.pop(key, None)
+            return
+        complaining = complaint != FINE
+        streak = self._streaks.get(key)
+        is_new = streak is None or streak.complaining != complaining
+        if streak is None or is_new:
+            streak = self._streaks[key] = _Streak(complaining, since=now, last=now)
+        elif now > streak.last:
+            streak.last, streak.cycles = now, streak.cycles + 1
+        message = f"{gpu_title(identity)}: {complaint}"
+        if not complaining:
+            if now - streak.since >= min(check.for_seconds, WINDOW_SECONDS):
+                self._latches.release(*key)
+        elif check.condition is None:
+            if is_new:
+                self._notify("GPUWarning", message)
+        elif now - streak.since >= check.for_seconds and streak.cycles >= check.for_cycles:
+            self._latches.hold(Latch(*key, check.condition.type, message))

@@ -1,0 +1,59 @@
+"""XIDs from the kernel log, which also holds those from before the daemon started."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ...plugins.module_utils.gpu_health.xids import OFF_THE_BUS
+
+log = logging.getLogger(__name__)
+
+_RECORD = re.compile(r"\d+,(?P<sequence>\d+),[^;]*;(?P<text>.*)")
+_SLOT = r"(?P<slot>[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})(?:\.\d)?"
+_XID = re.compile(rf"NVRM: Xid \((?:PCI:)?{_SLOT}[^)]*\): (?P<code>\d{{1,6}})\b,? ?(?P<line>.*)")
+_FALLEN = re.compile(rf"NVRM: (?:GPU (?:at )?|The NVIDIA GPU ){_SLOT}.*fallen off the bus")
+
+
+class LoggedXid(NamedTuple):
+    sequence: int
+    slot: str
+    code: int
+    line: str
+
+
+def pci_slot(address: str) -> str:
+    """`0000:3b:00` from the spellings of sysfs, of NVML (eight-digit domain) and of the log (no function)."""
+    domain, bus, device = address.partition(".")[0].lower().split(":")
+    return f"{int(domain, 16):04x}:{bus}:{device}"
+
+
+def parse_record(record: str) -> LoggedXid | None:
+    fields = _RECORD.match(record)
+    if fields is None:
+        return None
+    sequence = int(fields["sequence"])
+    if match := _XID.match(fields["text"]):
+        return LoggedXid(sequence, pci_slot(match["slot"]), int(match["code"]), match["line"])
+    if match := _FALLEN.match(fields["text"]):
+        return LoggedXid(sequence, pci_slot(match["slot"]), OFF_THE_BUS, "")
+    return None
+
+
+def follow(path: Path) -> Iterator[LoggedXid]:
+    """Every XID since boot, then each new one as it is logged."""
+    # The kernel refuses a read that is too small for a whole record.
+    with path.open("rb", buffering=65536) as records:
+        while True:
+            try:
+                record = records.readline()
+            except BrokenPipeError:
+                log.warning("The kernel log overran, and some of its lines were lost")
+                continue
+            if not record:
+                return
+            if xid := parse_record(record.decode(errors="replace")):
+                yield xid

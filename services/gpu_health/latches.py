@@ -1,0 +1,99 @@
+"""The faults that stand. They outlive the daemon, but not the boot, and never end through silence alone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from ...plugins.module_utils.errors import MetalwakeError
+from ..nvml.readings import Gpu, GpuState
+from .verdict_files import replace_file
+
+_FORMAT = 1
+
+
+@dataclass
+class Latch:
+    gpu: str
+    """Its PCI slot, `#index` if it never told that, or empty for the whole node."""
+    cause: str
+    """A check's name, or `xid 79`."""
+    condition: str
+    message: str
+    signs: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def from_xid(self) -> bool:
+        return self.cause.startswith("xid ")
+
+
+def reset_signs(gpu: Gpu) -> dict[str, float]:
+    """Figures that fall back to about zero when the GPU is reset or the driver reloaded, and at no other time."""
+    if gpu.state in (GpuState.LOST, GpuState.RESET_REQUIRED):
+        return {"down": 1}
+    if gpu.state is not GpuState.OK:
+        return {}
+    asks = None if gpu.recovery_action is None else min(gpu.recovery_action, 1)
+    signs = {"down": 0, "asks_for_recovery": asks, "energy": gpu.energy_joules, "ecc": gpu.ecc_uncorrected}
+    return {name: value for name, value in signs.items() if value is not None}
+
+
+class Latches:
+    def __init__(self, path: Path, boot_id: str) -> None:
+        self._path = path
+        self._boot_id = boot_id
+        self._latches: dict[tuple[str, str], Latch] = {}
+        self._saved = ""
+        self.kernel_log_sequence = -1
+        """The last record dealt with, so that a restart does not bring back a fault that was cleared."""
+        if path.exists():
+            self._load()
+
+    def hold(self, latch: Latch) -> None:
+        self._latches[latch.gpu, latch.cause] = latch
+
+    def release(self, gpu: str, cause: str) -> None:
+        self._latches.pop((gpu, cause), None)
+
+    def release_where(self, is_over: Callable[[Latch], bool]) -> None:
+        self._latches = {key: latch for key, latch in self._latches.items() if not is_over(latch)}
+
+    def release_if_reset(self, gpu: str, signs: Mapping[str, float]) -> None:
+        """An XID leaves no state behind that could be read again, so only signs of a reset end its fault."""
+        for latch in list(self._latches.values()):
+            if latch.gpu == gpu and latch.from_xid:
+                if any(value < latch.signs.get(name, 0) / 2 for name, value in signs.items()):
+                    self.release(gpu, latch.cause)
+                latch.signs.update(signs)
+
+    def messages(self, condition: str) -> list[str]:
+        return [latch.message for _key, latch in sorted(self._latches.items()) if latch.condition == condition]
+
+    def save(self) -> None:
+        text = json.dumps(
+            {
+                "format": _FORMAT,
+                "boot_id": self._boot_id,
+                "kernel_log_sequence": self.kernel_log_sequence,
+                "latches": [asdict(latch) for latch in self._latches.values()],
+            }
+        )
+        if text != self._saved:
+            replace_file(self._path, text)
+            self._saved = text
+
+    def _load(self) -> None:
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if stored["format"] > _FORMAT:
+                raise MetalwakeError(
+                    f"{self._path} has format {stored['format']}, from a newer Metalwake. Upgrade, or delete it."
+                )
+            if stored["boot_id"] == self._boot_id:
+                self.kernel_log_sequence = int(stored["kernel_log_sequence"])
+                for fields in stored["latches"]:
+                    self.hold(Latch(**fields))
+        except (ValueError, KeyError, TypeError):
+            raise MetalwakeError(f"{self._path} is damaged. Delete it, and its faults are forgotten.") from None

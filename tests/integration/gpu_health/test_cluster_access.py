@@ -1,0 +1,125 @@
+"""The role's objects on a real API server: what its accounts may do, the taint, and removal."""
+
+import json
+import sys
+
+import pytest
+import yaml
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, ApiError, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import GPU_FAULT_TAINT, SET_LABEL, gpu_label
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
+from tests.support import eventually, make_gpu, make_machine, make_node, make_site, role_settings
+
+TAINTER = "ansible_collections.metalwake.k8s.services.gpu_health.tainter"
+
+
+@pytest.fixture
+def site(cluster, namespace, node):
+    machine = make_machine(node, gpus=[make_gpu()], labels={gpu_label("nvidia"): "true"})
+    site = make_site([machine], cluster, namespace=namespace)
+    applied = []
+    for obj in gpu_health.plan(site, role_settings("gpu_health", taint=True, check_tun=True)).objects:
+        kind = cluster.kinds(obj["apiVersion"])[obj["kind"]]
+        obj["metadata"]["labels"][SET_LABEL] = set_name("gpu_health")
+        obj["metadata"].update({"namespace": namespace} if kind.namespaced else {})
+        cluster.apply(kind, obj, "test")
+        applied.append((kind, obj["metadata"]["name"]))
+    yield site
+    for kind, name in applied:
+        cluster.delete(kind, name, namespace)
+
+
+@pytest.fixture
+def kubeconfig_of(site, control_plane, cluster, namespace, node, tmp_path):
+    """The credentials that a pod of that account gets on the node."""
+
+    def write(account):
+        spec = {"nodeName": node, "serviceAccountName": account, "containers": [{"name": "c", "image": "none"}]}
+        cluster.create(POD, {"metadata": {"name": account}, "spec": spec}, namespace)
+        request = {"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": account}}}
+        answer = cluster.request(
+            "POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", body=request
+        )
+        config = yaml.safe_load(control_plane.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": answer["status"]["token"]}
+        (tmp_path / account).write_text(json.dumps(config))
+        return str(tmp_path / account)
+
+    return write
+
+
+def report(client, node, **statuses):
+    body = {"status": {"conditions": [{"type": name, "status": status} for name, status in statuses.items()]}}
+    path = NODE.path(node, subresource="status")
+    client.request("PATCH", path, body=body, content_type="application/strategic-merge-patch+json")
+
+
+def refusal(client, path, patch):
+    try:
+        client.request("PATCH", path, query={"dryRun": "All"}, body=patch, content_type="application/merge-patch+json")
+    except ApiError as error:
+        return str(error)
+    return ""
+
+
+def taint_keys(cluster, node):
+    return {taint["key"] for taint in taints(cluster.get(NODE, node))} & {"theirs", GPU_FAULT_TAINT}
+
+
+def condition_types(cluster, node):
+    return {each["type"] for each in cluster.get(NODE, node)["status"]["conditions"]}
+
+
+def test_the_detector_may_report_on_its_own_node_alone(cluster, node, kubeconfig_of, request):
+    other = cluster.create(NODE, make_node(f"{node}-other"))["metadata"]["name"]
+    request.addfinalizer(lambda: cluster.delete(NODE, other))
+    detector = connect(kubeconfig_of(gpu_health.DETECTOR))
+    fault = {"status": {"conditions": [{"type": "GPUUnavailable", "status": "True"}]}}
+    eventually(lambda: "its own Node" in refusal(detector, NODE.path(other, subresource="status"), fault))
+    own = NODE.path(node, subresource="status")
+    assert "its own Node" in refusal(detector, own, {"metadata": {"labels": {"new": "label"}}})
+    assert refusal(detector, NODE.path(node), {"spec": {"unschedulable": True}})
+    assert not refusal(detector, own, fault)
+
+
+def test_the_taint_follows_the_faults_and_the_tainter_may_do_nothing_else(cluster, node, kubeconfig_of, start):
+    kubeconfig = kubeconfig_of(gpu_health.TAINTER)
+    start(sys.executable, "-m", TAINTER, f"--kubeconfig={kubeconfig}")
+    tainter = connect(kubeconfig)
+    for patch in ({"spec": {"taints": []}}, {"spec": {"unschedulable": True}}, {"metadata": {"labels": {"a": "b"}}}):
+        eventually(lambda patch=patch: "may change only" in refusal(tainter, NODE.path(node), patch))
+    report(cluster, node, GPUResetRequired="True", GPUDegraded="True")
+    eventually(lambda: taint_keys(cluster, node) == {"theirs", GPU_FAULT_TAINT})
+    report(cluster, node, GPUResetRequired="False")
+    eventually(lambda: taint_keys(cluster, node) == {"theirs"})
+
+
+@pytest.fixture
+def marked(cluster, node, site):
+    report(cluster, node, GPUUnavailable="True", GPUMonitorStale="False", KernelDeadlock="False", Theirs="True")
+    both = [{"key": key, "effect": "NoSchedule"} for key in ("theirs", GPU_FAULT_TAINT)]
+    site.nodes = [cluster.patch(NODE, node, {"spec": {"taints": both}})]
+
+
+@pytest.mark.usefixtures("marked")
+def test_removal_takes_ours_and_leaves_theirs(cluster, node, site):
+    assert gpu_health.before_removal(site, dry_run=True)
+    assert GPU_FAULT_TAINT in taint_keys(cluster, node)
+    assert gpu_health.before_removal(site, dry_run=False)
+    assert condition_types(cluster, node) == {"Ready", "Theirs"}
+    assert taint_keys(cluster, node) == {"theirs"}
+    assert not gpu_health.before_removal(site, dry_run=False)
+
+
+@pytest.mark.usefixtures("marked")
+def test_what_is_no_longer_kept_up_to_date_goes(cluster, node, site):
+    assert not gpu_health.after_apply(site, role_settings("gpu_health", taint=True), dry_run=False)
+    assert gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    assert taint_keys(cluster, node) == {"theirs"}
+    assert "GPUUnavailable" in condition_types(cluster, node)
+    site.machines[0].labels.clear()
+    gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    assert condition_types(cluster, node) == {"Ready", "Theirs"}

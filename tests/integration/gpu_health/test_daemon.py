@@ -1,0 +1,97 @@
+"""The daemon as a process, through the real NVML binding."""
+
+import os
+
+import grpc
+import pytest
+
+from ansible_collections.metalwake.k8s.services.gpu_health import external_monitor_pb2 as wire
+from ansible_collections.metalwake.k8s.services.gpu_health.external_monitor import SERVICE
+from ansible_collections.metalwake.k8s.services.rpc import unary_call
+from lab.stand_ins.nvml import scenario
+from tests.support import eventually
+
+TYPES = ("GPUUnavailable", "GPUResetRequired", "GPUHardwareFault", "GPUDegraded")
+
+
+def verdicts(daemon):
+    files = [daemon.verdicts / name for name in TYPES]
+    return [file.read_text().split(" ", 3) if file.exists() else ["1", "-", "0", ""] for file in files]
+
+
+def wait_for(daemon, states, saying=""):
+    """`states` has one digit for each of TYPES: 0 healthy, 1 problem, 2 unknown."""
+
+    def reached():
+        found = verdicts(daemon)
+        return "".join(fields[1] for fields in found) == states and saying in "".join(fields[3] for fields in found)
+
+    eventually(reached)
+
+
+def wait_for_a_collection(daemon):
+    expiry = verdicts(daemon)[0][2]
+    eventually(lambda: verdicts(daemon)[0][2] != expiry)
+
+
+@pytest.mark.parametrize("old_driver", [False, True])
+def test_every_kind_of_card_is_healthy_and_a_lost_one_hides_no_other(nvml, daemon, old_driver):
+    if old_driver:
+        nvml.use_old_driver()
+    nvml.play(scenario.consumer(0), scenario.mig(1), scenario.unified_memory(2), scenario.data_centre(3))
+    daemon.start()
+    wait_for(daemon, "0000")
+    nvml.set(1, error=scenario.GPU_IS_LOST)
+    wait_for(daemon, "1000", scenario.uuid(1))
+    nvml.set(3, ecc_uncorrected=1, remapped_rows_failed=1)
+    wait_for(daemon, "1110", scenario.uuid(3))
+
+
+def test_xids_latch_across_a_crash_until_cleared_or_reset(nvml, daemon):
+    daemon.start()
+    wait_for(daemon, "0000")
+    nvml.xid(0, 13)
+    nvml.xid(0, 119)
+    os.write(daemon.kernel_log, b"4,9,1,-;NVRM: Xid (PCI:0000:01:00): 54, no power cable\n")
+    wait_for(daemon, "0110", "XID 54")
+    daemon.process.kill()
+    daemon.process.wait()
+    assert "no daemon" in daemon.clear("--timeout=0.1").stderr
+
+    daemon.start()
+    wait_for_a_collection(daemon)
+    wait_for(daemon, "0110", "XID 119")
+    assert daemon.clear("--timeout=60").stdout == "Cleared.\n"
+    wait_for(daemon, "0000")
+
+    nvml.xid(0, 119)
+    wait_for(daemon, "0100")
+    daemon.pause_file.touch()
+    wait_for(daemon, "2122", "paused")
+    nvml.set(0, energy_millijoules=1000)
+    daemon.pause_file.unlink()
+    wait_for(daemon, "0000")
+    daemon.process.terminate()
+    assert daemon.process.wait(60) == 0
+
+
+def test_the_driver_arrives_late_then_crashes_then_hangs(nvml, daemon):
+    nvml.set_driver(error=scenario.DRIVER_NOT_LOADED)
+    daemon.start("--timeout=2")
+    wait_for(daemon, "1222", "not loaded")
+    for trouble, words in (("crash", "signal"), ("hang", "no answer")):
+        nvml.play(scenario.data_centre())
+        wait_for(daemon, "0000")
+        nvml.set_driver(**{trouble: 1})
+        wait_for(daemon, "1222", words)
+
+
+def test_grpc_honours_the_samples_parameters(daemon):
+    daemon.start()
+    wait_for(daemon, "0000")
+    with grpc.insecure_channel(f"unix://{daemon.socket}") as channel:
+        request = wire.HealthCheckRequest(parameters={"temperature_threshold": "40", "memory_threshold": "1.5"})
+        status = unary_call(channel, SERVICE, "CheckHealth")(request, timeout=30)
+    problems = [each.type for each in status.conditions if each.status == wire.CONDITION_STATUS_TRUE]
+    assert problems == ["GPUDegraded"]
+    assert ["memory" in event.message for event in status.events] == [True]

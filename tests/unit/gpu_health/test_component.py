@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.expectations import parse_expectations
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
+from tests.support import EmptyCluster, make_gpu, make_machine, make_site, role_settings
+
+DAEMON, DETECTOR = gpu_health.DAEMON, gpu_health.DETECTOR
+
+
+def plan(cluster=None, variables=None, **settings):
+    gpus = [make_gpu(), make_gpu(), make_gpu(usable=False), make_gpu("intel")]
+    machine = make_machine("gpu1", gpus=gpus, labels={gpu_label("nvidia"): "true"}, variables=variables)
+    return gpu_health.plan(
+        make_site([machine, make_machine("base1")], cluster), role_settings("gpu_health", **settings)
+    )
+
+
+def named(result, kind):
+    return {obj["metadata"]["name"]: obj for obj in result.objects if obj["kind"] == kind}
+
+
+def pod(result, name):
+    return named(result, "DaemonSet")[name]["spec"]["template"]["spec"]
+
+
+def test_without_an_nvidia_gpu_there_is_nothing():
+    assert not gpu_health.plan(make_site([make_machine("base1")]), role_settings("gpu_health")).objects
+
+
+def test_the_daemon_has_no_credentials_and_the_taint_is_opt_in():
+    assert not pod(plan(taint=True), DAEMON)["automountServiceAccountToken"]
+    assert named(plan(taint=True), "Deployment")
+    assert not named(plan(), "Deployment")
+
+
+def test_without_the_kernel_log_nothing_is_privileged():
+    result = plan(kernel_log=False)
+    for name in (DAEMON, DETECTOR):
+        (container,) = pod(result, name)["containers"]
+        assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+        assert "system-log" not in " ".join(container["args"])
+
+
+@pytest.mark.parametrize("image", ["", "registry.invalid/detector:external"])
+def test_the_detector_is_given_every_config_file_and_its_usual_ones(image):
+    result = plan(external_monitor_image=image, check_tun=True)
+    flags = dict(argument.split("=") for argument in pod(result, DETECTOR)["containers"][0]["args"])
+    given = {path for flag, paths in flags.items() if flag.startswith("--config.") for path in paths.split(",")}
+    files = named(result, "ConfigMap")[gpu_health.MONITORS]["data"]
+    ours = {f"/metalwake/monitors/{name}" for name in files if name.endswith(".json")}
+    assert given == ours | {"/config/kernel-monitor.json", "/config/readonly-monitor.json"}
+    assert ("--config.external-monitor" in flags) == bool(image)
+    assert "GPUMonitorStale.json" in files
+    if image:
+        socket = json.loads(files["external-monitor.json"])["pluginConfig"]["socketAddress"]
+        assert f"--socket={socket}" in pod(result, DAEMON)["containers"][0]["args"]
+
+
+def test_the_users_detector_is_left_to_do_the_reporting():
+    spec = {"template": {"spec": {"containers": [{"image": "registry.invalid/node-problem-detector:v1"}]}}}
+    theirs = {"kind": "DaemonSet", "metadata": {"name": "npd", "namespace": "kube-system"}, "spec": spec}
+    result = plan(EmptyCluster(theirs))
+    assert list(named(result, "DaemonSet")) == [DAEMON]
+    (note,) = result.notes
+    assert "kube-system/npd" in note
+    assert "--config.custom-plugin-monitor=" in note
+    assert "gpu-nodes-only" in named(result, "ConfigMap")[gpu_health.MONITORS]["data"]["GPUMonitorStale.json"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [({}, (2, 0)), ({"gpu_health_expected_gpus": "8", "gpu_health_expected_nvlinks": 12}, (8, 12))],
+)
+def test_what_a_host_should_have(variables, expected):
+    stored = named(plan(variables=variables), "ConfigMap")[f"{DAEMON}-expectations"]["data"]
+    assert {node: parse_expectations(text.encode(), node) for node, text in stored.items()} == {"gpu1": expected}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"variables": {"gpu_health_expected_gpus": "many"}}, "gpu_health_expected_gpus of gpu1"),
+        ({"memory_threshold": 101}, "gpu_health_memory_threshold"),
+        ({"xid_classes": {109: "harmless"}}, "109=harmless"),
+    ],
+)
+def test_a_bad_setting_is_named(arguments, complaint):
+    with pytest.raises(MetalwakeError, match=complaint):
+        plan(**arguments)
+
+
+def test_expectations_as_an_editor_saves_them_and_from_the_future():
+    assert parse_expectations(b'\xef\xbb\xbf{"format": 1, "gpus": 4}\r\n', "file").gpus == 4
+    with pytest.raises(MetalwakeError, match="format 2"):
+        parse_expectations(b'{"format": 2}', "file")
