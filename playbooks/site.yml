@@ -6,8 +6,7 @@
   hosts: all
   gather_facts: false
   roles:
-    - role: metalwake.k8s.metalwake
-      tags: [always]
+    # Each role depends on the role metalwake, which runs once, before the first of them.
     - role: metalwake.k8s.discovery
       tags: [discovery]
     - role: metalwake.k8s.tun_plugin

@@ -81,6 +81,8 @@ def make_machine(name, *, gpus=(), may_sleep=False, variables=None, records=None
 class EmptyCluster:
     """Stands in for a cluster that holds only `objects`, for plans that are not applied."""
 
+    url = "https://cluster.invalid"
+
     def __init__(self, *objects):
         self.objects = objects
 

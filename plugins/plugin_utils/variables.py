@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.yaml import SafeLoader
 
 from ..module_utils.errors import MetalwakeError
 
@@ -31,9 +31,8 @@ _SET_BY_US = {"metalwake_awake", "metalwake_hardware"}
 _TYPO_LIKENESS = 0.9
 
 
-@cache
 def role_options(role: str) -> dict[str, dict[str, Any]]:
-    specs = yaml.safe_load((COLLECTION_ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes())
+    specs = yaml.load((COLLECTION_ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes(), SafeLoader)
     options: dict[str, dict[str, Any]] = specs["argument_specs"]["main"]["options"]
     return options
 
@@ -46,6 +45,8 @@ def refuse_typos(names: Iterable[str]) -> None:
         for name in sorted(set(names) - known)
         if not name.startswith(("_", "ansible_"))
         for match in difflib.get_close_matches(name, known, n=1, cutoff=_TYPO_LIKENESS)
+        # A whole word more, as in dns_autoscaler_enabled, makes it another project's variable.
+        if abs(len(name) - len(match)) <= 2
     ]
     if typos:
         raise MetalwakeError(f"Unknown variable: {', '.join(typos)}. Rename or remove it.")

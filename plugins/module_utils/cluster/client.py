@@ -246,9 +246,9 @@ def connect(kubeconfig: str | None = None, context: str | None = None, *, scratc
             raise MetalwakeError(
                 f"Cannot use the kubeconfig {search_path}: {error}. `kubectl config get-contexts` lists what it holds."
             ) from error
-        except yaml.YAMLError:
+        except (yaml.YAMLError, TypeError):
             # The parser's message quotes the file, which holds credentials.
-            raise MetalwakeError(f"The kubeconfig {search_path} is not valid YAML. Fetch it again.") from None
+            raise MetalwakeError(f"The kubeconfig {search_path} is damaged. Fetch it again.") from None
     elif not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         try:
             config.load_incluster_config(configuration)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .client import ApiError, Cluster, Object
+from .client import ApiError, Cluster, Kind, Object
 
 _MADE_BY_THE_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 _DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics"}
@@ -39,4 +39,14 @@ def _contents(cluster: Cluster, container: Object) -> Iterator[Object]:
                 continue
             for kind in kinds:
                 if kind.namespaced and kind.name not in _DERIVED_KINDS:
-                    yield from cluster.list(kind, container["metadata"]["name"])
+                    yield from _instances(cluster, kind, container["metadata"]["name"])
+
+
+def _instances(cluster: Cluster, kind: Kind, namespace: str) -> list[Object]:
+    try:
+        return cluster.list(kind, namespace)
+    except ApiError as error:
+        # Its definition was deleted a moment ago.
+        if error.status == 404:
+            return []
+        raise

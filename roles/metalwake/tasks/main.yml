@@ -6,7 +6,7 @@
 
 - name: Wake the machines that sleep
   metalwake.k8s.wake:
-    wait_for: ready
+    wait: ready
   when: metalwake_wake_sleepers | bool and inventory_hostname in __metalwake_preflight.asleep
   register: __metalwake_woken
 

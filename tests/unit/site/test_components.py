@@ -1,0 +1,192 @@
+import json
+
+import pytest
+import yaml
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import load_component
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import role_options
+from tests.support import EmptyCluster, make_gpu, make_machine, make_site
+
+
+def plan(role, machines, cluster=None, minor=34, shared=None, **settings):
+    """The role's plan, once discovery has labelled the machines."""
+    site = make_site(machines, cluster, minor, **(shared or {}))
+    if role != "discovery":
+        for machine in machines:
+            machine.labels.update(plan("discovery", [machine]).node_labels[machine.name])
+    values = validated(role_options(role), {f"{role}_{name}": value for name, value in settings.items()})
+    return load_component(role).plan(site, {name.removeprefix(f"{role}_"): value for name, value in values.items()})
+
+
+def pod(workload):
+    return workload["spec"]["template"]["spec"]
+
+
+def of_kind(result, kind):
+    return [obj for obj in result.objects if obj["kind"] == kind]
+
+
+def workload(image, kind="DaemonSet", args=(), labels=None):
+    spec = {"template": {"spec": {"containers": [{"image": image, "args": list(args)}]}}}
+    spec = {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec
+    return {"kind": kind, "metadata": {"name": "theirs", "namespace": "ops", "labels": labels or {}}, "spec": spec}
+
+
+def test_labels_follow_the_usable_hardware():
+    gpus = [make_gpu(model="NVIDIA RTX (A) 4090"), make_gpu("amd", usable=False, reason="Bind it.")]
+    result = plan("discovery", [make_machine("a", gpus=gpus, may_sleep=True)])
+    assert result.node_labels["a"] == {
+        "metalwake.io/tun": "true",
+        "metalwake.io/may-sleep": "true",
+        "metalwake.io/nvidia-gpu": "true",
+        "metalwake.io/nvidia-gpu-count": "1",
+        "metalwake.io/nvidia-gpu-model": "NVIDIA-RTX-A-4090",
+    }
+    assert result.warnings == ["a: the amd GPU at 0000:01:00.0 cannot be used. Bind it."]
+
+
+def test_an_nvidia_gpu_without_the_toolkit_gets_a_warning_and_no_label():
+    machine = make_machine("a", gpus=[make_gpu()], hardware={"nvidia_runtime": {"installed": False, "handler": False}})
+    result = plan("discovery", [machine])
+    assert "metalwake.io/nvidia-gpu" not in result.node_labels["a"]
+    assert "Install the NVIDIA Container Toolkit" in result.warnings[0]
+
+
+def test_label_rules():
+    rules = {"x.org/big": "cpu.count > `2`", "x.org/small": "cpu.count < `2`", "cpu": "cpu.model", "n": "length(gpus)"}
+    labels = plan("discovery", [make_machine("a")], labels={**rules, "none": "gpus[0].model"}).node_labels["a"]
+    assert labels == {"metalwake.io/tun": "true", "x.org/big": "true", "cpu": "Test-CPU", "n": "0"}
+
+
+@pytest.mark.parametrize("rules", [{"a": "gpus[?"}, {"a b": "cpu"}, {"metalwake.io/may-sleep": "cpu"}])
+def test_a_bad_label_rule_is_refused(rules):
+    with pytest.raises(MetalwakeError, match="discovery_labels"):
+        plan("discovery", [make_machine("a")], labels=rules)
+
+
+def test_tun_count_is_inside_the_group_and_the_domain_is_given():
+    result = plan("tun_plugin", [make_machine("a")])
+    domain, device = pod(of_kind(result, "DaemonSet")[0])["containers"][0]["args"]
+    assert domain == "--domain=squat.ai"
+    assert json.loads(device.removeprefix("--device="))["groups"] == [
+        {"count": 1000, "paths": [{"path": "/dev/net/tun"}]}
+    ]
+    assert result.resources == {"a": {"squat.ai/tun": 1000}}
+
+
+@pytest.mark.parametrize("device", [{"name": "X", "paths": ["/dev/x"]}, {"name": "xy"}, {"name": "xy", "usb": ["1"]}])
+def test_a_bad_device_is_refused(device):
+    with pytest.raises(MetalwakeError, match="tun_plugin_devices"):
+        plan("tun_plugin", [make_machine("a")], devices=[device])
+
+
+@pytest.mark.parametrize("role", ["intel_gpu_plugin", "nvidia_gpu_plugin", "amd_gpu_plugin"])
+def test_a_gpu_plugin_runs_only_where_its_hardware_is(role):
+    vendor = role.partition("_")[0]
+    others = [make_machine(name, gpus=[make_gpu(name)]) for name in ("intel", "nvidia", "amd") if name != vendor]
+    assert plan(role, others).objects == []
+    result = plan(role, [*others, make_machine("a", gpus=[make_gpu(vendor)])])
+    assert list(result.resources) == ["a"]
+    assert f'"metalwake.io/{vendor}-gpu"' in json.dumps(pod(of_kind(result, "DaemonSet")[0])["affinity"])
+
+
+def test_sharing_differs_by_host():
+    machines = [
+        make_machine("a", gpus=[make_gpu(), make_gpu()], variables={"gpu_shared_across_max_pods": "4"}),
+        make_machine("b", gpus=[make_gpu()]),
+    ]
+    result = plan("nvidia_gpu_plugin", machines)
+    assert result.resources == {"a": {"nvidia.com/gpu": 8}, "b": {"nvidia.com/gpu": 1}}
+    assert result.node_labels == {"a": {"metalwake.io/nvidia-gpu-share": "4"}, "b": {}}
+    whole, sliced = (json.loads(obj["data"]["config.yaml"]) for obj in of_kind(result, "ConfigMap"))
+    assert "sharing" not in whole
+    assert sliced["sharing"]["timeSlicing"]["resources"] == [{"name": "nvidia.com/gpu", "replicas": 4}]
+
+
+@pytest.mark.parametrize("share", [0, "two", 1.5, True])
+def test_a_bad_sharing_factor_is_named(share):
+    machine = make_machine("a", gpus=[make_gpu("intel")], variables={"gpu_shared_across_max_pods": share})
+    with pytest.raises(MetalwakeError, match="gpu_shared_across_max_pods of a"):
+        plan("intel_gpu_plugin", [machine])
+
+
+def test_intel_resources_are_named_after_the_driver():
+    gpus = [make_gpu("intel"), make_gpu("intel", driver="xe")]
+    result = plan("intel_gpu_plugin", [make_machine("a", gpus=gpus, variables={"gpu_shared_across_max_pods": 3})])
+    assert result.resources == {"a": {"gpu.intel.com/i915": 3, "gpu.intel.com/xe": 3}}
+
+
+def test_selecting_by_node_feature_discovery():
+    label = "feature.node.kubernetes.io/pci-0302_10de.present"
+    machines = [make_machine("a", gpus=[make_gpu()], labels={label: "true"}), make_machine("b", gpus=[make_gpu()])]
+    result = plan("nvidia_gpu_plugin", machines, select_by="nfd")
+    assert list(result.resources) == ["a"]
+    assert label in json.dumps(of_kind(result, "DaemonSet"))
+
+
+@pytest.mark.parametrize(
+    ("role", "rival"),
+    [
+        ("tun_plugin", workload("squat/generic-device-plugin", args=["--device", "paths: [{path: /dev/net/tun}]"])),
+        ("intel_gpu_plugin", workload("mirror.example:5000/intel/intel-gpu-plugin:0.34.1")),
+        ("nvidia_gpu_plugin", workload("nvcr.io/nvidia/gpu-operator:v25.3.0", "Deployment")),
+        ("nvidia_gpu_plugin", workload("nvcr.io/nvidia/k8s-device-plugin@sha256:00")),
+        ("amd_gpu_plugin", workload("rocm/k8s-device-plugin")),
+        ("descheduler", workload("registry.k8s.io/descheduler/descheduler:v0.33.0", "CronJob")),
+    ],
+)
+def test_ours_is_left_out_where_one_already_runs(role, rival):
+    machine = make_machine("a", gpus=[make_gpu(vendor) for vendor in ("intel", "nvidia", "amd")])
+    result = plan(role, [machine], EmptyCluster(rival))
+    assert result.objects == []
+    assert f"already runs {rival['kind']} ops/theirs" in result.notes[0]
+    rival["metadata"]["labels"] = {"metalwake.io/set": "metalwake-any"}
+    assert plan(role, [machine], EmptyCluster(rival)).objects
+
+
+def test_another_vendors_plugin_is_no_rival():
+    cluster = EmptyCluster(workload("rocm/k8s-device-plugin"))
+    assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], cluster).objects
+
+
+def test_the_mirror_and_pull_secrets_reach_the_pod():
+    shared = {"registry_mirror": "mirror.example/k8s/", "image_pull_secrets": ["pull"]}
+    spec = pod(of_kind(plan("tun_plugin", [make_machine("a")], shared=shared), "DaemonSet")[0])
+    assert spec["containers"][0]["image"] == "mirror.example/k8s/squat/generic-device-plugin:0.1.0"
+    assert spec["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def descheduler_plugins(result):
+    policy = yaml.safe_load(of_kind(result, "ConfigMap")[0]["data"]["policy.yaml"])
+    return {entry["name"]: entry["args"] for entry in policy["profiles"][0]["pluginConfig"]}
+
+
+def test_balancing_is_off_beside_the_autoscaler():
+    assert (
+        descheduler_plugins(plan("descheduler", [make_machine("a")]))["LowNodeUtilization"]["thresholds"]["cpu"] == 30
+    )
+    result = plan("descheduler", [make_machine("a"), make_machine("b", may_sleep=True)])
+    assert "LowNodeUtilization" not in descheduler_plugins(result)
+    assert "Balancing is off" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("minor", "nodes", "tag", "keys"),
+    [
+        (30, "ab", "v0.30.2", {"ignorePvcPods"}),
+        (33, "ab", "v0.33.0", {"ignorePvcPods", "minPodAge"}),
+        (35, "ab", "v0.35.1", {"podProtections", "minPodAge"}),
+        (32, "a", "v0.34.0", {"podProtections", "minPodAge"}),
+    ],
+)
+def test_the_policy_fits_the_release_and_one_node_causes_no_crash_loop(minor, nodes, tag, keys):
+    result = plan("descheduler", [make_machine(name) for name in nodes], minor=minor)
+    assert pod(of_kind(result, "Deployment")[0])["containers"][0]["image"].endswith(tag)
+    assert descheduler_plugins(result)["DefaultEvictor"].keys() == {"nodeFit", "nodeSelector", *keys}
+
+
+def test_nothing_is_written_without_a_host_that_proves_the_cluster():
+    with pytest.raises(MetalwakeError, match="Cannot confirm"):
+        plan("metalwake", [make_machine("a", ready=False)])

@@ -1,0 +1,49 @@
+import pytest
+import yaml
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES, refuse_typos, role_options
+from tests.support import ROOT
+
+
+def test_site_runs_every_role():
+    play = yaml.safe_load((ROOT / "playbooks/site.yml").read_text())[-1]
+    assert [entry["role"] for entry in play["roles"]] == [f"metalwake.k8s.{role}" for role in ROLES[1:]]
+    assert set(ROLES) == {folder.name for folder in (ROOT / "roles").iterdir()}
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_defaults_and_argument_spec_agree(role):
+    defaults = yaml.safe_load((ROOT / "roles" / role / "defaults/main.yml").read_text())
+    options = role_options(role)
+    assert defaults == {name: o.get("default") for name, o in options.items() if "default" in o or name in defaults}
+    assert role == "metalwake" or defaults[f"{role}_enabled"] is True
+
+
+def test_text_from_a_survey_is_converted():
+    given = {"descheduler_enabled": "false", "descheduler_max_restarts": "7", "descheduler_rules": "taints,restarts"}
+    values = validated(role_options("descheduler"), given)
+    assert [values[name] for name in given] == [False, 7, ["taints", "restarts"]]
+    with pytest.raises(MetalwakeError, match="descheduler_max_restarts"):
+        validated(role_options("descheduler"), {"descheduler_max_restarts": "many"})
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"),
+    [
+        ("deschedular_enabled", "descheduler_enabled"),
+        ("autoscaler_enable", "autoscaler_enabled"),
+        ("gpu_shared_across_max_pod", "gpu_shared_across_max_pods"),
+        ("metalwake_name_space", "metalwake_namespace"),
+    ],
+)
+def test_a_typo_is_named(typo, meant):
+    with pytest.raises(MetalwakeError, match=f"{typo} .did you mean {meant}"):
+        refuse_typos(["ansible_host", typo])
+
+
+def test_other_projects_variables_are_no_typos():
+    refuse_typos(
+        ["discovery_timeout", "dns_autoscaler_enabled", "metallb_namespace", "nvidia_gpu_nodes", "power_state"]
+    )
