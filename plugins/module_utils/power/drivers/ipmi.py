@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import socket
+import struct
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -19,6 +21,8 @@ _CHASSIS_STATUS = (0x00, 0x01)
 _CHASSIS_CONTROL = (0x00, 0x02)
 _SYSTEM_GUID = (0x06, 0x37)
 _POWER_DOWN, _POWER_UP, _SOFT_SHUTDOWN = 0, 1, 5
+# All that pyghmi tells of a failure is text, which is "None" when another thread noticed the timeout.
+_SILENCE = ("timeout", "none", "no longer connected", "failed to initialize")
 
 
 class IpmiSwitch:
@@ -47,8 +51,13 @@ class IpmiSwitch:
     @contextlib.contextmanager
     def _session(self) -> Iterator[Any]:
         config = self._config
+        # As bytes: pyghmi files a session under what it was given but clears it under the encoded form, so with text
+        # one failed login would be handed out again for ever.
+        login = config.user.encode(), self._secrets(config.password_file).encode()
         try:
-            bmc = Command(config.host, config.user, self._secrets(config.password_file), config.port)
+            # A look-up that fails inside pyghmi leaves a session that later logins wait on for ever.
+            address = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_DGRAM)[0][4][0]
+            bmc = Command(address, *login, config.port)
             try:
                 if config.verify_identity:
                     self._verify(bmc)
@@ -59,8 +68,9 @@ class IpmiSwitch:
                     bmc.ipmi_session.logout()
         except PyghmiException as error:
             raise self._failure(str(error)) from error
-        except OSError as error:
-            raise NoAnswer(f"cannot reach the BMC at {config.host}: {error}") from error
+        except (OSError, struct.error, LookupError) as error:
+            # pyghmi parses a reply without checking its length.
+            raise NoAnswer(f"no usable answer from the BMC at {config.host}: {error}") from error
 
     def _verify(self, bmc: Any) -> None:
         try:
@@ -77,6 +87,6 @@ class IpmiSwitch:
         return bytes(response["data"])
 
     def _failure(self, text: str) -> PowerError:
-        if any(word in text.lower() for word in ("timeout", "no longer connected", "failed to initialize")):
+        if any(word in text.lower() for word in _SILENCE):
             return NoAnswer(f"the BMC at {self._config.host} does not answer. Is IPMI over LAN enabled on it?")
         return Refused(f"the BMC at {self._config.host} answered: {text}")

@@ -105,6 +105,8 @@ class RedfishSwitch:
         if not (self._config.verify_certificate and self._config.ca_certificate):
             yield self._config.verify_certificate
             return
+        if "-----BEGIN CERTIFICATE-----" not in self._config.ca_certificate:
+            raise Refused(f"the CA certificate for {self._config.url} must be PEM text, not a path")
         with tempfile.NamedTemporaryFile("w", suffix=".pem") as file:
             file.write(self._config.ca_certificate)
             file.flush()

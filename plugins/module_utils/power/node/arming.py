@@ -50,13 +50,17 @@ def set_armed(card: Card, armed: bool) -> None:
 
 
 def arm(macs: Collection[str]) -> None:
-    """Cards are named by permanent MAC, which outlasts a renaming. One that is gone is no error while others arm."""
+    """Cards are named by permanent MAC, which outlasts a renaming. One armed card is enough to wake the machine."""
     cards = [card for card in wakeable_cards() if card.mac in macs]
-    if not cards:
-        raise MetalwakeError(f"no card with the address {' or '.join(macs)} can wake this machine")
+    failures = []
     for card in cards:
-        if not card.armed:
-            set_armed(card, True)
+        try:
+            if not card.armed:
+                set_armed(card, True)
+        except MetalwakeError as error:
+            failures.append(str(error))
+    if len(failures) == len(cards):
+        raise MetalwakeError("; ".join(failures) or f"no card with the address {' or '.join(macs)} can wake it")
 
 
 def main() -> None:

@@ -1,0 +1,117 @@
+"""`wake` and `shutdown` through Ansible, against the sandbox's sshd and a real API server."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
+
+WAKE, SHUTDOWN = "metalwake.k8s.wake", "metalwake.k8s.shutdown"
+
+
+@pytest.fixture
+def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
+    identity = {"machineID": sandbox.machine_id, "systemUUID": ""}
+    cluster.patch(NODE, node, {"status": {"nodeInfo": identity}}, subresource="status")
+    mark = str(sandbox.off_mark)
+    host = {
+        "ansible_host": "127.0.0.1",
+        "ansible_port": sandbox.port,
+        "ansible_user": sandbox.user,
+        "ansible_private_key_file": str(tmp_path / "login"),
+        "ansible_ssh_args": sandbox.ssh_options,
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "metalwake_kubeconfig": str(control_plane.kubeconfig),
+        "metalwake_node_name": node,
+        "power_off_command": sandbox.power_off_command,
+        "power_command": {
+            "power_on": ["rm", "-f", mark],
+            "status": ["sh", "-c", '[ -e "$0" ] && echo off || echo on', mark],
+        },
+    }
+
+    def call(module, arguments="", **variables):
+        inventory = tmp_path / "inventory.json"
+        inventory.write_text(json.dumps({"all": {"hosts": {"box": {**host, **variables}}}}))
+        return ansible("box", "-i", inventory, "-m", module, "-a", arguments).result()
+
+    return call
+
+
+@pytest.fixture
+def listener():
+    with socket.socket(type=socket.SOCK_DGRAM) as card:
+        card.bind(("127.0.0.1", 0))
+        card.settimeout(30)
+        yield card
+
+
+def marks(cluster, name):
+    node = cluster.get(NODE, name)
+    annotations = node["metadata"].get("annotations", {})
+    return node["spec"].get("unschedulable", False), names.SHUT_DOWN_ANNOTATION in annotations
+
+
+def test_shutdown_becomes_root_drains_and_marks_and_wake_undoes_that(run, sandbox, cluster, namespace, node, add_pod):
+    add_pod("web")
+    result = run(SHUTDOWN)
+    assert result.get("evicted") == [f"{namespace}/web"], result
+    assert sandbox.off_mark.exists()
+    assert marks(cluster, node) == (True, True)
+    assert run(WAKE)["changed"]
+    assert marks(cluster, node) == (False, False)
+
+
+def test_an_unfinished_drain_leaves_the_machine_on_and_uncordoned(run, sandbox, cluster, node, add_pod, budget):
+    add_pod("guarded", labels={"app": "guarded"})
+    assert "disruption budget" in run(SHUTDOWN, "drain_timeout=0 force=true")["msg"]
+    assert not sandbox.off_mark.exists()
+    assert marks(cluster, node) == (False, False)
+
+
+def test_the_controller_and_a_machine_that_cannot_be_woken_are_refused(run, sandbox):
+
+    (sandbox.folder / "boot_id").write_text(Path("/proc/sys/kernel/random/boot_id").read_text())
+    message = run(SHUTDOWN, power_command=None)["msg"]
+    assert "the machine that runs Ansible" in message
+    assert "give it power_mac" in message
+    assert not sandbox.off_mark.exists()
+
+
+def test_force_does_not_pass_the_node_of_another_machine(run, sandbox, cluster, node):
+    cluster.patch(NODE, node, {"status": {"nodeInfo": {"machineID": "0" * 32}}}, subresource="status")
+    assert "another machine" in run(SHUTDOWN, "force=true")["msg"]
+    assert not sandbox.off_mark.exists()
+    assert marks(cluster, node) == (False, False)
+
+
+def test_a_machine_that_stays_up_is_a_failure_and_stays_cordoned(run, cluster, node):
+    assert "not seen to be off" in run(SHUTDOWN, "timeout=1", power_off_command=["true"])["msg"]
+    assert marks(cluster, node) == (True, True)
+
+
+def test_force_does_not_pass_a_local_connection(run, sandbox):
+    assert "local connection" in run(SHUTDOWN, "force=true drain=false", ansible_connection="local")["msg"]
+    assert not sandbox.off_mark.exists()
+
+
+def test_a_peer_sends_the_packet_for_another_machine(run, listener):
+    packet = f"mac=0000.5E00.5301 secure_on=01-02-03-04-05-06 broadcast=127.0.0.1 port={listener.getsockname()[1]}"
+    assert run(WAKE, packet, power_mac="00:00:5e:00:53:02").get("via") == "box"
+    assert listener.recv(200) == b"\xff" * 6 + bytes.fromhex("00005e005301") * 16 + bytes(range(1, 7))
+
+
+def test_a_mac_that_yaml_made_a_number_is_refused(ansible, tmp_path):
+    play = tmp_path / "play.yml"
+    task = f"{WAKE}: {{mac: 10:22:33:44:55:06, broadcast: 127.0.0.1}}"
+    play.write_text(f"- hosts: localhost\n  gather_facts: false\n  tasks:\n    - {task}\n")
+    assert "Put it in quotes" in ansible(play, program="ansible-playbook").output
+
+
+def test_the_shutdown_playbook_needs_its_targets_named(ansible):
+    done = ansible("metalwake.k8s.shutdown", "-i", "localhost,", "-c", "local", program="ansible-playbook")
+    assert done.returncode
+    assert "-e target=" in done.output

@@ -1,0 +1,104 @@
+"""The SSH driver, sshd, sudo and the installed guard together."""
+
+import subprocess
+
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Command, PowerConfig, Ssh
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
+from tests.support import eventually
+
+KEYS = "/run/admin/.ssh/authorized_keys"
+
+
+@pytest.fixture
+def power(sandbox):
+    record = sandbox.enrol()[0]
+
+    def make(ssh=None, **config):
+        usual = {"host": "127.0.0.1", "port": sandbox.port, "key_file": "power-key", "host_keys": record["host_keys"]}
+        section = Ssh(user=record["user"], **{**usual, **(ssh or {})})
+        return Power(PowerConfig(ssh=section, **config), secrets_in(sandbox.folder))
+
+    return make
+
+
+def test_it_powers_off_where_root_may_not_log_in_and_the_user_has_no_other_sudo(sandbox, power):
+    sandbox.path("/etc/sudoers.d/admin1").unlink()
+    machine = power(machine_id=sandbox.machine_id)
+    assert machine.is_on()
+    assert machine.holds() == []
+    assert not sandbox.off_mark.exists()
+    machine.power_off()
+    assert sandbox.off_mark.exists()
+
+
+def test_an_idle_ssh_connection_holds_it_unless_overridden(sandbox, power):
+    through_command = power(command=Command(power_off=sandbox.power_off_command))
+    with subprocess.Popen(sandbox.ssh("login", "-N")) as connection:
+        try:
+            eventually(power().holds)
+            for machine in (power(), through_command):
+                with pytest.raises(Held, match=r"admin1 is connected over SSH \(login\)"):
+                    machine.power_off()
+            assert not sandbox.off_mark.exists()
+            power(ignore_holds=["login"]).power_off()
+        finally:
+            connection.kill()
+    assert sandbox.off_mark.exists()
+
+
+def test_a_wrong_machine_key_or_host_key_is_a_refusal_and_a_closed_port_is_no_answer(sandbox, power, free_port):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", sandbox.folder / "other"], check=True)
+    with pytest.raises(Refused, match="another machine"):
+        power(machine_id="0" * 32).power_off()
+    with pytest.raises(Refused, match="not the pinned one"):
+        power({"host_keys": [(sandbox.folder / "other.pub").read_text()]}).power_off()
+    with pytest.raises(Refused, match="no host key"):
+        power({"host_keys": ["ssh-ed25519 not-base64"]}).power_off()
+    with pytest.raises(Refused, match="did not let admin1 in"):
+        power({"key_file": "other"}).power_off()
+    with pytest.raises(NoAnswer):
+        power({"port": free_port()}).power_off()
+    assert not sandbox.off_mark.exists()
+
+
+def test_a_failing_command_and_a_missing_guard_are_reported(sandbox, power):
+    sandbox.enrol(power_off_command=["sh", "-c", "echo not today >&2; exit 1"])
+    with pytest.raises(Refused, match="not today"):
+        power().power_off()
+    sandbox.path("/opt/metalwake/guard").unlink()
+    with pytest.raises(Refused, match=r"did not run.*site.yml"):
+        power().holds()
+
+
+def test_the_key_runs_nothing_but_the_guard(sandbox, power):
+    done = subprocess.run(sandbox.ssh("power-key", "echo hello"), input="", capture_output=True, text=True, check=False)
+    assert "can only ask for holds or a power-off" in done.stdout
+    assert "hello" not in done.stdout
+
+
+def test_enrolling_is_idempotent_and_withdrawing_leaves_the_users_keys_as_they_were(sandbox):
+    original = sandbox.path(KEYS).read_bytes().rstrip() + b"\r\n# no final newline"
+    sandbox.path(KEYS).write_bytes(original)
+    predicted = sandbox.enrol(check_mode=True)
+    assert not sandbox.path("/opt/metalwake").exists()
+    assert sandbox.enrol() == predicted
+    assert sandbox.enrol()[1] == []
+    assert sandbox.enrol(public_key="ssh-ed25519 AAAAnew")[1] == [f"write {KEYS}"]
+    assert sandbox.path(KEYS).read_bytes().count(b"metalwake-power-off") == 1
+
+    assert sandbox.enrolment("withdraw")[1]
+    assert sandbox.path(KEYS).read_bytes() == original
+    assert sandbox.path(KEYS).stat().st_uid == sandbox.path("/run/admin").stat().st_uid
+    assert not sandbox.path("/opt/metalwake").exists()
+    assert not sandbox.path("/etc/sudoers.d/metalwake-guard").exists()
+    assert sandbox.enrolment("withdraw")[1] == []
+
+
+def test_a_machine_that_nothing_could_wake_gets_no_key(sandbox):
+    sandbox.enrol()
+    assert sandbox.enrol(needs_card=True)[0] == {"armed": []}
+    assert b"metalwake" not in sandbox.path(KEYS).read_bytes()

@@ -1,0 +1,97 @@
+"""The node's side with made-up cards. The lab's tests run it with systemd."""
+
+import errno
+import json
+import subprocess
+
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.ethtool import MAGIC, SECURE_ON
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.node import arming, guard, wol_unit
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.node.files import Files, read_settings
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.node.program import pack
+
+MACS = {"eno1": "00:00:5e:00:53:01", "eno2": "00:00:5e:00:53:02", "sfp": "00:00:5e:00:53:03"}
+
+
+@pytest.fixture
+def modes(monkeypatch, tmp_path):
+    """Each card's enabled modes. `sfp` supports none."""
+    enabled = {"eno1": SECURE_ON, "eno2": MAGIC}
+
+    def read(name):
+        if name not in enabled:
+            raise OSError(errno.EOPNOTSUPP, "not supported")
+        return MAGIC | SECURE_ON, enabled[name]
+
+    def systemctl(words):
+        if words[1] == "enable":
+            link = tmp_path / "etc/systemd/system/multi-user.target.wants" / words[-1]
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to("..")
+        return "active"
+
+    (tmp_path / "run/systemd/system").mkdir(parents=True)
+    monkeypatch.setattr(arming, "find_nics", lambda: [{"name": name, "mac": mac} for name, mac in MACS.items()])
+    monkeypatch.setattr(arming, "read_wake_on_lan", read)
+    monkeypatch.setattr(arming, "set_wake_on_lan", enabled.__setitem__)
+    monkeypatch.setattr(wol_unit, "run", systemctl)
+    return enabled
+
+
+def install(root, *wanted, check_mode=False):
+    files = Files(check_mode=check_mode, root=root)
+    wol_unit.WolUnit("wol", files).install(wol_unit.choose_cards(wanted))
+    return files.changes
+
+
+def test_arming_keeps_other_modes_and_removal_restores_what_was(modes, tmp_path):
+    original = dict(modes)
+    predicted = install(tmp_path, check_mode=True)
+    assert modes == original
+    assert install(tmp_path) == predicted
+    assert modes == {"eno1": SECURE_ON | MAGIC, "eno2": MAGIC}
+    assert install(tmp_path) == []
+    wol_unit.WolUnit("wol", Files(check_mode=False, root=tmp_path)).remove()
+    assert modes == original
+    assert not (tmp_path / "opt/metalwake").exists()
+
+
+def test_a_card_that_leaves_the_list_is_disarmed(modes, tmp_path):
+    install(tmp_path, "00-00-5E-00-53-01")
+    assert "disarm eno1" in install(tmp_path, "eno2")
+
+
+def test_a_card_that_cannot_wake_is_refused_with_those_that_can(modes, tmp_path):
+    with pytest.raises(MetalwakeError, match=r"sfp is not.*eno1, eno2"):
+        install(tmp_path, "sfp")
+
+
+def test_a_card_that_does_not_stay_armed_holds_the_machine(modes, monkeypatch):
+    monkeypatch.setattr(arming, "set_wake_on_lan", lambda name, bits: None)
+    assert [hold.kind for hold in guard.arming_holds([MACS["eno1"]], ())] == ["wake-on-lan"]
+    assert guard.arming_holds([MACS["eno1"]], ["wake-on-lan"]) == []
+    assert guard.arming_holds([MACS["eno1"], MACS["eno2"]], ()) == []
+
+
+def test_a_clone_with_the_same_machine_id_is_another_machine(tmp_path):
+    (tmp_path / "sys/class/dmi/id").mkdir(parents=True)
+    (tmp_path / "sys/class/dmi/id/product_uuid").write_text("27946b59-9e44-4fa7-8e91-f3527a1ef094\n")
+    with pytest.raises(MetalwakeError, match="another machine"):
+        guard.require_identity("", "5b0c5c5e-54a4-4d0c-9f0e-0c3d2f1f6a77", tmp_path)
+
+
+def test_the_packed_guard_runs_alone_and_refuses_another_version(tmp_path):
+    program = tmp_path / "guard"
+    program.write_bytes(pack(guard))
+    program.chmod(0o755)
+    done = subprocess.run([program], input='{"version": 2}', capture_output=True, text=True, check=False)
+    assert "another Metalwake version" in json.loads(done.stdout)["error"]
+
+
+def test_newer_settings_are_refused(tmp_path):
+    (tmp_path / "settings").write_text('{"version": 2}')
+    with pytest.raises(MetalwakeError, match="newer Metalwake"):
+        read_settings(tmp_path / "settings")
