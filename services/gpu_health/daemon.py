@@ -14,7 +14,7 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.gpu_health.expectations import Expectations, parse_expectations
 from ...plugins.module_utils.gpu_health.xids import XidClass
 from ..nvml.backend import NvmlBackend
-from ..nvml.readings import Snapshot
+from ..nvml.readings import DriverState, Snapshot
 from ..nvml.sampler import Sampler
 from . import kernel_log
 from .checks import Limits
@@ -64,6 +64,8 @@ class Daemon:
         self._service = ExternalMonitor("gpu-monitor", self._monitors)
         self._expected = self._read_expectations()
         self._published: tuple[list[Verdict], float] = ([], 0)
+        self._had_access = False
+        self._cut_off = False
 
     def run(self) -> None:
         options = self._options
@@ -76,6 +78,8 @@ class Daemon:
             sampler = stack.enter_context(Sampler(backend, self._observe, self._gpus.nvml_xid, options.pause_file))
             while sampler.alive:
                 self._publish()
+                if self._cut_off:
+                    raise MetalwakeError("This container has lost access to the GPUs. Exiting, so as to get a new one.")
                 time.sleep(_TICK)
         raise MetalwakeError("The sampler has stopped. The lines above say why.")
 
@@ -89,6 +93,8 @@ class Daemon:
         except MetalwakeError as error:
             log.warning("%s", error)
         self._gpus.observe(snapshot, self._expected)
+        self._had_access |= snapshot.driver is DriverState.OK
+        self._cut_off = self._had_access and snapshot.driver is DriverState.NO_ACCESS
 
     def _read_expectations(self) -> Expectations:
         path = self._options.expectations

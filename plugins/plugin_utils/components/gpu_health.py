@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...module_utils.cluster.client import NODE, Object
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, TUN_UNAVAILABLE, VERDICT_DIR
+from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
 from ...module_utils.gpu_health.expectations import Expectations
 from ...module_utils.gpu_health.xids import parse_overrides
 from ...module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
@@ -54,7 +54,11 @@ def plan(site: Site, settings: Settings) -> Plan:
         config_map(MONITORS, monitors.files()),
         _daemon(site, settings, pod, monitors),
     ])  # fmt: skip
-    if rival:
+    if rival and _is_attached(site):
+        result.notes.append(
+            f"Node Problem Detector already runs ({rival}) and reports GPU health, so ours is left out."
+        )
+    elif rival:
         result.notes.append(
             f"Node Problem Detector already runs ({rival}), so ours is left out. For yours to report GPU health, give "
             f"it a copy of the ConfigMap {site.namespace}/{MONITORS} at {CONFIG_DIR}, the host's {VERDICT_DIR} at the "
@@ -69,16 +73,12 @@ def plan(site: Site, settings: Settings) -> Plan:
 
 def after_apply(site: Site, settings: Settings, dry_run: bool) -> bool:
     """Take back what is no longer kept up to date."""
-    watched = {machine.name for machine in site.labelled(_GPU_LABEL)}
-    unwatched_types = set() if _rival(site, settings) else removal.OUR_TYPES | removal.KERNEL_TYPES
-    switched_off = set() if settings["check_tun"] else {TUN_UNAVAILABLE.type}
-    if not settings["kernel_log"]:
-        switched_off |= unwatched_types & removal.KERNEL_TYPES
+    gpu_nodes = {machine.name for machine in site.labelled(_GPU_LABEL)}
     changed = False
     for node in site.nodes:
-        is_watched = node["metadata"]["name"] in watched
-        changed |= removal.drop_conditions(site, node, switched_off if is_watched else unwatched_types, dry_run)
-        if not (is_watched and settings["taint"]):
+        has_gpu = node["metadata"]["name"] in gpu_nodes
+        changed |= removal.drop_conditions(site, node, _abandoned_types(site, settings, has_gpu), dry_run)
+        if not (has_gpu and settings["taint"]):
             changed |= removal.lift_taint(site, node, dry_run)
     return changed
 
@@ -98,6 +98,22 @@ def _rival(site: Site, settings: Settings) -> str | None:
     return site.rival("node-problem-detector") or (
         None if settings["install_detector"] else "outside the cluster's pods"
     )
+
+
+def _is_attached(site: Site) -> bool:
+    return site.rival("node-problem-detector", argument=STALE.type) is not None
+
+
+def _abandoned_types(site: Site, settings: Settings, has_gpu: bool) -> frozenset[str]:
+    """The conditions that nothing writes on such a node, and that would read as healthy for ever."""
+    if site.rival("node-problem-detector") and not _is_attached(site):
+        return removal.OUR_TYPES
+    if _rival(site, settings):
+        return frozenset()
+    if not has_gpu:
+        return removal.OUR_TYPES | removal.KERNEL_TYPES
+    tun = frozenset(() if settings["check_tun"] else [TUN_UNAVAILABLE.type])
+    return tun if settings["kernel_log"] else tun | removal.KERNEL_TYPES
 
 
 def _thresholds(settings: Settings) -> dict[str, str]:

@@ -123,3 +123,15 @@ def test_what_is_no_longer_kept_up_to_date_goes(cluster, node, site):
     site.machines[0].labels.clear()
     gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
     assert condition_types(cluster, node) == {"Ready", "Theirs"}
+
+
+@pytest.mark.usefixtures("marked")
+@pytest.mark.parametrize("attached", [False, True])
+def test_under_the_users_detector_our_conditions_stay_only_if_it_writes_them(cluster, node, site, attached):
+    arguments = ["--config.custom-plugin-monitor=/metalwake/monitors/GPUMonitorStale.json"] if attached else []
+    container = {"image": "registry.invalid/node-problem-detector:v1", "args": arguments}
+    spec = {"template": {"spec": {"containers": [container]}}}
+    site.foreign_workloads = [{"kind": "DaemonSet", "metadata": {"name": "npd", "namespace": "theirs"}, "spec": spec}]
+    gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    assert "KernelDeadlock" in condition_types(cluster, node)
+    assert ("GPUUnavailable" in condition_types(cluster, node)) == attached

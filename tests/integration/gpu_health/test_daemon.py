@@ -86,6 +86,16 @@ def test_the_driver_arrives_late_then_crashes_then_hangs(nvml, daemon):
         wait_for(daemon, "1222", words)
 
 
+def test_no_access_is_unknown_and_losing_it_ends_the_daemon(nvml, daemon):
+    nvml.set_driver(error=scenario.NO_PERMISSION)
+    daemon.start()
+    wait_for(daemon, "2222", "out of reach")
+    nvml.set_driver(error=0)
+    wait_for(daemon, "0000")
+    nvml.set_driver(error=scenario.NO_PERMISSION)
+    assert daemon.process.wait(60) == 1
+
+
 def test_grpc_honours_the_samples_parameters(daemon):
     daemon.start()
     wait_for(daemon, "0000")
