@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ...plugins.module_utils.errors import MetalwakeError
 from .config import Config, Group, MachineConfig
 from .machine import Facts, can_wake, has_booted, step
-from .record import Demand, Phase
+from .record import Demand, Failure, Phase
 from .state import Cancel, Event, Job, Release, State, Wake, awaits_lift, default_provider_id
 from .view import NO_NODE, View
 
@@ -113,8 +113,10 @@ class Fleet:
         self._try_spare(member, now)
 
     def increase(self, pool: Pool, delta: int, now: float) -> None:
-        # A restarted Cluster Autoscaler has lost track of the wakes under way, and asks for those machines again.
-        asked_again = [member for member in pool.members if member.state.forgotten][:delta]
+        # A restarted Cluster Autoscaler has lost track of the wakes under way, and asks for those machines again,
+        # perhaps of another group. If it does need more, it says so in its next loop.
+        forgotten = [member for member in self.members.values() if member.state.forgotten]
+        asked_again = sorted(forgotten, key=lambda member: member.pool is not pool)[:delta]
         needed = delta - len(asked_again)
         if len(pool.counted) + needed > pool.max_size:
             raise Refusal(
@@ -125,6 +127,7 @@ class Fleet:
         self._stop_if_dry_run(chosen, "wake it for Cluster Autoscaler")
         for member in asked_again:
             member.state = replace(member.state, forgotten=False)
+            self._step(member, None, now)
         for member in chosen:
             self._wake(member, Demand.AUTOSCALER, "Cluster Autoscaler asked for a machine", now)
 
@@ -171,7 +174,8 @@ class Fleet:
     def _try_spare(self, member: Member, now: float) -> None:
         """Swap a machine that did not boot for another, so that the group's size stays as it was asked."""
         if member.state.phase is Phase.FAILED and self.watched_since is not None:
-            for spare in member.pool.next_to_wake(1):
+            untried = (one for one in member.pool.wakeable if one.state.failure is not Failure.WAKE)
+            if spare := min(untried, key=_wake_order, default=None):
                 self._step(member, Cancel(), now)
                 self._wake(spare, Demand.AUTOSCALER, f"it stands in for {member.name}, which did not boot", now)
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from .config import Timing
 from .record import Cordon, Demand, Failure, Phase
-from .state import Cancel, Done, Event, Job, Release, Result, State, Wake, awaits_lift
+from .state import TAINTED_PHASES, Cancel, Done, Event, Job, Release, Result, State, Wake, awaits_lift
 from .view import View
 
 # Kubernetes marks a silent Node within a minute. One that is Ready for this long has a running kubelet.
@@ -96,7 +96,7 @@ def _refuse(state: State, facts: Facts, why: str, failure: Failure = Failure.NON
     until = _later(facts, facts.timing.refusal_pause, state.refusals)
     changes = {"hold": why, "not_before": until, "refusals": state.refusals + 1, "failure": failure}
     back = _hand_back(state, facts, f"It stays on: {why}", **changes)
-    return back if facts.node.ready else replace(back, phase=Phase.LOST)
+    return back if facts.node.ready else replace(back, phase=Phase.LOST, failure=failure or Failure.LOST)
 
 
 def _sleep(state: State, facts: Facts, reason: str, **changes: Any) -> State:
@@ -174,13 +174,15 @@ def _note(state: State, facts: Facts) -> State:
         # Cluster Autoscaler cordons in the very update that taints.
         with_taint = marks.hard_taint and not state.tainted_at and state.phase in (Phase.UNKNOWN, Phase.ON, Phase.LOST)
         cordon = Cordon.AUTOSCALER if with_taint and not node.shut_down else Cordon.ADMIN
+    # A starting Cluster Autoscaler strips the taint from every machine that is counted.
+    stripped = not marks.hard_taint and marks.record is not None and marks.record.phase in TAINTED_PHASES
     return replace(
         state,
         cordon=cordon,
         standing_hold=node.standing_hold or ("" if facts.can_power_off else "it has no power-off method"),
         stale_life=state.stale_life if node.ready else "",
         tainted_at=(state.tainted_at or facts.now) if marks.hard_taint else 0,
-        forgotten=state.upcoming and (state.forgotten or (bool(state.tainted_at) and not marks.hard_taint)),
+        forgotten=state.upcoming and (state.forgotten or stripped),
     )
 
 
