@@ -19,19 +19,20 @@ from .allocations import Allocation, write_allocations
 
 _SERVICE = api.DESCRIPTOR.services_by_name["PodResourcesLister"]
 _TIMEOUT = 10
-# A crowded node's reply can pass gRPC's default of 4 MiB.
-_LARGEST_REPLY = 64 * 2**20
+_CHANNEL_OPTIONS = [
+    # A crowded node's reply can pass gRPC's default of 4 MiB.
+    ("grpc.max_receive_message_length", 64 * 2**20),
+    # A kubelet that restarts replaces its socket, and gRPC would wait up to two minutes between tries.
+    ("grpc.max_reconnect_backoff_ms", 2000),
+    ("grpc.default_authority", "localhost"),
+]
 
 log = logging.getLogger(__name__)
 
 
-def list_allocations(socket: Path) -> set[Allocation]:
-    # A new channel each time, because a kubelet that restarts replaces its socket.
-    options = [("grpc.max_receive_message_length", _LARGEST_REPLY), ("grpc.default_authority", "localhost")]
-    with grpc.insecure_channel(f"unix:{socket}", options) as channel:
-        reply: api.ListPodResourcesResponse = unary_call(channel, _SERVICE, "List")(
-            api.ListPodResourcesRequest(), timeout=_TIMEOUT
-        )
+def list_allocations(kubelet: grpc.Channel) -> set[Allocation]:
+    ask = unary_call(kubelet, _SERVICE, "List")
+    reply: api.ListPodResourcesResponse = ask(api.ListPodResourcesRequest(), timeout=_TIMEOUT)
     return {
         # The replicas of a shared GPU are UUID::0, UUID::1 and so on.
         Allocation(device_id.partition("::")[0], devices.resource_name, pod.namespace, pod.name, container.name)
@@ -53,10 +54,11 @@ def main() -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *received: stopping.set())
+    kubelet = grpc.insecure_channel(f"unix:{options.socket}", _CHANNEL_OPTIONS)
     failing = False
     while not stopping.is_set():
         try:
-            write_allocations(options.allocations_file, list_allocations(options.socket), options.interval + _TIMEOUT)
+            write_allocations(options.allocations_file, list_allocations(kubelet), options.interval + _TIMEOUT)
             failing = False
         except grpc.RpcError as error:
             options.allocations_file.unlink(missing_ok=True)
