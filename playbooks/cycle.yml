@@ -1,8 +1,11 @@
 ---
 # ansible-playbook metalwake.k8s.cycle -e target=gpu1
 # Run site.yml first, so that the cluster knows the machine's network cards. It need not be in the sleep group.
+- name: Require targets
+  ansible.builtin.import_playbook: _targets.yml
+
 - name: Prove that machines come back after a power-off
-  hosts: "{{ target | default('', true) or undef('Name the hosts or groups to try: -e target=gpu1') }}"
+  hosts: "{{ target | default('!all', true) }}"
   gather_facts: false
   # The first machine that stays off ends the run.
   serial: 1

@@ -1,7 +1,10 @@
 ---
 # ansible-playbook metalwake.k8s.shutdown -e target=gpu1,gpu2
+- name: Require targets
+  ansible.builtin.import_playbook: _targets.yml
+
 - name: Drain machines and power them off
-  hosts: "{{ target | default('', true) or undef('Name the hosts or groups to shut down: -e target=gpu1,gpu2') }}"
+  hosts: "{{ target | default('!all', true) }}"
   gather_facts: false
   tasks:
     - name: Drain, power off and confirm

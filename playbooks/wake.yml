@@ -1,10 +1,14 @@
 ---
 # ansible-playbook metalwake.k8s.wake [-e target=gpu1,gpu2] [-e wake_wait=ssh]
-- name: Wake machines
-  hosts: "{{ target | default(metalwake_sleep_group | default('may_sleep'), true) }}"
+- name: Require an inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Wake the named machines, or the sleep group
+  hosts: "{{ target | default('all', true) }}"
   gather_facts: false
   tasks:
     - name: Power on and wait
       metalwake.k8s.wake:
         wait: "{{ wake_wait | default('ready') }}"
         timeout: "{{ wake_timeout | default(omit) }}"
+      when: target | default('', true) != '' or metalwake_sleep_group | default('may_sleep') in group_names

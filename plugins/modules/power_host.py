@@ -83,8 +83,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.power.node.arming import wakeable_cards
 from ..module_utils.power.node.busy import control_plane_program
-from ..module_utils.power.node.files import run
-from ..module_utils.power.node.guard import arming_holds, lasting_holds, require_identity
+from ..module_utils.power.node.guard import arming_holds, lasting_holds, power_off, require_identity
 
 
 def main() -> None:
@@ -112,7 +111,7 @@ def main() -> None:
         if powers_off and not (holds or module.check_mode):
             holds = arming_holds(macs, ignored)
             if not holds:
-                run(module.params["power_off_command"])
+                power_off(module.params["power_off_command"])
     except MetalwakeError as error:
         module.fail_json(msg=str(error), refused=True)
     module.exit_json(changed=powers_off and not holds, holds=[list(hold) for hold in holds], **report)

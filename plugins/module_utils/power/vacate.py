@@ -33,7 +33,7 @@ def vacate(cluster: Cluster, name: str, ignore: Collection[str], timeout: float 
     """Drain the cordoned node, unless `timeout` is None, and return only when nothing holds it. Names the evicted."""
     deadline = time.monotonic() + (timeout or 0)
     evicted = [] if timeout is None else drain(cluster, name, timeout)
-    while holds := cluster_holds(cluster, cluster.request("GET", NODE.path(name)), ignore):
+    while holds := cluster_holds(cluster, _still_cordoned(cluster, name), ignore):
         # Volumes detach a little after their pods have gone.
         if any(hold.kind != "volumes" for hold in holds) or time.monotonic() >= deadline:
             raise Refused(describe(holds))
@@ -41,6 +41,13 @@ def vacate(cluster: Cluster, name: str, ignore: Collection[str], timeout: float 
     if pods := undrained_pods(cluster, name):
         raise Refused(_still_runs(pods))
     return evicted
+
+
+def _still_cordoned(cluster: Cluster, name: str) -> Object:
+    node = cluster.request("GET", NODE.path(name))
+    if not node["spec"].get("unschedulable"):
+        raise Refused("someone uncordoned it during the drain")
+    return node
 
 
 def _still_runs(pods: list[Object]) -> str:

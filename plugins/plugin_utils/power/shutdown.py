@@ -133,6 +133,8 @@ class Shutdown(HostAction):
         node = self.remembered.node
         name = self.node_name
         evicted = []
+        # Also if it fails from here on, since pods may have been evicted.
+        self.result["changed"] = True
         try:
             if name:
                 edit_node(self.cluster, name, mark_shut_down)

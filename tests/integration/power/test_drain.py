@@ -6,7 +6,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.drain import DrainTimeout, drain
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.holds import cluster_holds, undrained_pods
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import edit_node
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import mark_shut_down
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.vacate import objections, vacate
 from tests.support import eventually
 
@@ -49,6 +51,9 @@ def test_a_terminating_pod_is_still_work(cluster, node, add_pod):
     add_pod("slow", terminationGracePeriodSeconds=600)
     with pytest.raises(DrainTimeout, match=r"slow \(still terminating\)"):
         drain(cluster, node, 0, interval=0.05)
+    with pytest.raises(Refused, match="uncordoned"):
+        vacate(cluster, node, (), None)
+    edit_node(cluster, node, mark_shut_down)
     with pytest.raises(Refused, match="still runs"):
         vacate(cluster, node, (), None)
 
@@ -61,6 +66,7 @@ def test_storage_and_the_annotation_hold_a_node(cluster, node, add_pod):
     assert kinds(cluster, node) == ["keep-awake", "volumes", "ceph"]
     assert kinds(cluster, node, drained=False) == ["keep-awake", "ceph"]
     assert kinds(cluster, node, "ceph", "keep-awake") == ["volumes"]
+    edit_node(cluster, node, mark_shut_down)
     with pytest.raises(Refused, match="1 attached volume"):
         vacate(cluster, node, ("ceph", "keep-awake"), 0)
 

@@ -91,6 +91,12 @@ def test_the_packed_guard_runs_alone_and_refuses_another_version(tmp_path):
     assert "another Metalwake version" in json.loads(done.stdout)["error"]
 
 
+def test_a_command_that_the_shutdown_ends_is_no_refusal_but_one_that_fails_is():
+    guard.power_off(["sh", "-c", "kill -TERM $$"])
+    with pytest.raises(MetalwakeError, match="failed"):
+        guard.power_off(["false"])
+
+
 def test_newer_settings_are_refused(tmp_path):
     (tmp_path / "settings").write_text('{"version": 2}')
     with pytest.raises(MetalwakeError, match="newer Metalwake"):

@@ -7,7 +7,7 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,14 @@ HOME = "/opt/metalwake"
 _FORMAT = 1
 
 
-def run(command: Sequence[str]) -> str:
+def run(command: Sequence[str], *, accept: Collection[int] = (0,)) -> str:
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60, check=False
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise MetalwakeError(f"`{' '.join(command)}` did not run: {error}") from error
-    if done.returncode:
+    if done.returncode not in accept:
         raise MetalwakeError(f"`{' '.join(command)}` failed: {(done.stderr or done.stdout).strip()}")
     return done.stdout
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import json
+import signal
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,11 @@ def arming_holds(macs: Collection[str], ignore: Collection[str]) -> list[Hold]:
     return []
 
 
+def power_off(command: Sequence[str]) -> None:
+    # The shutdown that it starts may end the command itself, which must not be taken for a refusal.
+    run(command, accept=(0, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL))
+
+
 def _read(path: Path) -> str:
     with contextlib.suppress(OSError):
         return path.read_text().strip()
@@ -88,7 +94,7 @@ def serve(line: str, settings: dict[str, Any]) -> None:
     # The answer leaves first, since the connection may not outlive the command.
     _reply(holds=holds)
     if request["action"] == "power-off" and not holds:
-        run(settings["powerOffCommand"])
+        power_off(settings["powerOffCommand"])
 
 
 def main() -> None:
