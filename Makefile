@@ -1,29 +1,67 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Ansible refuses a locale that is not UTF-8, and a fresh machine has no other than this.
+export LC_ALL := C.UTF-8
 
-.PHONY: setup setup-dev lock protos
+.PHONY: help setup setup-dev demo lab test lint pytest test-lab test-slow docs lock protos
 
-# $(call install,PINS) brings .venv in line with one hashed requirements file.
-define install
-test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-.venv/bin/pip install --quiet --require-hashes --requirement $(1)
-.venv/bin/pip install --quiet --no-deps --no-build-isolation --editable .
-touch $@
-endef
+help: ## list these commands
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
 
-setup: .venv/.runtime
-.venv/.runtime: requirements/runtime.txt pyproject.toml
-	$(call install,$<)
+# Debian's own Python cannot make a virtual environment until python3-venv is installed.
+.venv/bin/pip:
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(PYTHON) -m lab.packages python3-venv
+	$(PYTHON) -m venv .venv
 
-setup-dev: .venv/.dev
-.venv/.dev: requirements/dev.txt pyproject.toml
-	$(call install,$<)
+.venv/.%: requirements/%.txt pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile --require-hashes --requirement $<
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .
+	touch $@
+
+setup: .venv/.runtime ## install Ansible, the collection and the services into .venv
+setup-dev: .venv/.dev ## the same, with the linters and test tools
+
+demo: setup ## run the main job on the lab, then clean up (needs root)
+	python -m lab session $(LAB_OPTIONS) -- python -m lab.demo
+
+lab: setup ## the same, but open a shell in the lab before it is cleaned up
+	python -m lab session $(LAB_OPTIONS) -- sh -c 'python -m lab.demo; echo "Leave this shell to end the lab."; exec $${SHELL:-sh}'
+
+test: lint pytest test-lab ## everything that CI runs
+
+lint: setup-dev ## linters, types, generated files, docs and ansible-test sanity
+	ruff check
+	ruff format --check --quiet
+	mypy
+	python -m tools.protos --check
+	python -m tools.variables --check
+	ansible-lint --offline </dev/null
+	python -m tools.sanity </dev/null
+
+pytest: setup-dev ## the tests that need no lab
+	pytest --quiet --numprocesses=2 --dist=loadfile
+
+ifeq ($(shell id -u),0)
+test-lab: setup-dev ## molecule and the quick lab tests
+	python -m lab.packages prometheus
+	python -m lab session $(LAB_OPTIONS) -- sh -c 'molecule test && pytest --quiet tests/lab -m "not slow"' </dev/null
+else
+test-lab:
+	@echo "Left out, because the lab needs root: the molecule scenario and tests/lab. Run: sudo make test-lab"
+endif
+
+test-slow: setup-dev ## the lab tests that take too long for CI
+	python -m lab.packages buildah prometheus
+	python -m lab session $(LAB_OPTIONS) -- sh -c 'ansible-playbook site.yml && pytest tests/lab -m slow' </dev/null
+
+docs: setup-dev ## write docs/variables.md from the argument specs
+	python -m tools.variables
+
+protos: setup-dev ## write the message classes of the .proto files
+	python -m tools.protos
 
 COMPILE = uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
-lock:
+lock: ## pin what the .in files name (after make setup-dev)
 	$(COMPILE) requirements/dev.in --output-file requirements/dev.txt
 	for pins in requirements/runtime.in services/requirements/*.in; do \
 	  $(COMPILE) $$pins --constraints requirements/dev.txt --output-file $${pins%.in}.txt || exit; done
-
-protos:
-	python -m tools.protos

@@ -27,6 +27,7 @@ build_ignore:
   - build
   - collections
   - dist
+  - execution-environment.yml
   - inventory.yml
   - lab
   - Makefile

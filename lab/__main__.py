@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -18,18 +19,26 @@ from lab.layout import MACHINES
 from lab.state import DEFAULT_DIRECTORY, DIRECTORY_VARIABLE, State
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
-    parser.add_argument("--state-dir", type=Path, help=f"default: ${DIRECTORY_VARIABLE}, else {DEFAULT_DIRECTORY}")
-    actions = parser.add_subparsers(dest="action", required=True)
-    up = actions.add_parser("up", help="start the lab and wait until its Nodes are Ready")
-    up.add_argument(
+def _add_start_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--upstream",
         type=Path,
         default=os.environ.get("METALWAKE_UPSTREAM_DIR") or None,
         help="a folder of real programs (NAME) or image archives (NAME.tar); default: $METALWAKE_UPSTREAM_DIR",
     )
-    up.add_argument("--pull", action="store_true", help="pull the real images instead of using stand-ins")
+    parser.add_argument("--pull", action="store_true", help="pull the real images instead of using stand-ins")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m lab", description=__doc__)
+    parser.add_argument("--state-dir", type=Path, help=f"default: ${DIRECTORY_VARIABLE}, else {DEFAULT_DIRECTORY}")
+    actions = parser.add_subparsers(dest="action", required=True)
+    up = actions.add_parser("up", help="start the lab and wait until its Nodes are Ready")
+    session = actions.add_parser("session", help="start the lab, run a command inside it, and end the lab")
+    session.add_argument("command", nargs="+")
+    for starter in (up, session):
+        _add_start_options(starter)
+    actions.add_parser("inside", help="exit with 1 unless this runs inside the site")
     actions.add_parser("down", help="end the lab, or clean up after one that crashed")
     actions.add_parser("status", help="show the machines; exits with 1 if the lab is down")
     actions.add_parser("run", help="run a command inside the site").add_argument("command", nargs="+")
@@ -50,12 +59,29 @@ def _print_status(state: State) -> None:
         print("".join(f"{cell!s:13}" for cell in row).rstrip())
 
 
+def _session(state: State, options: argparse.Namespace) -> None:
+    site.up(state, options.upstream, options.pull)
+    try:
+        command, environment = site.entering(state, options.command)
+        if status := subprocess.run(command, env=environment, check=False).returncode:
+            raise LabError(f"{options.command[0]} ended with status {status}.")
+    finally:
+        # A second Ctrl-C must not cut the cleaning short.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        site.down(state)
+        print("The lab is down, and cleaned up.")
+
+
 def _act(options: argparse.Namespace) -> None:
     state = State(options.state_dir)
     if options.action == "up":
         started = time.monotonic()
         site.up(state, options.upstream, options.pull)
         print(f"The lab is up after {time.monotonic() - started:.0f} s. Enter it with: python -m lab shell")
+    elif options.action == "session":
+        _session(state, options)
+    elif options.action == "inside":
+        site.require_inside(state)
     elif options.action == "down":
         site.down(state)
     elif options.action == "status":

@@ -13,13 +13,13 @@ from lab.layout import SITE_ADDRESS, WHEEL_INDEX_PORT, WORKLOAD_IMAGE
 
 LIBRARIES = "/opt/stand-in-libraries"
 PATH = f"PATH={SYSTEM_PATH}"
-_PIP_CONF = f"[global]\nindex-url = http://{SITE_ADDRESS}:{WHEEL_INDEX_PORT}/\ntrusted-host = {SITE_ADDRESS}\n"
+PIP_CONF = f"[global]\nindex-url = http://{SITE_ADDRESS}:{WHEEL_INDEX_PORT}/\ntrusted-host = {SITE_ADDRESS}\n"
 
 
 def store() -> Path:
     """An image store that holds them, unpacked."""
     inputs = (debian.machine_tree(), debian.python_tree(), wheels.index())
-    return cached("base-images", [*map(str, inputs), Path(__file__), WORKLOAD_IMAGE, _PIP_CONF], _build) / "store"
+    return cached("base-images", [*map(str, inputs), Path(__file__), WORKLOAD_IMAGE, PIP_CONF], _build) / "store"
 
 
 def layers(store: Path) -> list[oci.Layer]:
@@ -31,7 +31,7 @@ def _build(folder: Path) -> None:
     folder.chmod(0o700)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         scratch = Path(name)
-        write(scratch / "python/etc/pip.conf", _PIP_CONF)
+        write(scratch / "python/etc/pip.conf", PIP_CONF)
         python = _layer_of(scratch / "python.layer", debian.python_tree(), "-C", scratch / "python", "./etc/pip.conf")
         wheels.install_all(scratch / f"libraries{LIBRARIES}")
         libraries = _layer_of(scratch / "libraries.layer", scratch / "libraries")

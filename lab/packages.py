@@ -66,3 +66,10 @@ def _no_daemons() -> Iterator[None]:
         _POLICY.unlink()
         if original.exists():
             original.rename(_POLICY)
+
+
+if __name__ == "__main__":
+    try:
+        require(*sys.argv[1:])
+    except LabError as failure:
+        sys.exit(str(failure))

@@ -102,6 +102,13 @@ def site_pid(state: State) -> int | None:
     return None
 
 
+def require_inside(state: State) -> None:
+    """Outside the site, the lab's packets and SSH calls would reach a real network."""
+    pid = site_pid(state)
+    if not (pid and Path("/proc/self/ns/net").samefile(f"/proc/{pid}/ns/net")):
+        raise LabError("This must run inside a lab: python -m lab session -- COMMAND")
+
+
 def entering(state: State, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The command line and environment that run a command inside the site."""
     _require_root()

@@ -4,4 +4,5 @@ action_groups:
   cluster:
     - apply
     - shutdown
+    - status_info
     - wake

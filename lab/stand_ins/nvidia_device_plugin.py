@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -22,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--config-file", type=Path, default=os.environ.get("CONFIG_FILE"))
     file = parser.parse_args().config_file
-    config = yaml.safe_load(file.read_bytes()) if file else {"version": "v1"}
+    config: dict[str, Any] = yaml.safe_load(file.read_bytes()) if file else {"version": "v1"}
     if config["version"] != "v1":
         sys.exit(f"unknown config version: {config['version']}")
     sliced = config.get("sharing", {}).get("timeSlicing", {}).get("resources", [])

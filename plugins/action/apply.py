@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 from ..module_utils.cluster.definitions import read_definitions
 from ..module_utils.cluster.object_set import ObjectSet
-from ..module_utils.cluster.wait import wait_until_ready
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.action import ControllerAction
 
@@ -30,8 +29,8 @@ class ActionModule(ControllerAction):
         members = ObjectSet(self.cluster, options["name"], options["namespace"], dry_run=self.check_mode)
         outcome = members.sync(definitions)
         self.record(outcome)
-        if options["wait"] and not self.check_mode:
-            wait_until_ready(self.cluster, outcome.objects, options["wait_timeout"])
+        if options["wait"]:
+            self.settle(outcome, options["wait_timeout"])
         return {}
 
     def _source(self) -> object:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..module_utils.cluster.wait import wait_until_ready
 from ..plugin_utils.install import load_component, realize
 from ..plugin_utils.site import Plan
 from ..plugin_utils.site_action import SiteAction
@@ -30,8 +29,7 @@ class ActionModule(SiteAction):
             self._display.display(f"  {note}")
         outcome = realize(site, name, plan)
         self.record(outcome)
-        if not self.check_mode:
-            wait_until_ready(site.cluster, outcome.objects, site.shared["wait_timeout"], plan.resources)
+        self.settle(outcome, site.shared["wait_timeout"], plan.resources)
         if wanted and hasattr(component, "after_apply"):
             self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
         return {"notes": plan.notes, "node_labels": plan.node_labels}

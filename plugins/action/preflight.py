@@ -11,13 +11,15 @@ from ..module_utils.cluster.records import read_records
 from ..module_utils.names import SHUT_DOWN_ANNOTATION
 from ..plugin_utils.fleet import Fleet
 from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import refuse_typos
+from ..plugin_utils.variables import refuse_disagreement, refuse_typos
 
 
 class ActionModule(SiteAction):
     def execute(self) -> dict[str, Any]:
         hosts = self.hosts()
-        refuse_typos(set(self.task_vars).union(*(self.task_vars["hostvars"][host.name] for host in hosts)))
+        variables = {name: self.task_vars["hostvars"][name] for name in self.task_vars["groups"]["all"]}
+        refuse_typos(set(self.task_vars).union(*variables.values()))
+        refuse_disagreement(variables)
         fleet = Fleet(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
         nodes = {host.name: fleet.node_of(host) for host in hosts}
         off = {name: node for name, node in nodes.items() if node and not is_awake(node)}

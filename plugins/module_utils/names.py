@@ -5,7 +5,8 @@ from __future__ import annotations
 PREFIX = "metalwake.io"
 DEFAULT_NAMESPACE = "metalwake-system"
 
-GPU_VENDORS = ("nvidia", "intel", "amd")
+GPU_RESOURCE_DOMAINS = {"nvidia": "nvidia.com/", "intel": "gpu.intel.com/", "amd": "amd.com/"}
+GPU_VENDORS = tuple(GPU_RESOURCE_DOMAINS)
 
 # Node labels.
 TUN_LABEL = f"{PREFIX}/tun"

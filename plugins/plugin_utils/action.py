@@ -15,6 +15,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster, connect
 from ..module_utils.cluster.object_set import Outcome
+from ..module_utils.cluster.wait import wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
 from .variables import COLLECTION_ROOT
 
@@ -92,6 +93,16 @@ class ControllerAction(ActionBase):
         if self._task.diff:
             self.result["diff"] = [change.diff() for change in outcome.changes]
 
+    def settle(
+        self, outcome: Outcome, timeout: float, resources: Mapping[str, Mapping[str, int | None]] | None = None
+    ) -> None:
+        if self.check_mode:
+            return
+        wait_until_ready(self.cluster, outcome.objects, timeout, resources)
+        for change in outcome.changes:
+            if change.before and not change.after and change.before["kind"] == "Namespace":
+                wait_until_gone(self.cluster, change.before["metadata"]["name"], timeout)
+
     def variable(self, name: str, default: Any = None) -> Any:
         """A variable as this task's host sees it."""
         return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
@@ -102,5 +113,5 @@ class ControllerAction(ActionBase):
             self.arguments["kubeconfig"] or self.variable("metalwake_kubeconfig"),
             self.arguments["context"] or self.variable("metalwake_context"),
             # A forked worker runs no exit handlers, but Ansible removes this folder.
-            scratch=constants.config.get_config_value("DEFAULT_LOCAL_TMP"),
+            scratch=constants.DEFAULT_LOCAL_TMP,  # type: ignore[attr-defined]
         )

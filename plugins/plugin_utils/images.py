@@ -10,6 +10,8 @@ _INTEL = {30: "0.30.0", 31: "0.31.1", 32: "0.32.1", 33: "0.34.1", 34: "0.34.1", 
 
 OLDEST_MINOR = min(_AUTOSCALER)
 NEWEST_MINOR = max(_AUTOSCALER)
+# Older releases exit when fewer than two nodes are Ready.
+DESCHEDULER_SURVIVES_ONE_NODE = 34
 
 
 def default_images(kubernetes_minor: int) -> Mapping[str, str]:
@@ -25,6 +27,11 @@ def default_images(kubernetes_minor: int) -> Mapping[str, str]:
         "node-problem-detector": "registry.k8s.io/node-problem-detector/node-problem-detector:v1.36.0",
         "cluster-autoscaler": f"registry.k8s.io/autoscaling/cluster-autoscaler:{_AUTOSCALER[minor]}",
     }
+
+
+def all_images(kubernetes_minor: int) -> list[str]:
+    sturdy = default_images(max(kubernetes_minor, DESCHEDULER_SURVIVES_ONE_NODE))["descheduler"]
+    return sorted({*default_images(kubernetes_minor).values(), sturdy})
 
 
 def mirrored(image: str, mirror: str) -> str:

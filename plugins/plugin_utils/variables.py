@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible.module_utils.common.yaml import SafeLoader
 
 from ..module_utils.errors import MetalwakeError
 
@@ -28,13 +27,25 @@ ROLES = (
 COLLECTION_ROOT = Path(__file__).parent.parent.parent
 
 _SET_BY_US = {"metalwake_awake", "metalwake_hardware"}
+_PER_HOST = {
+    "metalwake_node_name",
+    "metalwake_wake_sleepers",
+    "gpu_shared_across_max_pods",
+    "gpu_health_expected_gpus",
+    "gpu_health_expected_nvlinks",
+    "autoscaler_idle_watts",
+}
 _TYPO_LIKENESS = 0.9
 
 
 def role_options(role: str) -> dict[str, dict[str, Any]]:
-    specs = yaml.load((COLLECTION_ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes(), SafeLoader)
+    specs = yaml.load((COLLECTION_ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes(), yaml.CSafeLoader)
     options: dict[str, dict[str, Any]] = specs["argument_specs"]["main"]["options"]
     return options
+
+
+def is_per_host(name: str) -> bool:
+    return name in _PER_HOST or (name.startswith("power_") and name != "power_enabled" and "." not in name)
 
 
 def refuse_typos(names: Iterable[str]) -> None:
@@ -50,3 +61,15 @@ def refuse_typos(names: Iterable[str]) -> None:
     ]
     if typos:
         raise MetalwakeError(f"Unknown variable: {', '.join(typos)}. Rename or remove it.")
+
+
+def refuse_disagreement(hosts: Mapping[str, Mapping[str, Any]]) -> None:
+    """A component is planned once, from one host's variables, so which host comes first must not matter."""
+    first, *others = hosts
+    for name in (option for role in ROLES for option in role_options(role) if not is_per_host(option)):
+        for other in others:
+            if hosts[other].get(name) != hosts[first].get(name):
+                raise MetalwakeError(
+                    f"{name} differs between the hosts {first} and {other}, but it holds for the whole cluster. "
+                    "Set it once, for the group all."
+                )

@@ -1,21 +1,17 @@
 """These tests need the full lab: `python -m lab up`, then `python -m lab run -- pytest tests/lab`."""
 
-from pathlib import Path
-
 import pytest
 
 from lab.client import Lab
 from lab.layout import MACHINES
-from lab.site import site_pid
+from lab.site import require_inside
 
 
 @pytest.fixture(scope="session", autouse=True)
 def running_lab():
     """Stops every test here outside the site, where its packets and SSH calls would reach a real network."""
     lab = Lab()
-    pid = site_pid(lab.state)
-    if not (pid and Path("/proc/self/ns/net").samefile(f"/proc/{pid}/ns/net")):
-        pytest.fail("Run these tests inside a lab: python -m lab up && python -m lab run -- pytest tests/lab", False)
+    require_inside(lab.state)
     return lab
 
 

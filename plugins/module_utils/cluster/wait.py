@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import ceil
 
 from ..errors import MetalwakeError
-from .client import NODE, POD, Cluster, Kind, Object
+from .client import NAMESPACE, NODE, POD, Cluster, Kind, Object
 from .nodes import condition, is_awake, is_ready
 from .pods import last_warning, node_of, pods_of, why_stuck
 from .quantity import parse_quantity
@@ -32,6 +32,16 @@ def wait_until_served(cluster: Cluster, kind: Kind, timeout: float = 60) -> None
             raise MetalwakeError(f"The cluster does not serve {kind.name} in {kind.api_version}. Check its definition.")
         time.sleep(_POLL_SECONDS / 5)
         cluster.kinds(kind.api_version, refresh=True)
+
+
+def wait_until_gone(cluster: Cluster, namespace: str, timeout: float) -> None:
+    """A namespace that is still emptying can be neither used nor created again."""
+    deadline = time.monotonic() + timeout
+    while remains := cluster.get(NAMESPACE, namespace):
+        if time.monotonic() > deadline:
+            left = condition(remains, "NamespaceContentRemaining").get("message", "")
+            raise MetalwakeError(f"The namespace {namespace} is not gone after {timeout:g} s. {left}")
+        time.sleep(_POLL_SECONDS)
 
 
 def wait_until_ready(

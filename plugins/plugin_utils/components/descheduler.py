@@ -9,15 +9,13 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.names import MAY_SLEEP_LABEL
 from .. import manifests as make
-from ..images import default_images, mirrored
+from ..images import DESCHEDULER_SURVIVES_ONE_NODE, default_images, mirrored
 from ..site import Plan, Settings, Site
 from .descheduler_policy import policy
 from .device_plugin import left_out
 
 _NAME = "metalwake-descheduler"
 _PORT = 10258
-# Older releases exit when fewer than two nodes are Ready.
-_SURVIVES_ONE_NODE = 34
 _RULES = (
     make.rule("", "nodes namespaces pods persistentvolumeclaims", "get list watch"),
     make.rule("", "pods/eviction", "create"),
@@ -39,8 +37,8 @@ def plan(site: Site, settings: Settings) -> Plan:
         )
     image = site.image("descheduler", settings["image"])
     always_on = len(site.nodes) - sum(machine.may_sleep for machine in site.machines)
-    if not settings["image"] and always_on < 2 and site.minor < _SURVIVES_ONE_NODE:
-        image = mirrored(default_images(_SURVIVES_ONE_NODE)["descheduler"], site.shared["registry_mirror"])
+    if not settings["image"] and always_on < 2 and site.minor < DESCHEDULER_SURVIVES_ONE_NODE:
+        image = mirrored(default_images(DESCHEDULER_SURVIVES_ONE_NODE)["descheduler"], site.shared["registry_mirror"])
         result.notes.append(f"Using {image}: the release for this cluster crashes while only one node is Ready.")
     tag = re.search(r":v?0\.(\d+)\.", image)
     text = yaml.safe_dump(policy(site, settings, int(tag[1]) if tag else site.minor, balance), sort_keys=False)

@@ -6,10 +6,10 @@ import re
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_VENDORS, gpu_label
+from ...module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_RESOURCE_DOMAINS, GPU_VENDORS, gpu_label
 from ..site import Settings, Site
 
-_GPU_RESOURCES = ("nvidia.com/", "gpu.intel.com/", "amd.com/")
+_GPU_RESOURCES = tuple(GPU_RESOURCE_DOMAINS.values())
 # Each of these means "send no new pods here", not "leave".
 _IGNORED_TAINTS = ("node.kubernetes.io/unschedulable", AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT)
 
@@ -25,8 +25,8 @@ def policy(site: Site, settings: Settings, release: int, balance: bool) -> Objec
     profiles = [_profile("metalwake", _evictor(site, settings, release), rules, balancers)]
     if settings["remove_admission_failures"]:
         # These pods are dead already, so none of the protections that keep a pod running applies.
-        failed = {"RemoveFailedPods": {"reasons": ["UnexpectedAdmissionError"], "namespaces": spared}}
-        profiles.append(_profile("admission-failures", {}, failed, {}))
+        failed = {"reasons": ["UnexpectedAdmissionError"], "minPodLifetimeSeconds": 0, "namespaces": spared}
+        profiles.append(_profile("admission-failures", {}, {"RemoveFailedPods": failed}, {}))
     caps = {
         "maxNoOfPodsToEvictPerNode": settings["max_evictions_per_node"],
         "maxNoOfPodsToEvictPerNamespace": settings["max_evictions_per_namespace"],

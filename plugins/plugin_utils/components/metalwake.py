@@ -12,7 +12,7 @@ _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    _require_proof(site)
+    require_proof(site)
     result = Plan(objects=_runtime_class(site))
     existing = site.cluster.get(NAMESPACE, site.namespace)
     if existing is None or is_ours(existing):
@@ -44,7 +44,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     return result
 
 
-def _require_proof(site: Site) -> None:
+def require_proof(site: Site) -> None:
     """Matching has already compared the IDs of each host that answered. One such host proves the cluster."""
     if any(machine.reached for machine in site.machines):
         return

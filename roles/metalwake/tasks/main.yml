@@ -21,3 +21,10 @@
   metalwake.k8s.component:
     name: metalwake
   run_once: true
+  when: __metalwake_uninstalling is undefined
+
+- name: Match hosts to Nodes, and require that every machine can be cleaned
+  metalwake.k8s.removal_check:
+    leave_unreached: "{{ uninstall_leave_unreached | default(omit) }}"
+  run_once: true
+  when: __metalwake_uninstalling is defined

@@ -3,7 +3,12 @@ import yaml
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES, refuse_typos, role_options
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import (
+    ROLES,
+    refuse_disagreement,
+    refuse_typos,
+    role_options,
+)
 from tests.support import ROOT
 
 
@@ -47,3 +52,9 @@ def test_other_projects_variables_are_no_typos():
     refuse_typos(
         ["discovery_timeout", "dns_autoscaler_enabled", "metallb_namespace", "nvidia_gpu_nodes", "power_state"]
     )
+
+
+def test_a_setting_of_the_whole_cluster_cannot_differ_by_host():
+    refuse_disagreement({"a": {"gpu_shared_across_max_pods": 2, "power_mac": "00:00:5e:00:53:01"}, "b": {}})
+    with pytest.raises(MetalwakeError, match="descheduler_enabled differs between the hosts a and b"):
+        refuse_disagreement({"a": {}, "b": {"descheduler_enabled": False}})

@@ -1,0 +1,22 @@
+---
+- name: Require an inventory
+  ansible.builtin.import_playbook: _inventory.yml
+
+- name: Show how the machines are doing
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Read the cluster
+      metalwake.k8s.status_info:
+        show: true
+      run_once: true # noqa: run-once[task]
+      register: __status
+
+    - name: Hand the same data to AWX
+      ansible.builtin.set_stats:
+        data:
+          metalwake_status:
+            machines: "{{ __status.machines }}"
+            problems: "{{ __status.problems }}"
+        aggregate: false
+      run_once: true # noqa: run-once[task]

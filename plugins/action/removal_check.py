@@ -1,0 +1,28 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The `removal_check` module, which runs on the controller."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils.errors import MetalwakeError
+from ..plugin_utils.components.metalwake import require_proof
+from ..plugin_utils.site_action import SiteAction
+from ..plugin_utils.variables import ROLES
+
+
+class ActionModule(SiteAction):
+    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {"leave_unreached": {"type": "bool", "default": False}}
+
+    def execute(self) -> dict[str, Any]:
+        site = self.site()
+        require_proof(site)
+        if forced_on := [f"{role}_enabled" for role in ROLES if self.settings(role).get("enabled")]:
+            raise MetalwakeError(f"Extra variables keep components on: {', '.join(forced_on)}. Leave these out.")
+        unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]
+        if unreached and not (self.arguments["leave_unreached"] or self.check_mode):
+            raise MetalwakeError(
+                f"Not reached, so our files would stay on: {', '.join(unreached)}. Nothing was removed. Wake these and "
+                "run without --limit, or accept that with -e uninstall_leave_unreached=true."
+            )
+        return {}

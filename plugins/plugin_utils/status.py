@@ -1,0 +1,91 @@
+"""How the fleet is doing, read from the cluster alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...services.autoscaler.summary import summarize
+from ..module_utils.cluster.client import POD, Object
+from ..module_utils.cluster.nodes import condition, is_awake, is_ready
+from ..module_utils.cluster.pods import node_of, why_stuck
+from ..module_utils.cluster.wait import advertised
+from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
+from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
+from .components import discovery
+from .site import Machine, Site
+
+_HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
+
+
+def status(site: Site) -> dict[str, Any]:
+    machines = [_row(machine) for machine in site.machines]
+    found = [(machine.name, problem) for machine in site.machines for problem in _problems(machine)]
+    found += [(host, "Nothing is known of it. Run site.yml while it is on.") for host in site.left_out]
+    found += _stuck_pods(site)
+    problems = [{"subject": subject, "problem": problem} for subject, problem in found]
+    lines = [f"- {subject}: {problem}" for subject, problem in found]
+    report = "\n".join([*_table(machines), "", "Problems:" if lines else "No problems.", *lines])
+    return {"machines": machines, "problems": problems, "report": report}
+
+
+def _row(machine: Machine) -> Object:
+    summary = summarize(machine.node)
+    annotations = machine.node["metadata"].get("annotations", {})
+    if SHUT_DOWN_ANNOTATION in annotations:
+        power = "shut-down"
+    else:
+        power = summary.state if summary else "on" if is_ready(machine.node) else "not ready"
+    stays_awake = summary.stays_awake if summary else "it is not enrolled"
+    if KEEP_AWAKE_ANNOTATION in annotations and not stays_awake:
+        stays_awake = f"its Node is annotated {KEEP_AWAKE_ANNOTATION}"
+    devices = {name: advertised(machine.node, name) for name in machine.node["status"]["allocatable"] if "/" in name}
+    on = is_ready(machine.node) and power not in ("asleep", "shut-down")
+    return {
+        "name": machine.name,
+        "power": power,
+        "gpus": discovery.describe_gpus(machine.hardware),
+        "resources": {name: count for name, count in devices.items() if count},
+        "health": (", ".join(fault["type"] for fault in _faults(machine)) or "ok") if on else "",
+        "stays_awake": stays_awake if on else "",
+    }
+
+
+def _faults(machine: Machine) -> list[Object]:
+    conditions = (condition(machine.node, kind.type) for kind in (*GPU_CONDITIONS, STALE))
+    return [found for found in conditions if found.get("status") == "True"]
+
+
+def _problems(machine: Machine) -> Iterator[str]:
+    yield from discovery.problems(machine.hardware)
+    summary = summarize(machine.node)
+    if summary and summary.problem:
+        yield f"{summary.problem} {summary.cure}"
+    elif not (
+        summary or is_ready(machine.node) or SHUT_DOWN_ANNOTATION in machine.node["metadata"].get("annotations", {})
+    ):
+        yield "Its Node is not Ready, and Metalwake did not switch it off. Check its power and its kubelet's log."
+    if not machine.awake:
+        return
+    yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
+    for vendor, domain in GPU_RESOURCE_DOMAINS.items():
+        if gpu_label(vendor) in machine.labels and not advertised(machine.node, domain):
+            yield f"It advertises none of its {vendor} GPUs. Read the log of the device plugin's pod on it."
+
+
+def _stuck_pods(site: Site) -> Iterator[tuple[str, str]]:
+    asleep = {node["metadata"]["name"] for node in site.nodes if not is_awake(node)}
+    for pod in site.cluster.list(POD, site.namespace, labels="app.kubernetes.io/part-of=metalwake"):
+        leaving = "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Succeeded"
+        if not (is_ready(pod) or leaving or node_of(pod) in asleep):
+            look = f"kubectl -n {site.namespace} describe pod {pod['metadata']['name']}"
+            yield site.namespace, f"{why_stuck(site.cluster, pod)} (see: {look})"
+
+
+def _table(machines: Sequence[Object]) -> list[str]:
+    rows: list[Sequence[str]] = [_HEADINGS]
+    for machine in machines:
+        resources = " ".join(f"{name}={count}" for name, count in machine["resources"].items())
+        rows.append([cell or "-" for cell in {**machine, "resources": resources}.values()])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]

@@ -1,0 +1,60 @@
+"""What the playbooks say before they need a host."""
+
+import re
+
+import pytest
+import yaml
+
+from ansible_collections.metalwake.k8s.plugins.filter.downloads import downloads
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize("playbook", ["site", "status", "uninstall"])
+def test_no_inventory(ansible, playbook):
+    run = ansible(f"metalwake.k8s.{playbook}", program="ansible-playbook")
+    assert run.returncode != 0
+    assert "No inventory" in run.output
+
+
+def test_a_mistyped_variable(ansible):
+    run = ansible("site.yml", "-i", "localhost,", "-e", "deschedular_enabled=false", program="ansible-playbook")
+    assert run.returncode != 0
+    assert "deschedular_enabled (did you mean descheduler_enabled?)" in run.output
+
+
+@pytest.mark.parametrize(
+    ("inventory", "hosts"),
+    [
+        ("inventory.yml", ["server1", "gpu1", "gpu2"]),
+        ("k3s-ansible.yml", ["192.0.2.11", "192.0.2.12", "192.0.2.13"]),
+        ("kubespray.ini", ["server1", "gpu1", "gpu2"]),
+    ],
+)
+def test_an_example_inventory_names_its_nodes(ansible, control_plane, inventory, hosts):
+    """`status` connects to no host, and lists those that it knows nothing of."""
+    arguments = ["playbooks/status.yml", "-i", f"examples/{inventory}", "-e", "ansible_connection=local"]
+    run = ansible(*arguments, program="ansible-playbook", env={"KUBECONFIG": control_plane.kubeconfig})
+    assert re.findall(r"^- (\S+): Nothing is known", run.output, re.MULTILINE) == hosts
+
+
+def test_a_missing_library_names_the_install_command(ansible, tmp_path):
+    (tmp_path / "kubernetes.py").write_text("raise ModuleNotFoundError(name='kubernetes')")
+    run = ansible("site.yml", "-i", "localhost,", program="ansible-playbook", env={"PYTHONPATH": tmp_path})
+    assert re.search(r"lacks the library kubernetes. Run: \S+ -m pip install -r \S+/meta/requirements.txt", run.output)
+
+
+def test_the_download_list(ansible):
+    listed = downloads("v1.32.4+k3s1")
+    assert set(listed["images"]) == {*default_images(32).values(), default_images(34)["descheduler"]}
+    assert {"grpcio", "kubernetes", "nvidia-ml-py"} <= {pin.partition("==")[0] for pin in listed["wheels"]}
+    run = ansible("playbooks/downloads.yml", "-e", "kubernetes_version=1.30", program="ansible-playbook")
+    assert "cluster-autoscaler:v1.30" in run.output
+
+
+def test_each_survey_question_reaches_its_playbook():
+    variables = (ROOT / "roles/metalwake/defaults/main.yml").read_text()
+    for template in yaml.safe_load((ROOT / "examples/awx/job-templates.yml").read_text())["job_templates"]:
+        playbook = (ROOT / template["playbook"]).read_text()
+        for question in template.get("related", {}).get("survey_spec", {}).get("spec", []):
+            assert question["variable"] in playbook + variables

@@ -1,0 +1,79 @@
+"""Waiting, with real kubelets and one machine off."""
+
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_awake, is_ready
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.wait import wait_until_ready
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from lab.layout import WORKLOAD_IMAGE
+from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, play
+from tests.support import eventually
+
+CRASH = ["sh", "-c", "echo no licence found; exit 3"]
+
+
+@pytest.fixture
+def cluster(lab):
+    return connect(str(lab.kubeconfig))
+
+
+@pytest.fixture
+def deploy(cluster):
+    members = ObjectSet(cluster, "lab-test", "default")
+
+    def run(kind, timeout=120, node=None, **container):
+        containers = [
+            {"name": "c", "image": WORKLOAD_IMAGE, "terminationMessagePolicy": "FallbackToLogsOnError", **container}
+        ]
+        pod = {"containers": containers, "tolerations": [{"operator": "Exists"}], "terminationGracePeriodSeconds": 1}
+        pod["nodeSelector"] = {"kubernetes.io/hostname": node} if node else {}
+        labels = {"app": "lab-test"}
+        spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+        workload = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "lab-test"}, "spec": spec}
+        wait_until_ready(cluster, members.sync([workload]).objects, timeout)
+
+    yield run
+    members.sync([])
+
+
+def pods(cluster):
+    return {pod["spec"].get("nodeName"): pod for pod in cluster.list(POD, "default", labels="app=lab-test")}
+
+
+def test_a_failed_wait_says_which_pod_is_stuck_and_why(deploy):
+    def failure(words, **container):
+        def probe():
+            with pytest.raises(MetalwakeError) as raised:
+                deploy("Deployment", timeout=1, node="base1", **container)
+            return words in str(raised.value) and str(raised.value)
+
+        return eventually(probe)
+
+    assert " on base1: container c exited with 3" in failure("no licence found", command=CRASH)
+    assert "pod lab-test-" in failure("Insufficient example.org/thing", resources={"limits": {"example.org/thing": 1}})
+
+
+@pytest.mark.slow
+def test_a_rollout_passes_a_sleeping_node_and_a_bad_one_stops_at_one(lab, cluster, deploy):
+    play("--tags", "autoscaler", *WAKE_SLEEPERS)
+    deploy("DaemonSet")
+    lab.machine("intel1").cut_power()
+    try:
+        eventually(lambda: not is_awake(cluster.get(NODE, "intel1")) and not is_ready(pods(cluster)["intel1"]), 120)
+        deploy("DaemonSet", env=[{"name": "VERSION", "value": "2"}])
+        assert {node for node, pod in pods(cluster).items() if "env" in pod["spec"]["containers"][0]} == {
+            "base1",
+            "gpu1",
+            "gpu2",
+        }
+        never_ready = {"exec": {"command": ["false"]}}
+        with pytest.raises(MetalwakeError, match="1 of its pods are not ready"):
+            deploy("DaemonSet", timeout=15, readinessProbe=never_ready)
+        assert sum(map(is_ready, pods(cluster).values())) == 2
+        deploy("DaemonSet")
+    finally:
+        lab.machine("intel1").press_power_button()
+        lab.wait_ready("intel1")
+        play("--tags", "autoscaler", *IMPATIENT)
