@@ -38,3 +38,11 @@
         name: metalwake
         state: absent
       run_once: true # noqa: run-once[task]
+
+    - name: Remove the folders that our pods shared on the hosts
+      ansible.builtin.file:
+        path: /run/metalwake
+        state: absent
+      become: true
+      ignore_unreachable: true
+      when: metalwake_awake

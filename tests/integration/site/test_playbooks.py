@@ -17,6 +17,12 @@ def test_no_inventory(ansible, playbook):
     assert "No inventory" in run.output
 
 
+def test_a_tag_does_not_skip_the_checks(ansible):
+    arguments = ["site.yml", "-i", "localhost,", "--tags", "autoscaler", "-e", "metalwake_kubeconfig=/nowhere"]
+    run = ansible(*arguments, program="ansible-playbook")
+    assert "no kubeconfig at /nowhere" in run.output.partition("Check the settings and the cluster]")[2]
+
+
 def test_a_mistyped_variable(ansible):
     run = ansible("site.yml", "-i", "localhost,", "-e", "deschedular_enabled=false", program="ansible-playbook")
     assert run.returncode != 0
