@@ -81,7 +81,11 @@ class LabMachine:
     def is_ready(self) -> bool:
         """Whether its Node is Ready in this boot. A Node stays Ready for a while after its machine has died."""
         status = self.status()
-        nodes = json.loads(self._lab.call(CONTROL_PLANE, "get", "/api/v1/nodes"))["items"]
+        try:
+            nodes = json.loads(self._lab.call(CONTROL_PLANE, "get", "/api/v1/nodes"))["items"]
+        except LabError:
+            # The API server is stopped, or slow on a busy host. Neither may end a wait.
+            return False
         return status["is_on"] and any(
             node["status"]["nodeInfo"]["bootID"] == status["boot_id"]
             and ("Ready", "True") in ((entry["type"], entry["status"]) for entry in node["status"]["conditions"])

@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import KEEP_AWAKE_ANNOTATION
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
 from lab import programs
 from lab.errors import LabError
@@ -21,6 +22,22 @@ def send_magic_packet(machine):
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         sender.sendto(magic_pattern(machine.mac), (BROADCAST, 9))
     wait_until(lambda: machine.magic_packets == before + 1, "the packet")
+
+
+@pytest.fixture
+def awake(lab, awake):
+    """Also keeps an installed autoscaler off the machine, and hands it back switched on, since it may be unarmed."""
+    taken = []
+
+    def take(name):
+        lab.kubectl("annotate", "--overwrite", "node", name, f"{KEEP_AWAKE_ANNOTATION}=test")
+        taken.append(name)
+        return awake(name)
+
+    yield take
+    for name in taken:
+        awake(name)
+        lab.kubectl("annotate", "node", name, f"{KEEP_AWAKE_ANNOTATION}-")
 
 
 @pytest.fixture
@@ -132,3 +149,12 @@ def test_a_machine_comes_back_from_a_reboot(lab, awake):
     machine.run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=10ms", "systemctl", "reboot")
     wait_until(lambda: machine.boots == boots + 1, "the next boot")
     lab.wait_ready("intel1")
+
+
+@pytest.mark.slow
+def test_a_wait_for_nodes_outlasts_an_api_outage(lab, awake):
+    machine = awake("base1")
+    lab.stop_api()
+    assert not machine.is_ready
+    lab.start_api()
+    lab.wait_ready("base1")
