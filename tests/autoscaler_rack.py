@@ -48,6 +48,8 @@ class SimulatedMachine:
         self._switch.write_text("on" if on else "off")
         self._ready_at, self._reported, self._reported_at = 0, None, 0
         body = make_node(self.name, ready=on, allocatable=self.devices, **node)
+        # The controller manager would add these a moment later, and like machines would differ until then.
+        body["metadata"]["labels"] |= {"beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64"}
         body["spec"]["providerID"] = provider_id
         cluster.create(NODE, body)
 

@@ -210,7 +210,7 @@ class World:
 
     def restart_autoscaler(self):
         for box in self:
-            if box.state.counted:
+            if self.fleet.members[box.name].claimed:
                 box.taint(present=False)
 
     def scale_up_to(self, wanted):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -18,7 +19,6 @@ MAX_BYTES = 4 << 20
 MAX_MACHINES = 5000
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-NodeName = Annotated[str, msgspec.Meta(pattern=rf"^{_DNS_LABEL}(\.{_DNS_LABEL})*\Z", max_length=253)]
 GroupId = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
@@ -61,7 +61,7 @@ class Group(_Section):
 class MachineConfig(_Section):
     """`cpu`, `memory`, `resources`, `labels` and `taints` describe the machine where its Node does not."""
 
-    hostname: NodeName
+    hostname: str
     group: str = ""
     ip: str = ""
     mac: str | int | float | None = None
@@ -74,6 +74,8 @@ class MachineConfig(_Section):
     power: PowerConfig = msgspec.field(default_factory=PowerConfig)
 
     def __post_init__(self) -> None:
+        if len(self.hostname) > 253 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", self.hostname):
+            raise ValueError("Its hostname must be its Node's name, in lower case as `kubectl get nodes` prints it")
         if self.mac is not None:
             if self.power.wake_on_lan:
                 raise ValueError("Give `mac` or `power.wakeOnLan`, not both")

@@ -41,6 +41,19 @@ class Member:
     def instance_id(self) -> str:
         return self.node.marks.provider_id or default_provider_id(self.name)
 
+    @property
+    def has_arrived(self) -> bool:
+        return self.state.phase is Phase.WAKING and has_booted(self.state, self.node)
+
+    @property
+    def claimed(self) -> bool:
+        """Whether Cluster Autoscaler is told that the Node is in our group.
+
+        When it starts, it strips the taint from such Nodes. One that still says Ready from before its power-off would
+        be given pods before we could put the taint back.
+        """
+        return self.state.counted and not (self.state.upcoming and self.node.ready and not self.has_arrived)
+
 
 @dataclass(eq=False)
 class Pool:
@@ -142,7 +155,7 @@ class Fleet:
 
     def decrease(self, pool: Pool, count: int, now: float) -> None:
         """Cancel up to `count` wakes: those that failed first, then the newest."""
-        pending = [one for one in pool.members if one.state.upcoming and not _has_arrived(one)]
+        pending = [one for one in pool.members if one.state.upcoming and not one.has_arrived]
         pending.sort(key=lambda one: (one.state.phase is not Phase.FAILED, -one.state.since))
         for member in pending[:count]:
             self._step(member, Cancel(), now)
@@ -208,17 +221,13 @@ class Fleet:
             self._effects.changed(member, before)
 
 
-def _has_arrived(member: Member) -> bool:
-    return member.state.phase is Phase.WAKING and has_booted(member.state, member.node)
-
-
 def _check_release(member: Member, *, running: bool) -> None:
     state, node = member.state, member.node
     if state.phase is Phase.UNKNOWN:
         raise Refusal(f"{member.name}: {state.reason}")
     if running and state.stays_awake:
         raise Refusal(f"{member.name} stays on: {state.stays_awake}.")
-    if _has_arrived(member):
+    if member.has_arrived:
         raise Refusal(f"{member.name} has just booted, and has not been drained.")
     if (running or node.ready) and (not node.marks.hard_taint or awaits_lift(state, node)):
         raise NotDrained(f"{member.name} lacks Cluster Autoscaler's deletion taint, so it has not been drained.")

@@ -25,7 +25,7 @@ VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 _log = logging.getLogger(__name__)
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _REVIEW_SECONDS = 2
-_UNBOUND_RECHECK_SECONDS = 30
+_LONGEST_RECHECK_SECONDS = 60
 # The scheduler's time to place a pod on a machine that has just arrived, before we try the next that it allows.
 _SETTLE_SECONDS = 30
 
@@ -36,6 +36,7 @@ class _Waiting:
     namespace: str
     spec: Object
     volumes: list[Terms] = field(default_factory=list)
+    first_seen: float = field(default_factory=time.time)
     read_volumes_at: float = 0
     woken: dict[str, float] = field(default_factory=dict)
 
@@ -130,8 +131,10 @@ class PinnedPods:
         ]
 
     def _volume_constraints(self, pod: _Waiting) -> list[Terms]:
-        if time.time() >= pod.read_volumes_at:
-            pod.read_volumes_at = time.time() + _UNBOUND_RECHECK_SECONDS
+        now = time.time()
+        if now >= pod.read_volumes_at:
+            # A new pod's claim may be bound at any moment. An old one's seldom changes.
+            pod.read_volumes_at = now + min((now - pod.first_seen) / 2, _LONGEST_RECHECK_SECONDS)
             pod.volumes = [terms for name in _claim_names(pod.spec) for terms in self._claim_constraints(pod, name)]
         return pod.volumes
 

@@ -55,7 +55,7 @@ class Provider:
         with self._lock:
             member = self._fleet.find(node.providerID, node.name)
             # Cluster Autoscaler keeps a list of instances for two minutes, and asks about those by their id.
-            claimed = member and (member.state.counted or node.name == member.instance_id)
+            claimed = member and (member.claimed or node.name == member.instance_id)
             return wire.NodeGroupForNodeResponse(nodeGroup=_group(member.pool) if member and claimed else None)
 
     def node_group_target_size(

@@ -89,7 +89,7 @@ class State(Record, frozen=True, kw_only=True):
 
     @property
     def counted(self) -> bool:
-        """Part of its group's target size. Cluster Autoscaler is told that any other machine is not ours."""
+        """Part of its group's target size."""
         return self.phase in (Phase.ON, Phase.LOST) or self.upcoming
 
 

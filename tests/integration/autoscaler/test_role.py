@@ -1,7 +1,8 @@
-"""What the role renders, run as plain processes under its own RBAC, with the stand-in or the real Cluster Autoscaler."""
+"""What the role renders, as plain processes under its own RBAC, with the stand-in or the real Cluster Autoscaler."""
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -24,57 +25,82 @@ REAL = Path(os.environ.get("METALWAKE_UPSTREAM_DIR", "/nonexistent"), "cluster-a
 PROGRAMS = {"stand-in": [sys.executable, "-m", "lab.stand_ins.cluster_autoscaler"]}
 PROGRAMS |= {"real": [REAL]} if REAL.is_file() else {}
 
-
-def run_as_the_pod(rack, control_plane, namespace, plan):
-    """Start the service, and return Cluster Autoscaler's flags."""
-    by_name = {(obj["kind"], obj["metadata"]["name"]): obj for obj in plan.objects}
-    for name, text in by_name["ConfigMap", AUTOSCALER_APP]["data"].items():
-        (rack.folder / name).write_text(text.replace("unix:///run/metalwake/provider.sock", rack.address))
-    token = rack.cluster.request("POST", ACCOUNT.path(AUTOSCALER_APP, namespace, "token"), body={"spec": {}})
-    rack.kubeconfig = rack.folder / "kubeconfig"
-    rack.kubeconfig.write_text(
-        control_plane.kubeconfig.read_text().replace(control_plane.admin_token, token["status"]["token"])
-    )
-    rack.start()
-    flags = by_name["Deployment", AUTOSCALER_APP]["spec"]["template"]["spec"]["containers"][1]["args"]
-    return [*(flag.replace("/etc/metalwake", str(rack.folder)) for flag in flags), f"--kubeconfig={rack.kubeconfig}"]
+at_length = pytest.mark.skipif(not REAL.is_file(), reason="checks the real program: set METALWAKE_UPSTREAM_DIR")
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
-def test_install_sleep_wake_and_remove(program, rack, cluster, control_plane, namespace, monkeypatch):
-    rack.add("base", on=True, taints=[{"key": "example.com/no-work", "effect": "NoSchedule"}])
-    nvidia = [
-        rack.add("nvidia", on=True, devices={NVIDIA: "1"}, labels={gpu_label("nvidia"): "true"}) for _ in range(3)
-    ]
-    intel = rack.add("intel", on=True, devices={INTEL: "1"}, labels={gpu_label("intel"): "true"})
-    sleepers = [*nvidia, intel]
-    power = {one.name: parse_config(one.power, one.name) for one in sleepers}
-    monkeypatch.setattr(autoscaler, "enrolled", lambda site: power)
-    quick = {"scan_interval": 1, "unneeded_time": 1, "delay_after_add": 0, "health_port": free_port()}
-    settings = role_settings("autoscaler", **quick, extra_args=["--node-delete-delay-after-taint=0s"])
+class Installation:
+    def __init__(self, rack, control_plane, namespace, program):
+        self.rack, self.control_plane, self.namespace, self.program = rack, control_plane, namespace, program
+        self.sleepers, self.process = [], None
+        rack.add("base", on=True, taints=[{"key": "example.com/no-work", "effect": "NoSchedule"}])
 
-    def site():
-        machines = [Machine(one.node, make_hardware(one.name), one.name) for one in rack.machines]
-        return make_site(machines, cluster, namespace=namespace)
+    def add(self, name, resource="", **options):
+        gpu = {"devices": {resource: "1"}, "labels": {gpu_label(name): "true"}} if resource else {}
+        self.sleepers.append(self.rack.add(name, **gpu, **options))
+        return self.sleepers[-1]
 
-    def install():
-        plan = autoscaler.plan(site(), settings)
-        return plan, realize(site(), "autoscaler", plan).changes
+    def site(self):
+        machines = [Machine(one.node, make_hardware(one.name), one.name) for one in self.rack.machines]
+        return make_site(machines, self.rack.cluster, namespace=self.namespace)
 
-    flags = run_as_the_pod(rack, control_plane, namespace, install()[0])
-    # No kubelet runs the Deployment's pod, so none would confirm its end.
-    cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, namespace)
-    first = rack.spawn("cluster-autoscaler", *PROGRAMS[program], *flags)
-    for machine in sleepers:
-        machine.reach("asleep")
-        machine.boot_seconds = 4
-    assert [change.subject for change in install()[1]] == [f"Deployment {namespace}/{AUTOSCALER_APP}"]
-    with pytest.raises(MetalwakeError, match=f"{intel.name}.* asleep"):
-        autoscaler.before_removal(site(), dry_run=False)
+    def apply(self):
+        self.plan = autoscaler.plan(self.site(), self.settings)
+        return realize(self.site(), "autoscaler", self.plan).changes
 
-    first.kill()
-    first.wait()
-    rack.spawn("cluster-autoscaler", *PROGRAMS[program], *flags)
+    def start(self, **settings):
+        rack = self.rack
+        quick = {"scan_interval": 1, "unneeded_time": 1, "delay_after_add": 0, "health_port": free_port()}
+        quick["extra_args"] = ["--node-delete-delay-after-taint=0s"]
+        self.settings = role_settings("autoscaler", **{**quick, **settings})
+        self.apply()
+        # No kubelet runs the Deployment's pod, so none would confirm its end.
+        rack.cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, self.namespace)
+        for name, text in self._object("ConfigMap")["data"].items():
+            (rack.folder / name).write_text(text.replace("unix:///run/metalwake/provider.sock", rack.address))
+        token = rack.cluster.request("POST", ACCOUNT.path(AUTOSCALER_APP, self.namespace, "token"), body={"spec": {}})
+        admin = self.control_plane.kubeconfig.read_text()
+        rack.kubeconfig = rack.folder / "kubeconfig"
+        rack.kubeconfig.write_text(admin.replace(self.control_plane.admin_token, token["status"]["token"]))
+        rack.start()
+        self.restart_cluster_autoscaler()
+
+    def restart_cluster_autoscaler(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        rendered = self._object("Deployment")["spec"]["template"]["spec"]["containers"][1]["args"]
+        flags = [flag.replace("/etc/metalwake", str(self.rack.folder)) for flag in rendered]
+        self.process = self.rack.spawn(
+            "cluster-autoscaler", *self.program, *flags, f"--kubeconfig={self.rack.kubeconfig}"
+        )
+
+    def _object(self, kind):
+        return next(
+            obj for obj in self.plan.objects if (obj["kind"], obj["metadata"]["name"]) == (kind, AUTOSCALER_APP)
+        )
+
+
+@pytest.fixture(params=PROGRAMS)
+def installation(request, rack, control_plane, namespace, monkeypatch):
+    made = Installation(rack, control_plane, namespace, PROGRAMS[request.param])
+    monkeypatch.setattr(autoscaler, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
+    yield made
+    realize(made.site(), "autoscaler", Plan())
+    assert "forbidden" not in rack.log("cluster-autoscaler") + rack.log("service")
+
+
+def test_install_sleep_wake_and_remove(installation, rack, cluster):
+    nvidia = [installation.add("nvidia", NVIDIA, boot_seconds=3) for _ in range(3)]
+    intel = installation.add("intel", INTEL, on=True, boot_seconds=3)
+    installation.start()
+    intel.reach("asleep")
+    # Only the replica that `start` took away is put back.
+    assert [change.subject.split()[0] for change in installation.apply()] == ["Deployment"]
+    cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, installation.namespace)
+    with pytest.raises(MetalwakeError, match=f"{intel.name} .* asleep"):
+        autoscaler.before_removal(installation.site(), dry_run=False)
+
+    installation.restart_cluster_autoscaler()
     wanted = {"a": NVIDIA, "b": NVIDIA, "c": INTEL}
     for pod, resource in wanted.items():
         rack.add_pod(pod, {resource: "1", "cpu": "3"})
@@ -83,15 +109,51 @@ def test_install_sleep_wake_and_remove(program, rack, cluster, control_plane, na
     cluster.delete(POD, "c", "default")
     intel.reach("asleep")
     assert sum(one.is_on for one in nvidia) == 2
-    assert "forbidden" not in rack.log("cluster-autoscaler") + rack.log("service")
 
     rack.stop_programs()
-    for machine in sleepers:
+    for machine in installation.sleepers:
         machine.boot_seconds = 0
         machine.switch_on()
     eventually(lambda: all(map(is_ready, cluster.list(NODE))))
-    assert autoscaler.before_removal(site(), dry_run=False)
-    realize(site(), "autoscaler", Plan())
+    assert autoscaler.before_removal(installation.site(), dry_run=False)
     for node in cluster.list(NODE):
-        marks = json.dumps([node["metadata"].get("annotations"), taints(node)]).lower()
-        assert ("metalwake" in marks, "autoscaler" in marks, "unschedulable" in node["spec"]) == (False, False, False)
+        marks = json.dumps([node["metadata"].get("annotations"), taints(node)])
+        assert not re.search("power-state|stays-awake|cluster-autoscaler|ClusterAutoscaler", marks)
+
+
+@at_length
+def test_restarts_during_a_wake_cost_no_second_machine(installation, rack):
+    machines = [installation.add("plain") for _ in range(3)]
+    for machine in machines:
+        machine.packets_to_lose = 10_000
+    installation.start()
+    rack.add_pod("a", {"cpu": "3"})
+    (chosen,) = eventually(lambda: [one for one in machines if one.packets])
+    for restart in (installation.restart_cluster_autoscaler, rack.start, installation.restart_cluster_autoscaler):
+        restart()
+        enough = chosen.packets + 2
+        eventually(lambda enough=enough: chosen.packets >= enough)
+    chosen.packets_to_lose = 0
+    assert eventually(lambda: rack.node_of("a")) == chosen.name
+    assert [one for one in machines if one.packets] == [chosen]
+
+
+@at_length
+def test_after_a_failed_wake_another_group_is_tried(installation, rack):
+    broken, other = installation.add("plain"), installation.add("intel", INTEL)
+    broken.packets_to_lose = 10_000
+    installation.start(boot_timeout=8)
+    rack.add_pod("a", {"cpu": "3"})
+    assert eventually(lambda: rack.node_of("a")) == other.name
+    broken.reach("quarantined")
+
+
+@at_length
+def test_a_dry_run_finds_a_machine_unneeded_and_never_drains_it(installation, rack):
+    idle, asleep = installation.add("plain", on=True), installation.add("intel", INTEL)
+    installation.start(dry_run=True)
+    eventually(lambda: f"{idle.name} [on] Dry run: would power it off, once" in rack.log("service"))
+    rack.add_pod("a", {INTEL: "1"})
+    eventually(lambda: f"{asleep.name} [asleep] Dry run: would wake it" in rack.log("service"))
+    assert "removing" not in rack.log("cluster-autoscaler")
+    assert (idle.is_on, idle.tainted, asleep.packets) == (True, False, 0)

@@ -54,8 +54,10 @@ def test_a_wake_during_a_power_off_waits_for_it_and_ignores_the_stale_ready():
     world.release(box)
     world.run_until(lambda: box.power_offs)
     world.increase()
-    assert len(world.pool.counted) == 1
+    world.restart_autoscaler()
+    assert (len(world.pool.counted), box.tainted()) == (1, True)
     reach(box, Phase.WAKING)
+    world.restart_autoscaler()
     assert (box.ready, box.tainted()) == (True, True)
     reach(box, Phase.ON)
     assert (box.boots, box.node["status"]["nodeInfo"]["bootID"]) == (1, "boot-1")

@@ -1,0 +1,92 @@
+import pytest
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.services.autoscaler import config
+from ansible_collections.metalwake.k8s.services.autoscaler.listener import Tls, credentials_for
+from ansible_collections.metalwake.k8s.services.autoscaler.main import main
+
+GROUP = 'nodeGroup:\n  id: "wol"\n  minSize: 0\n  maxSize: 5\n'
+NODE = '  - hostname: "a"\n    ip: "192.0.2.10"\n    mac: "02:11:22:33:44:55"\n    cpu: 4\n    memory: 8589934592\n'
+PLAIN = f"{GROUP}\nnodes:\n{NODE}"
+OTHER = NODE.replace('"a"', '"b"').replace("55", "66")
+SSH = "    power: {ssh: {host: 192.0.2.10, user: u, keyFile: k, hostKeys: [k]}}\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "config.yaml").write_bytes(text.encode(encoding))
+        return config.load(tmp_path / "config.yaml")
+
+    return load
+
+
+def test_the_single_group_form_gives_wake_only_machines(load):
+    (machine,) = load(PLAIN).machines
+    assert (machine.group, machine.power.wake_on_lan[0].mac) == ("wol", "02:11:22:33:44:55")
+    assert machine.allocatable == {"cpu": "4", "memory": "8589934592", "pods": "110"}
+    assert not machine.power.can_power_off
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(load, encoding):
+    assert load(PLAIN.replace("\n", "\r\n"), encoding) == load(PLAIN)
+
+
+def test_numbers_may_be_text(load):
+    assert load(PLAIN.replace("maxSize: 5", 'maxSize: "5"')) == load(PLAIN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (PLAIN + OTHER.replace("02:11:22:33:44:66", "0211.2233.4455"), "node a and node b have the same MAC"),
+        (PLAIN + NODE.replace("55", "66"), "node 1 and node 2 have the same hostname, a"),
+        (PLAIN + SSH + OTHER + SSH, "node a and node b have the same way to be powered off"),
+        (PLAIN + OTHER.replace("  - ", "    "), "line 7 and line 12 have the same key, hostname"),
+        (PLAIN + "    colour: red\n", "node a: .*unknown field `colour`"),
+        (PLAIN.replace('"a"', "Node1"), "node Node1: .*lower case"),
+        (PLAIN + "extra: 1\n", "unknown field `extra`"),
+        (PLAIN.replace("minSize: 0", "minSize: 6"), "group wol: minSize 6 is above maxSize 5"),
+        (PLAIN.replace('"02:11:22:33:44:55"', "10:11:22:33:44:55"), "node a: .*Put it in quotes"),
+        (PLAIN.replace("8589934592", "8 GB"), "node a: memory is '8 GB'"),
+        (PLAIN.replace("cpu: 4", "cpu: .nan"), "node a: cpu is 'nan'"),
+        (PLAIN + "    group: other\n", "node a: its `group` must be one of wol"),
+        (PLAIN + "nodeGroups: [{id: second}]\n", "node a: its `group` must be one of wol, second"),
+        (f"{GROUP}nodes: [{{hostname: a}}]", "node a: It has no way to be woken"),
+        (f"nodes:\n{NODE}", "no group"),
+        ("version: 2\nnewKey: 1\n", "format 2.*Upgrade"),
+        ("", "Expected `object`"),
+        ("nodes: [", "not valid YAML"),
+        ("[" * 100_000 + "]" * 100_000, "nesting depth"),
+        (GROUP + "nodes: [" + "{}," * 5001 + "]", "limit is 5000"),
+        ("#" * (config.MAX_BYTES + 1), "limit of 4 MiB"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_bad_config_is_refused_by_entry(load, text, message):
+    with pytest.raises(MetalwakeError, match=message):
+        load(text)
+
+
+def test_a_bare_port_names_both_ways_to_go_on(load, tmp_path):
+    load(PLAIN)
+    with pytest.raises(SystemExit, match=r"--tls-cert.*--insecure"):
+        main(["--config", str(tmp_path / "config.yaml"), "--address", ":8086"])
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:1", "[::1]:1", "localhost:1", "unix:///run/x"])
+def test_a_local_address_needs_no_tls(address):
+    assert credentials_for(address, Tls(), insecure=False) is None
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "127.0.0.1.example.com:1"])
+def test_any_other_address_needs_tls_or_the_waiver(address):
+    assert credentials_for(address, Tls(), insecure=True) is None
+    with pytest.raises(MetalwakeError, match="--insecure"):
+        credentials_for(address, Tls(), insecure=False)
+
+
+def test_tls_without_a_client_authority_is_refused(tmp_path):
+    with pytest.raises(MetalwakeError, match="needs all"):
+        credentials_for(":1", Tls(tmp_path, tmp_path), insecure=True)
