@@ -13,10 +13,9 @@ from ..manifests import TOLERATE_ALL, config_map, config_volume, environment, ha
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
 from . import gpu_health_removal as removal
-from .gpu_health_access import DETECTOR, TAINTER, detector_access, tainter_access
+from .gpu_health_access import DAEMON, DETECTOR, TAINTER, detector_access, tainter_access
 from .gpu_health_monitors import CONFIG_DIR, SOCKET_NAME, Monitors
 
-DAEMON = "metalwake-gpu-health"
 MONITORS = f"{DAEMON}-monitors"
 
 _EXPECTATIONS = f"{DAEMON}-expectations"
@@ -86,7 +85,7 @@ def after_apply(site: Site, settings: Settings, dry_run: bool) -> bool:
 def before_removal(site: Site, dry_run: bool) -> bool:
     types = removal.OUR_TYPES | (removal.KERNEL_TYPES if removal.has_our_detector(site) else set())
     if not dry_run:
-        removal.silence_writers(site)
+        removal.stop_pods(site)
     changed = False
     for node in site.cluster.list(NODE):
         changed |= removal.drop_conditions(site, node, types, dry_run)

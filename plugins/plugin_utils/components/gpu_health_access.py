@@ -7,6 +7,7 @@ from ...module_utils.names import GPU_FAULT_TAINT
 from ..manifests import binding, manifest, rbac, rule, service_account
 from ..site import Site
 
+DAEMON = "metalwake-gpu-health"
 DETECTOR = "metalwake-node-problem-detector"
 TAINTER = "metalwake-gpu-tainter"
 

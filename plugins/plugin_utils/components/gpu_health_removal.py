@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 
-from ...module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, Kind, Object
-from ...module_utils.cluster.nodes import condition, edit_node
+from ...module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD, Kind, Object
+from ...module_utils.cluster.nodes import condition, edit_node, is_awake
+from ...module_utils.errors import MetalwakeError
 from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE
 from ...module_utils.gpu_health.taint import is_tainted, set_taint
-from ...module_utils.names import SET_LABEL
+from ...module_utils.names import APP_LABEL, SET_LABEL
 from ..site import Site, set_name
-from .gpu_health_access import DETECTOR, TAINTER
+from .gpu_health_access import DAEMON, DETECTOR, TAINTER
 
 OUR_TYPES = frozenset(each.type for each in (*GPU_CONDITIONS, STALE, TUN_UNAVAILABLE))
 KERNEL_TYPES = frozenset(("KernelDeadlock", "XfsShutdown", "CperHardwareErrorFatal", "ReadonlyFilesystem"))
@@ -29,11 +31,24 @@ def has_our_detector(site: Site) -> bool:
     return _ours(site, _ACCOUNT, DETECTOR) is not None
 
 
-def silence_writers(site: Site) -> None:
-    """Without its binding a pod can write nothing more, not even one that is still ending or whose node sleeps."""
-    for kind, name in ((_BINDING, DETECTOR), (_BINDING, TAINTER), (DAEMON_SET, DETECTOR), (DEPLOYMENT, TAINTER)):
+def stop_pods(site: Site) -> None:
+    """While a pod lives, it may write again what we remove, and the kubelet makes its host directory anew."""
+    # Without their bindings, the pods that sleeping nodes still hold can write nothing either.
+    bindings = ((_BINDING, DETECTOR), (_BINDING, TAINTER))
+    for kind, name in (*bindings, (DAEMON_SET, DETECTOR), (DAEMON_SET, DAEMON), (DEPLOYMENT, TAINTER)):
         if found := _ours(site, kind, name):
             site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
+    deadline = time.monotonic() + site.shared["wait_timeout"]
+    while left := _running_pods(site):
+        if time.monotonic() > deadline:
+            raise MetalwakeError(f"The pods {', '.join(left)} do not end. If a GPU driver hangs, reboot that machine.")
+        time.sleep(0.5)
+
+
+def _running_pods(site: Site) -> list[str]:
+    pods = site.cluster.list(POD, site.namespace, labels=f"{APP_LABEL} in ({DAEMON},{DETECTOR})")
+    awake = {node["metadata"]["name"] for node in site.cluster.list(NODE) if is_awake(node)} if pods else set()
+    return [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName") in awake]
 
 
 def drop_conditions(site: Site, node: Object, types: Collection[str], dry_run: bool) -> bool:

@@ -12,7 +12,4 @@
     state: absent
   become: true
   ignore_unreachable: true
-  # A daemon that is still ending may write once more.
-  retries: 3
-  delay: 1
   when: not gpu_health_enabled | bool and metalwake_awake and __gpu_health_component is changed

@@ -8,7 +8,13 @@ import yaml
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, ApiError, connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
-from ansible_collections.metalwake.k8s.plugins.module_utils.names import GPU_FAULT_TAINT, SET_LABEL, gpu_label
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
+    APP_LABEL,
+    GPU_FAULT_TAINT,
+    SET_LABEL,
+    gpu_label,
+)
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
 from tests.support import eventually, make_gpu, make_machine, make_node, make_site, role_settings
@@ -135,3 +141,14 @@ def test_under_the_users_detector_our_conditions_stay_only_if_it_writes_them(clu
     gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
     assert "KernelDeadlock" in condition_types(cluster, node)
     assert ("GPUUnavailable" in condition_types(cluster, node)) == attached
+
+
+def test_removal_waits_for_the_pods_of_awake_nodes_alone(cluster, node, site):
+    metadata = {"name": "lingering", "labels": {APP_LABEL: gpu_health.DAEMON}}
+    spec = {"nodeName": node, "containers": [{"name": "c", "image": "none"}]}
+    cluster.create(POD, {"metadata": metadata, "spec": spec}, site.namespace)
+    site.shared["wait_timeout"] = 0
+    with pytest.raises(MetalwakeError, match="lingering"):
+        gpu_health.before_removal(site, dry_run=False)
+    report(cluster, node, Ready="Unknown")
+    assert not gpu_health.before_removal(site, dry_run=False)
