@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import subprocess
 
 import pytest
 
@@ -13,7 +12,8 @@ from ansible_collections.metalwake.k8s.services.autoscaler.summary import summar
 from ansible_collections.metalwake.k8s.services.autoscaler.view import SCALE_DOWN_DISABLED, view_of
 from lab.images import WORKLOAD_IMAGE
 from lab.layout import MACHINES
-from tests.support import ROOT, eventually
+from tests.lab_support import IMPATIENT, play
+from tests.support import eventually
 
 NVIDIA, INTEL = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}
 SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]
@@ -25,9 +25,7 @@ pytestmark = pytest.mark.timeout(600)
 
 
 def install(*arguments):
-    command = ["ansible-playbook", "site.yml", "--tags", "power,autoscaler", "-e", "@lab/impatient.yml", *arguments]
-    done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    play("--tags", "power,autoscaler", *IMPATIENT, *arguments)
 
 
 class Scene:
