@@ -18,6 +18,7 @@ from tests.support import make_node
 
 HARD, SOFT = names.AUTOSCALER_HARD_TAINT, names.AUTOSCALER_SOFT_TAINT
 GPU = "nvidia.com/gpu"
+UNREACHABLE = "node.kubernetes.io/unreachable"
 STEP = 5
 NODE_GRACE = 50
 
@@ -32,6 +33,7 @@ class Box:
     node: dict
     on: bool
     boot_seconds: int = 30
+    controller_lag: int = 0
     boots: int = 0
     power_offs: int = 0
     switched_at: float = 0
@@ -48,9 +50,9 @@ class Box:
     def tainted(self, key=HARD):
         return any(taint["key"] == key for taint in self.node["spec"]["taints"])
 
-    def taint(self, key=HARD, present=True):
+    def taint(self, key=HARD, present=True, effect="NoSchedule"):
         others = [taint for taint in self.node["spec"]["taints"] if taint["key"] != key]
-        self.node["spec"]["taints"] = [*others, {"key": key, "effect": "NoSchedule"}] if present else others
+        self.node["spec"]["taints"] = [*others, {"key": key, "effect": effect}] if present else others
 
     @property
     def annotations(self):
@@ -76,6 +78,9 @@ class Box:
         if not self.world.api_up:
             return
         age = now - self.switched_at
+        # The node controller follows the condition with a delay.
+        if self.tainted(UNREACHABLE) == self.ready and age >= self.boot_seconds + self.controller_lag:
+            self.taint(UNREACHABLE, not self.ready, "NoExecute")
         if self.on and age >= self.boot_seconds and not self.kubelet_broken:
             status["nodeInfo"]["bootID"] = f"boot-{self.boots}"
             has_gpu = age >= self.boot_seconds + 10 and not self.plugin_broken
@@ -217,7 +222,8 @@ class World:
         """Machines that are counted and still tainted are upcoming. Untainted ones serve pods only if they work."""
         present = [box for box in self if box.state.counted and not box.tainted()]
         upcoming = len(self.pool.counted) - len(present)
-        serving = sum(box.ready and box.node["status"]["allocatable"][GPU] == "1" for box in present)
+        open_to_pods = [box for box in present if box.ready and not box.tainted(UNREACHABLE)]
+        serving = sum(box.node["status"]["allocatable"][GPU] == "1" for box in open_to_pods)
         if self._seen and (short := wanted - upcoming - serving) > 0:
             with suppress(Refusal):
                 self.increase(short)

@@ -252,7 +252,8 @@ def _follow_waking(state: State, facts: Facts) -> State:
     if has_booted(state, node) or (node.ready and waited > STALE_READY_SECONDS):
         state = replace(state, ready_at=state.ready_at or facts.now)
         missing = _missing_devices(state, facts)
-        if missing and facts.waited(state.ready_at) <= timing.devices:
+        # Cluster Autoscaler would wake another machine for pods that this one cannot take yet.
+        if (missing or node.starting) and facts.waited(state.ready_at) <= timing.devices:
             return state
         took = max(0, state.ready_at - state.since) if state.demand else state.boot_seconds
         arrived = _hand_back(state, facts, "It is ready", failures=0, not_before=0, boot_seconds=took)

@@ -25,16 +25,21 @@ STAYS_AWAKE_ANNOTATION = f"{names.PREFIX}/stays-awake"
 
 _AUTOSCALER_TAINTS = (names.AUTOSCALER_HARD_TAINT, names.AUTOSCALER_SOFT_TAINT)
 _AWAITS_CLOUD_CONTROLLER = "node.cloudprovider.kubernetes.io/uninitialized"
+_UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_STARTUP_TAINTS = (
+    "node.kubernetes.io/network-unavailable",
+    "node.cilium.io/agent-not-ready",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
 # These come and go with the machine's state, so they say nothing of what it is like once it has booted.
 _PASSING_TAINTS = (
     *_AUTOSCALER_TAINTS,
     names.GPU_FAULT_TAINT,
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
-    "node.cilium.io/agent-not-ready",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
     "status-taint.cluster-autoscaler.kubernetes.io/",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    *_STARTUP_TAINTS,
 )
 
 
@@ -54,6 +59,7 @@ class View(msgspec.Struct, frozen=True, kw_only=True):
     marks: Marks = Marks()
     unreadable: str = ""
     ready: bool = False
+    starting: bool = False  # A taint that passes by itself still keeps pods away.
     life: str = ""  # Differs after a reboot, and after any spell of not being Ready.
     shut_down: bool = False
     standing_hold: str = ""
@@ -73,6 +79,12 @@ NO_NODE = View(exists=False)
 def lasting_taints(node: Object) -> tuple[Taint, ...]:
     found = (Taint(taint["key"], taint["effect"], taint.get("value", "")) for taint in taints(node))
     return tuple(sorted(taint for taint in found if not taint.key.startswith(_PASSING_TAINTS)))
+
+
+def _marks_a_start(taint: Object) -> bool:
+    # Kubernetes lifts the NoExecute one of each pair last, some seconds after Ready.
+    unready = taint["key"] in _UNREADY_TAINTS and taint["effect"] == "NoExecute"
+    return bool(unready or taint["key"].startswith(_STARTUP_TAINTS))
 
 
 def labels_of(node: Object) -> dict[str, str]:
@@ -112,6 +124,7 @@ def view_of(node: Object) -> View:
         ),
         unreadable=unreadable,
         ready=is_ready(node),
+        starting=any(map(_marks_a_start, taints(node))),
         life=f"{status.get('nodeInfo', {}).get('bootID', '')}/{ready_since}",
         shut_down=names.SHUT_DOWN_ANNOTATION in annotations,
         standing_hold="it is a control-plane node" if is_control_plane(node) else describe(keep_awake_holds(node)),

@@ -183,9 +183,8 @@ def test_a_machine_with_a_dead_bmc_stays_usable_and_is_reported(scene, lab, tmp_
     quick = ["-e", "autoscaler_power_off_timeout=15", "-e", "autoscaler_refusal_pause=20"]
     try:
         install("-i", lab.inventory, "-i", overlay, *quick)
-        assert scene.running_on(scene.pod(INTEL)) == "intel1"
-        scene.clear()
-        scene.until(lambda: scene.summary("intel1").problem)
+        lab.machine("intel1").press_power_button()
+        scene.until(lambda: "BMC" in scene.summary("intel1").problem)
         node = scene.cluster.get(NODE, "intel1")
         assert (lab.machine("intel1").is_on, summarize(node).state) == (True, "on")
         assert (view_of(node).marks.hard_taint, node["metadata"]["annotations"][SCALE_DOWN_DISABLED]) == (False, "true")

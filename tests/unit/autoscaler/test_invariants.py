@@ -83,6 +83,7 @@ def test_work_for_n_machines_wakes_exactly_n(seed):
     wanted = random.randint(1, 5)
     for box in world:
         box.boot_seconds, box.packets_to_lose = random.randint(5, 120), random.randint(0, 5)
+        box.controller_lag = random.choice((0, 40))
     for _loop in range(60):
         world.scale_up_to(wanted)
         world.write()
