@@ -51,7 +51,11 @@ _GPU_FIELDS = (
 _PROCESS_FIELDS = ("gpu_uuid", "pid", "used_memory")
 # By exit status.
 _TROUBLE = {4: DriverState.NO_ACCESS, 9: DriverState.ABSENT, 12: DriverState.NO_ACCESS, 18: DriverState.ABSENT}
-_NO_HANDLE = re.compile(r"^Unable to determine the device handle for GPU(\d+):", re.MULTILINE)
+_NO_HANDLE = "Unable to determine the device handle for GPU"
+# Newer drivers go on with "1: 0000:02:00.0: ", older ones with the address alone.
+_LOST_INDEX = re.compile(rf"^{_NO_HANDLE}(\d+): ", re.MULTILINE)
+_MOST_GPUS = 32
+_STATE_CELLS = {"[GPU is lost]": GpuState.LOST, "[GPU requires reset]": GpuState.RESET_REQUIRED}
 
 Row = dict[str, str]
 
@@ -76,10 +80,8 @@ def _gpu(row: Row, processes: tuple[Process, ...] | None) -> Gpu:
     memory = None if total is None or used is None or free is None else Memory(total, used, free)
     numbers = {name: _whole(row[field]) for name, field in _WHOLE_NUMBERS.items()}
     numbers["memory_temperature"] = numbers["memory_temperature"] or None
-    if "[GPU requires reset]" in row.values():
-        state = GpuState.RESET_REQUIRED
-    else:
-        state = GpuState.UNREADABLE if memory is None and numbers["temperature"] is None else GpuState.OK
+    state = GpuState.UNREADABLE if memory is None and numbers["temperature"] is None else GpuState.OK
+    state = next((told for cell, told in _STATE_CELLS.items() if cell in row.values()), state)
     address = sysfs_address(row["pci.bus_id"]) if re.match(r"[0-9A-F]+:", row["pci.bus_id"]) else ""
     return Gpu(
         Identity(int(row["index"]), row["uuid"] if row["uuid"].startswith("GPU-") else "", row["name"], address),
@@ -100,7 +102,7 @@ def parse(gpu_output: str, process_output: str | None) -> Snapshot:
             by_uuid[row["gpu_uuid"]][pid] = Process(pid, _whole(row["used_memory"], _MIB))
     rows = [row for row in _rows(gpu_output, _GPU_FIELDS) if row["index"].isdecimal()]
     gpus = [_gpu(row, None if process_output is None else tuple(by_uuid[row["uuid"]].values())) for row in rows]
-    gpus += [Gpu(Identity(int(index)), GpuState.LOST) for index in _NO_HANDLE.findall(gpu_output)]
+    gpus += [Gpu(Identity(int(index)), GpuState.LOST) for index in _LOST_INDEX.findall(gpu_output)]
     return Snapshot(DriverState.OK, gpus=tuple(gpus), driver_version=rows[0]["driver_version"] if rows else "")
 
 
@@ -135,6 +137,8 @@ class SmiBackend:
     def _collect(self, started: float) -> Snapshot:
         status, gpu_output = self._query("gpu", _GPU_FIELDS, started)
         if not parse(gpu_output, None).gpus:
+            if _NO_HANDLE in gpu_output and (snapshot := self._collect_singly(started)).gpus:
+                return snapshot
             said = gpu_output.strip().partition("\n")[0][:200]
             state = DriverState.CRASHED if status < 0 else _TROUBLE.get(status, DriverState.FAILED)
             return Snapshot(state, f"{self._program} listed no GPU and ended with status {status}. {said}")
@@ -143,10 +147,28 @@ class SmiBackend:
         snapshot = parse(gpu_output, process_output if process_status in (0, status) else None)
         return replace(snapshot, duration=time.monotonic() - started)
 
-    def _query(self, subject: str, fields: tuple[str, ...], started: float) -> tuple[int, str]:
+    def _collect_singly(self, started: float) -> Snapshot:
+        """With one GPU lost, an older nvidia-smi tells of no other unless it is asked for that one alone."""
+        gpu_output = process_output = ""
+        for index in range(_MOST_GPUS):
+            status, output = self._query("gpu", _GPU_FIELDS, started, f"--id={index}")
+            if _NO_HANDLE in output:
+                gpu_output += f"{_NO_HANDLE}{index}: \n"
+            elif status == 0:
+                gpu_output += output
+                process_output += self._query("compute-apps", _PROCESS_FIELDS, started, f"--id={index}")[1]
+            else:
+                break
+        snapshot = parse(gpu_output, process_output)
+        # If none answers, the complaints do not even tell how many there are.
+        return replace(
+            snapshot, gpus=snapshot.gpus if snapshot.driver_version else (), duration=time.monotonic() - started
+        )
+
+    def _query(self, subject: str, fields: tuple[str, ...], started: float, *flags: str) -> tuple[int, str]:
         # subprocess.run would wait for ever on a process that outlives SIGKILL.
         process = self._process = subprocess.Popen(
-            [self._program, f"--query-{subject}={','.join(fields)}", "--format=csv,noheader,nounits"],
+            [self._program, f"--query-{subject}={','.join(fields)}", "--format=csv,noheader,nounits", *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

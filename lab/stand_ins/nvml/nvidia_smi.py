@@ -91,6 +91,7 @@ def main() -> int:
     parser.add_argument("--query-gpu")
     parser.add_argument("--query-compute-apps")
     parser.add_argument("--format", default="csv")
+    parser.add_argument("-i", "--id", type=int)
     options = parser.parse_args()
     fields = (options.query_gpu or options.query_compute_apps or "index").split(",")
     if unknown := [field for field in fields if field not in FIELDS]:
@@ -101,9 +102,17 @@ def main() -> int:
         print(f"Failed to initialize NVML: stand-in error {status}")
         return min(status, 255)
     gpus = []
-    for index in range(int(driver["count"])):
+    indexes = [index for index in range(int(driver["count"])) if options.id in (None, index)]
+    if not indexes:
+        print("No devices were found")
+        return 6
+    for index in indexes:
         gpu = section(f"gpu{index}") | {"index": str(index), "version": driver["version"]}
-        if error := int(gpu.get("error") or 0):
+        error = int(gpu.get("error") or 0)
+        if error and int(driver["version"].partition(".")[0]) < 565:
+            print(f"Unable to determine the device handle for GPU{gpu['pci_address']}: error {error}")
+            return min(error, 255)
+        if error:
             print(f"Unable to determine the device handle for GPU{index}: {gpu['pci_address']}: error {error}")
             status = min(error, 255)
         else:

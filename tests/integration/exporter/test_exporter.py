@@ -66,6 +66,14 @@ def test_an_unreadable_value_is_absent_and_a_lost_gpu_hides_no_other(nvml, expor
     assert running.until(TEMPERATURE, [41, 41, 41]).values("nvidia_gpu_up") == [1, 1, 1, 0]
 
 
+def test_an_older_nvidia_smi_that_gives_up_on_a_lost_gpu_is_asked_for_each(nvml, exporter):
+    busy = data_centre(2, processes=processes({1: MIB}))
+    nvml.play(data_centre(0), data_centre(1, error=scenario.GPU_IS_LOST), busy, version="535.183.01")
+    metrics = exporter(f"--nvidia-smi-path={nvml.smi}").until()
+    assert {each.labels["gpu_id"]: each.value for each in metrics.series("nvidia_gpu_up")} == {"0": 1, "1": 0, "2": 1}
+    assert metrics.values("nvidia_gpu_process_count") == [0, 1]
+
+
 def test_a_hung_driver_is_reported_and_nothing_old_is_served(nvml, exporter, backend):
     running = exporter(*backend, "--timeout=1s")
     running.until()
