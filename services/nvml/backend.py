@@ -13,7 +13,8 @@ from multiprocessing import Pipe
 from .messages import HEARTBEAT, Orders, Progress
 from .readings import DriverState, Snapshot, XidEvent
 
-_SHUTDOWN_GRACE = 2.0
+# Without persistence mode, the first client waits while the driver brings up each GPU in turn.
+_TIMEOUTS_TO_LOAD = 6
 _KILL_GRACE = 0.5
 
 
@@ -43,6 +44,7 @@ class _Child:
                 start_new_session=True,
             )
         self.heard_at = time.monotonic()
+        self.loaded = False
         self.gpu_index: int | None = None
 
     def end(self, grace: float) -> bool:
@@ -52,7 +54,7 @@ class _Child:
 
 
 class NvmlBackend:
-    """`timeout` is how long loading the driver, or reading one GPU, may take."""
+    """`timeout` is how long reading one GPU, or letting go of the driver, may take."""
 
     def __init__(self, interval: float, timeout: float, *, validate_inforom: bool = False) -> None:
         self.interval = interval
@@ -77,7 +79,7 @@ class NvmlBackend:
         return None
 
     def release(self) -> bool:
-        self._retire(_SHUTDOWN_GRACE)
+        self._retire(self._timeout)
         self._start_at = 0.0
         self._avoid_until.clear()
         return not self._still_stuck()
@@ -91,18 +93,19 @@ class NvmlBackend:
                 DriverState.CRASHED, f"The NVML process ended with {_exit_cause(child.process.returncode)}."
             )
         if message is None:
-            if time.monotonic() - child.heard_at <= self._timeout + HEARTBEAT:
+            patience = self._timeout * (1 if child.loaded else _TIMEOUTS_TO_LOAD)
+            if time.monotonic() - child.heard_at <= patience + HEARTBEAT:
                 return None
             self._abandon(child, 0)
-            return Snapshot(DriverState.HUNG, f"NVML gave no answer within {self._timeout:g} s.")
-        child.heard_at = time.monotonic()
+            return Snapshot(DriverState.HUNG, f"NVML gave no answer within {patience:g} s.")
+        child.heard_at, child.loaded = time.monotonic(), True
         if isinstance(message, Progress):
             child.gpu_index = message.gpu_index
             return None
         child.gpu_index = None
         if isinstance(message, Snapshot) and message.driver is not DriverState.OK:
             # A library once loaded stays loaded, so only a new process sees a new driver.
-            self._retire(_SHUTDOWN_GRACE)
+            self._retire(self._timeout)
         return message
 
     def _abandon(self, child: _Child, grace: float) -> None:

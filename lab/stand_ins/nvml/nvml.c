@@ -49,6 +49,7 @@ int nvmlInit_v2(void) { return misbehave("driver"); }
 const char *nvmlErrorString(int code) { return "Stand-in error"; }
 
 int nvmlShutdown(void) {
+    usleep(1000 * setting("driver", "shutdown_milliseconds"));
     const char *witness = lookup("driver.shutdown_witness");
     if (witness) close(open(witness, O_CREAT | O_WRONLY, 0644));
     return OK;

@@ -176,6 +176,12 @@ def test_a_library_that_arrives_later_is_loaded(nvml, watch, tmp_path, monkeypat
     assert watcher.until().gpus[0].temperature == 41
 
 
+def test_loading_the_driver_may_take_several_timeouts(nvml, watch):
+    nvml.set_driver(hang=1)
+    watcher = watch(timeout=0.2)
+    assert watcher.until(DriverState.HUNG).taken_at - watcher.snapshots[0].taken_at > 1.2
+
+
 def test_no_second_child_starts_while_one_is_stuck(nvml, watch, monkeypatch):
     # No process can refuse SIGKILL on request, so the signal is withheld instead.
     monkeypatch.setattr(backend, "kill", lambda process: False)
@@ -221,7 +227,7 @@ def test_each_client_gets_each_xid_without_waiting_for_a_collection(nvml, watch)
 
 
 def test_pausing_shuts_nvml_down_and_forgets_the_gpus(nvml, watch, tmp_path):
-    nvml.play(data_centre(0), data_centre(1), shutdown_witness=tmp_path / "closed")
+    nvml.play(data_centre(0), data_centre(1), shutdown_witness=tmp_path / "closed", shutdown_milliseconds=2500)
     watcher = watch()
     watcher.until()
     watcher.pause_file.touch()
