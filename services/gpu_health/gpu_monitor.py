@@ -146,6 +146,8 @@ class GpuMonitor:
             self._latches.hold(Latch("", "driver", UNAVAILABLE.type, self._snapshot.detail))
         elif driver is DriverState.OK:
             self._latches.release("", "driver")
+        elif driver is DriverState.PAUSED:
+            self._latches.note_pause()
 
     def _judge_gpus(self) -> None:
         if self._snapshot.driver is not DriverState.OK:
@@ -156,7 +158,7 @@ class GpuMonitor:
         keys = {gpu_key(gpu.identity) for gpu in gpus}
         self._latches.release_where(lambda latch: latch.gpu.startswith("#") and latch.gpu not in keys)
         for gpu in gpus:
-            self._latches.release_if_reset(gpu_key(gpu.identity), reset_signs(gpu))
+            self._latches.release_if_reset(gpu_key(gpu.identity), gpu)
             self._examiner.examine(gpu, self._snapshot.taken_at, replace(self._limits, nvlinks=expected.nvlinks))
         if len(gpus) < expected.gpus:
             message = f"The driver lists {len(gpus)} of {expected.gpus} expected GPUs"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ..nvml.readings import Gpu, GpuState
 from .verdict_files import replace_file
 
 _FORMAT = 1
+_COUNTERS = ("energy", "ecc")
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Latch:
     condition: str
     message: str
     signs: dict[str, float] = field(default_factory=dict)
+    paused: bool = False
+    """Whether the operator has paused us since the GPU was last read, as one does for a reset."""
 
     @property
     def from_xid(self) -> bool:
@@ -30,7 +33,7 @@ class Latch:
 
 
 def reset_signs(gpu: Gpu) -> dict[str, float]:
-    """Figures that fall back to about zero when the GPU is reset or the driver reloaded, and at no other time."""
+    """Figures that fall back to about zero when the GPU is reset or the driver reloaded."""
     if gpu.state in (GpuState.LOST, GpuState.RESET_REQUIRED):
         return {"down": 1}
     if gpu.state is not GpuState.OK:
@@ -60,13 +63,21 @@ class Latches:
     def release_where(self, is_over: Callable[[Latch], bool]) -> None:
         self._latches = {key: latch for key, latch in self._latches.items() if not is_over(latch)}
 
-    def release_if_reset(self, gpu: str, signs: Mapping[str, float]) -> None:
+    def note_pause(self) -> None:
+        for latch in self._latches.values():
+            latch.paused = True
+
+    def release_if_reset(self, key: str, gpu: Gpu) -> None:
         """An XID leaves no state behind that could be read again, so only signs of a reset end its fault."""
+        signs = reset_signs(gpu)
         for latch in list(self._latches.values()):
-            if latch.gpu == gpu and latch.from_xid:
-                if any(value < latch.signs.get(name, 0) / 2 for name, value in signs.items()):
-                    self.release(gpu, latch.cause)
+            if latch.gpu == key and latch.from_xid and signs:
+                fallen = {name for name, value in signs.items() if value < latch.signs.get(name, 0) / 2}
+                # Without persistence mode, our own restart is enough to start the counters again.
+                if fallen.difference(() if gpu.persistent or latch.paused else _COUNTERS):
+                    self.release(key, latch.cause)
                 latch.signs.update(signs)
+                latch.paused = False
 
     def messages(self, condition: str) -> list[str]:
         return [latch.message for _key, latch in sorted(self._latches.items()) if latch.condition == condition]

@@ -122,6 +122,7 @@ class Device:
             retired_pages=self._retired_pages(),
             sram_threshold_exceeded=self._sram_threshold_exceeded(),
             recovery_action=recovery_action,
+            persistent=ask(lambda handle: bool(pynvml.nvmlDeviceGetPersistenceMode(handle))),
             pcie_replays=ask(pynvml.nvmlDeviceGetPcieReplayCounter),
             pcie_generation=ask(pynvml.nvmlDeviceGetCurrPcieLinkGeneration),
             pcie_width=ask(pynvml.nvmlDeviceGetCurrPcieLinkWidth),

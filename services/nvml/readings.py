@@ -130,6 +130,7 @@ class Gpu:
     retired_pages: RetiredPages | None = None
     sram_threshold_exceeded: bool | None = None
     recovery_action: int | None = None  # 0 is none.
+    persistent: bool | None = None  # If not, the counters also start again whenever the GPU's last client leaves.
     inforom_corrupt: bool | None = None
     pcie_replays: int | None = None
     pcie_generation: int | None = None

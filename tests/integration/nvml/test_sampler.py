@@ -73,7 +73,7 @@ def test_every_reading_of_a_data_centre_card(nvml, watch):
     pages = {"retired_pages_single_bit": 10, "retired_pages_double_bit": 11, "retired_pages_pending": 0}
     links = {"nvlinks": "10", "nvlink_replay_errors": 1, "nvlink_recovery_errors": 2, "nvlink_crc_errors": 3}
     flags = {"sram_threshold_exceeded": 1, "inforom_corrupt": 1, "clock_events": 0x48, "pci_address": "0000:a1:00.0"}
-    nvml.play(data_centre(**plain, **rows, **pages, **links, **flags))
+    nvml.play(data_centre(persistent=1, **plain, **rows, **pages, **links, **flags))
     snapshot = watch().until()
     assert snapshot.driver_version == "580.82.07"
     assert snapshot.gpus == (
@@ -96,6 +96,7 @@ def test_every_reading_of_a_data_centre_card(nvml, watch):
             remapped_rows=RemappedRows(8, 9, pending=True, failed=False),
             retired_pages=RetiredPages(10, 11, pending=False),
             sram_threshold_exceeded=True,
+            persistent=True,
             inforom_corrupt=True,
             pcie_generation=4,
             pcie_width=16,

@@ -279,7 +279,11 @@ def test_a_fatal_xid_outlasts_silence_and_a_restart_but_not_a_reboot(node, code,
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [({}, {"energy_joules": 20}), ({"recovery_action": 1}, {"recovery_action": 0}), ({"state": GpuState.LOST}, {})],
+    [
+        ({}, {"energy_joules": 20, "persistent": True}),
+        ({"recovery_action": 1}, {"recovery_action": 0}),
+        ({"state": GpuState.LOST}, {}),
+    ],
 )
 def test_signs_of_a_reset_end_an_xids_fault(node, before, after):
     node.xid(119)
@@ -288,6 +292,19 @@ def test_signs_of_a_reset_end_an_xids_fault(node, before, after):
     node.read(energy_joules=None, state=before.get("state", GpuState.OK))
     assert RESET in node.problems
     node.read(**after)
+    assert node.healthy
+
+
+def test_without_persistence_mode_fallen_counters_tell_of_a_reset_only_after_a_pause(node):
+    node.xid(119)
+    node.see(Snapshot(DriverState.PAUSED))
+    node.read(persistent=False)
+    node.restart()
+    node.read(energy_joules=500, persistent=False)
+    assert node.problems == {RESET}
+    node.see(Snapshot(DriverState.PAUSED))
+    node.restart()
+    node.read(energy_joules=20, persistent=False)
     assert node.healthy
 
 
