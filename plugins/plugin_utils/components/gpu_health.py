@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import NODE, Object
+from ...module_utils.cluster.client import CONFIG_MAP, NODE, Object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
-from ...module_utils.gpu_health.expectations import Expectations
+from ...module_utils.gpu_health.expectations import Expectations, parse_expectations
 from ...module_utils.gpu_health.xids import parse_overrides
 from ...module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
 from .. import manifests
@@ -44,15 +44,16 @@ def plan(site: Site, settings: Settings) -> Plan:
         xid_classes=parse_overrides(f"{code}={name}" for code, name in settings["xid_classes"].items()),
     )
     machines = site.labelled(_GPU_LABEL)
+    expected, warnings = _expect(site, machines)
     if not machines:
-        return Plan()
+        return Plan(warnings=warnings)
     pod = service_pod(site, "gpu-health")
     result = Plan([
         *pod.objects,
-        config_map(_EXPECTATIONS, {machine.name: _expectations(machine).dump() for machine in machines}),
+        config_map(_EXPECTATIONS, expected),
         config_map(MONITORS, monitors.files()),
         _daemon(site, settings, pod, monitors),
-    ])  # fmt: skip
+    ], warnings=warnings)  # fmt: skip
     if rival and _is_attached(site):
         result.notes.append(
             f"Node Problem Detector already runs ({rival}) and reports GPU health, so ours is left out."
@@ -122,15 +123,33 @@ def _thresholds(settings: Settings) -> dict[str, str]:
     return {name: str(settings[name]) for name in ("temperature_threshold", "memory_threshold") if settings[name]}
 
 
-def _expectations(machine: Machine) -> Expectations:
-    def count(name: str) -> int:
-        value = machine.variable(f"gpu_health_{name}", 0)
-        if not str(value).isdecimal():
-            raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")
-        return int(value)
+def _expect(site: Site, watched: list[Machine]) -> tuple[dict[str, str], list[str]]:
+    """Each node's expectations, and warnings. Only the user lowers a count, or a run would hide a dead card."""
+    stored = (site.cluster.get(CONFIG_MAP, _EXPECTATIONS, site.namespace) or {}).get("data", {})
+    expected, warnings = {}, []
+    for machine in site.machines:
+        before = Expectations()
+        if machine.name in stored:
+            before = parse_expectations(stored[machine.name].encode(), f"The ConfigMap {_EXPECTATIONS}")
+        if machine in watched:
+            found = sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
+            gpus = _count(machine, "expected_gpus") or max(found, before.gpus)
+            expected[machine.name] = Expectations(gpus, _count(machine, "expected_nvlinks")).dump()
+            if found < gpus:
+                warnings.append(
+                    f"{machine.name} has {found} of {gpus} expected NVIDIA GPUs. "
+                    f"If that is as it should be, set gpu_health_expected_gpus to {found} for that host."
+                )
+        elif before.gpus:
+            warnings.append(f"{machine.name} has no usable NVIDIA GPU left, so its GPU conditions are removed.")
+    return expected, warnings
 
-    found = sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
-    return Expectations(gpus=count("expected_gpus") or found, nvlinks=count("expected_nvlinks"))
+
+def _count(machine: Machine, name: str) -> int:
+    value = machine.variable(f"gpu_health_{name}", 0)
+    if not str(value).isdecimal():
+        raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")
+    return int(value)
 
 
 def _daemon(site: Site, settings: Settings, pod: ServicePod, monitors: Monitors) -> Object:

@@ -24,7 +24,7 @@ argument_specs:
         type: bool
         default: false
       gpu_health_expected_gpus:
-        description: For each host, how many NVIDIA GPUs the driver must list. With 0, as many as were last found usable.
+        description: For each host, how many NVIDIA GPUs the driver must list. With 0, the most that were ever found usable.
         type: int
         default: 0
       gpu_health_expected_nvlinks:

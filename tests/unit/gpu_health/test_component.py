@@ -80,6 +80,20 @@ def test_what_a_host_should_have(variables, expected):
     assert {node: parse_expectations(text.encode(), node) for node, text in stored.items()} == {"gpu1": expected}
 
 
+def test_a_run_made_while_a_card_is_dead_does_not_lower_the_count():
+    def expectations(result):
+        return named(result, "ConfigMap")[f"{DAEMON}-expectations"]
+
+    three = expectations(plan(variables={"gpu_health_expected_gpus": 3}))
+    short = plan(EmptyCluster(three))
+    assert expectations(short) == three
+    assert ["gpu1 has 2 of 3" in warning for warning in short.warnings] == [True]
+    accepted = plan(EmptyCluster(three), variables={"gpu_health_expected_gpus": 2})
+    assert (expectations(accepted), accepted.warnings) == (expectations(plan()), [])
+    bare = gpu_health.plan(make_site([make_machine("gpu1")], EmptyCluster(three)), role_settings("gpu_health"))
+    assert ["gpu1 has no usable" in warning for warning in bare.warnings] == [True]
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
