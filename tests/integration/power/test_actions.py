@@ -93,6 +93,15 @@ def test_a_machine_that_stays_up_is_a_failure_and_stays_cordoned(run, cluster, n
     assert marks(cluster, node) == (True, True)
 
 
+def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox, free_port):
+    status = ["sh", "-c", '[ -e "$0" ] && echo off || echo on', str(sandbox.off_mark)]
+    hung = {"ansible_port": free_port(), "power_command": {"force_off": sandbox.power_off_command, "status": status}}
+    assert run(SHUTDOWN, "force=true drain=false", **hung)["unreachable"]
+    assert not sandbox.off_mark.exists()
+    assert run(SHUTDOWN, "force=true drain=false cut_power=true", **hung)["changed"]
+    assert sandbox.off_mark.exists()
+
+
 def test_force_does_not_pass_a_local_connection(run, sandbox):
     assert "local connection" in run(SHUTDOWN, "force=true drain=false", ansible_connection="local")["msg"]
     assert not sandbox.off_mark.exists()
