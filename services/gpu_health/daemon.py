@@ -28,6 +28,8 @@ from .verdict_files import VerdictFiles, uptime
 CLEAR_REQUEST = "clear"
 
 _TICK = 0.25
+# The role's detector asks every two seconds.
+_FAREWELL_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +76,9 @@ class Daemon:
         with ExitStack() as stack:
             stack.callback(self._gpus.save)
             if options.socket:
-                stack.callback(serve(self._service, options.socket).stop, None)
+                server = serve(self._service, options.socket)
+                stack.callback(lambda: server.stop(_TICK).wait())
+                stack.callback(self._service.leave, _FAREWELL_SECONDS)
             sampler = stack.enter_context(Sampler(backend, self._observe, self._gpus.nvml_xid, options.pause_file))
             while sampler.alive:
                 self._publish()

@@ -36,9 +36,18 @@ class ExternalMonitor:
         self._lock = threading.Lock()
         self._events: deque[Event] = deque(maxlen=100)
         self._transitions: dict[str, tuple[State, datetime]] = {}
+        self._leaving = False
+        self._told_of_leaving = threading.Event()
 
     def add_event(self, event: Event) -> None:
         self._events.append(event)
+
+    def leave(self, patience: float) -> None:
+        """The detector keeps our last answer for ever, so wait to give it one that vouches for nothing."""
+        with self._lock:
+            self._leaving = True
+        if self._transitions:
+            self._told_of_leaving.wait(patience)
 
     def check_health(self, request: wire.HealthCheckRequest, context: grpc.ServicerContext) -> wire.Status:
         with self._lock:
@@ -53,6 +62,8 @@ class ExternalMonitor:
                     reason=event.reason,
                     message=one_line(event.message),
                 )
+            if self._leaving:
+                self._told_of_leaving.set()
             return status
 
     def get_metadata(self, request: Empty, context: grpc.ServicerContext) -> wire.MonitorMetadata:
@@ -70,6 +81,8 @@ class ExternalMonitor:
 
     def _condition(self, verdict: Verdict) -> wire.Condition:
         condition = verdict.condition
+        if self._leaving and verdict.state is State.HEALTHY:
+            verdict = Verdict(condition, State.UNKNOWN, "the health daemon has stopped")
         known = self._transitions.get(condition.type)
         if known is None or known[0] is not verdict.state:
             known = self._transitions[condition.type] = (verdict.state, datetime.now(UTC))

@@ -96,12 +96,17 @@ def test_no_access_is_unknown_and_losing_it_ends_the_daemon(nvml, daemon):
     assert daemon.process.wait(60) == 1
 
 
-def test_grpc_honours_the_samples_parameters(daemon):
+def test_grpc_honours_the_samples_parameters_and_its_last_answer_vouches_for_nothing(daemon):
     daemon.start()
     wait_for(daemon, "0000")
     with grpc.insecure_channel(f"unix://{daemon.socket}") as channel:
         request = wire.HealthCheckRequest(parameters={"temperature_threshold": "40", "memory_threshold": "1.5"})
-        status = unary_call(channel, SERVICE, "CheckHealth")(request, timeout=30)
+        ask = unary_call(channel, SERVICE, "CheckHealth")
+        status = ask(request, timeout=30)
+        daemon.process.terminate()
+        last_answer = [wire.CONDITION_STATUS_UNKNOWN] * 3 + [wire.CONDITION_STATUS_TRUE]
+        eventually(lambda: [each.status for each in ask(request, timeout=30).conditions] == last_answer)
+    assert daemon.process.wait(60) == 0
     problems = [each.type for each in status.conditions if each.status == wire.CONDITION_STATUS_TRUE]
     assert problems == ["GPUDegraded"]
     assert ["memory" in event.message for event in status.events] == [True]

@@ -79,3 +79,5 @@ def test_detector_with_external_monitors(nvml, daemon, start_detector, wait_for,
     nvml.set(0, temperature=20)
     daemon.start()
     wait_for("FTFFF")
+    daemon.process.terminate()
+    wait_for("UTUUT")
