@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..nvml.readings import DriverState, Gpu, Identity, Snapshot, XidEvent
+from ..nvml.sampler import count_bound_gpus
 from .allocations import read_allocations
 from .exposition import Exposition, Family, gpu_labels, printable
 from .gpu_metrics import add_gpu
@@ -27,8 +28,6 @@ _DURATION = Family("nvidia_gpu_exporter_collection_duration_seconds", "How long 
 _AGE = Family("nvidia_gpu_exporter_collection_age_seconds", "Time since the last collection that succeeded.")
 _EXPECTED = Family("nvidia_gpu_exporter_expected_gpus", "GPUs bound to the driver, or seen earlier if those are more.")
 _ATTRIBUTION = Family("nvidia_gpu_exporter_attribution_success", "Whether the kubelet told who holds each GPU.")
-
-_BOUND_DEVICES = Path("/sys/bus/pci/drivers/nvidia")
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Page:
         succeeded = snapshot.driver is DriverState.OK
         if succeeded or snapshot.driver is DriverState.PAUSED:
             self._gpus_seen = len(snapshot.gpus)
-        expected = max(self._gpus_seen, len(list(_BOUND_DEVICES.glob("*:*:*"))))
+        expected = max(self._gpus_seen, count_bound_gpus())
         fresh = self._status(snapshot.driver, expected, success=succeeded)
         if succeeded:
             self._add_readings(fresh, snapshot)

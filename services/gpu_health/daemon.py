@@ -15,7 +15,7 @@ from ...plugins.module_utils.gpu_health.expectations import Expectations, parse_
 from ...plugins.module_utils.gpu_health.xids import XidClass
 from ..nvml.backend import NvmlBackend
 from ..nvml.readings import DriverState, Snapshot
-from ..nvml.sampler import Sampler
+from ..nvml.sampler import Sampler, count_bound_gpus
 from . import kernel_log
 from .checks import Limits
 from .external_monitor import ExternalMonitor, serve
@@ -104,7 +104,7 @@ class Daemon:
         path = self._options.expectations
         if path and path.exists():
             return parse_expectations(path.read_bytes(), str(path))
-        return Expectations(gpus=len(list(Path("/sys/bus/pci/drivers/nvidia").glob("*:*"))))
+        return Expectations(gpus=count_bound_gpus())
 
     def _follow_kernel_log(self) -> None:
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...plugins.module_utils.gpu_health.xids import OFF_THE_BUS
+from ..nvml.readings import sysfs_address
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,7 @@ class LoggedXid(NamedTuple):
 
 def pci_slot(address: str) -> str:
     """`0000:3b:00` from the spellings of sysfs, of NVML (eight-digit domain) and of the log (no function)."""
-    domain, bus, device = address.partition(".")[0].lower().split(":")
-    return f"{int(domain, 16):04x}:{bus}:{device}"
+    return sysfs_address(address).partition(".")[0]
 
 
 def parse_record(record: str) -> LoggedXid | None:

@@ -19,6 +19,11 @@ _TICK = 0.5
 log = logging.getLogger(__name__)
 
 
+def count_bound_gpus() -> int:
+    """How many PCI devices the kernel has given to the driver, whether or not NVML lists them."""
+    return len(list(Path("/sys/bus/pci/drivers/nvidia").glob("*:*:*")))
+
+
 class Backend(Protocol):
     interval: float
 

@@ -9,8 +9,8 @@ from ...module_utils.errors import MetalwakeError
 from ..manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount
 from ..service_pod import ServicePod
 from ..site import Settings, Site
+from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 
-_PAUSE_DIR = "/run/metalwake/nvml"
 _SHARED_DIR = "/run/metalwake/allocations"
 _ALLOCATIONS = f"--allocations-file={_SHARED_DIR}/allocations.json"
 _POD_RESOURCES_DIR = "/var/lib/kubelet/pod-resources"
@@ -41,7 +41,7 @@ def pod_spec(site: Site, settings: Settings, code: ServicePod, kubelet_dir: str)
     containers = [_exporter(settings, code)]
     volumes = [
         *code.volumes,
-        host_path("pause", _PAUSE_DIR, "DirectoryOrCreate"),
+        PAUSE_VOLUME,
         *(host_path(name, path, "File") for name, path in _HOST_FILES.items()),
     ]
     if settings["pod_attribution"]:
@@ -89,9 +89,7 @@ def _exporter(settings: Settings, code: ServicePod) -> Object:
         "nvidia-smi-path": settings["nvidia_smi_path"],
     }
     arguments = [literal(f"--{flag}={value}") for flag, value in flags.items() if value != ""]
-    # The runtime adds the driver's library and devices. No GPU is requested, so none is taken from workloads.
-    driver = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
-    mounts = [mount(name, path, read_only=True) for name, path in {"pause": _PAUSE_DIR, **_HOST_FILES}.items()]
+    mounts = [PAUSE_MOUNT, *(mount(name, path, read_only=True) for name, path in _HOST_FILES.items())]
     if settings["later_names"]:
         arguments.append("--later-names")
     if settings["pod_attribution"]:
@@ -101,7 +99,7 @@ def _exporter(settings: Settings, code: ServicePod) -> Object:
         "exporter",
         "exporter.main",
         arguments,
-        env=environment(driver, NODE_NAME="spec.nodeName"),
+        env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
         ports=[{"name": "metrics", "containerPort": settings["port"]}],
         resources=settings["resources"],
         securityContext={**hardened(), **settings["security_context"]},

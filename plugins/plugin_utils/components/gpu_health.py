@@ -13,6 +13,7 @@ from ..manifests import TOLERATE_ALL, config_map, config_volume, environment, ha
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
 from . import gpu_health_removal as removal
+from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 from .gpu_health_access import DAEMON, DETECTOR, TAINTER, detector_access, tainter_access
 from .gpu_health_monitors import CONFIG_DIR, SOCKET_NAME, Monitors
 
@@ -20,7 +21,6 @@ MONITORS = f"{DAEMON}-monitors"
 
 _EXPECTATIONS = f"{DAEMON}-expectations"
 _EXPECTATIONS_DIR = "/metalwake/expectations"
-_PAUSE_DIR = "/run/metalwake/nvml"
 _METRICS_PORT = 20257
 _GPU_LABEL = gpu_label("nvidia")
 _ON_GPU_NODES = {
@@ -161,12 +161,12 @@ def _daemon(site: Site, settings: Settings, pod: ServicePod, monitors: Monitors)
     ]
     volumes = [
         _VERDICTS,
-        host_path("pause", _PAUSE_DIR, "DirectoryOrCreate"),
+        PAUSE_VOLUME,
         config_volume("expectations", _EXPECTATIONS),
     ]
     mounts = [
         mount("verdicts", VERDICT_DIR),
-        mount("pause", _PAUSE_DIR, read_only=True),
+        PAUSE_MOUNT,
         mount("expectations", _EXPECTATIONS_DIR, read_only=True),
     ]
     if monitors.external:
@@ -178,12 +178,11 @@ def _daemon(site: Site, settings: Settings, pod: ServicePod, monitors: Monitors)
         arguments.append("--tun-device=/host/dev/net/tun")
         volumes.append(host_path("tun", "/dev/net", "DirectoryOrCreate"))
         mounts.append(mount("tun", "/host/dev/net"))
-    driver = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
     container = pod.container(
         "gpu-health",
         "gpu_health.main",
         arguments,
-        env=environment(driver, NODE_NAME="spec.nodeName"),
+        env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
         resources=settings["resources"],
         securityContext=_PRIVILEGED if settings["kernel_log"] or settings["check_tun"] else hardened(user=None),
         volumeMounts=mounts,
