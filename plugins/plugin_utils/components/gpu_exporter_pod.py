@@ -95,14 +95,18 @@ def _exporter(settings: Settings, code: ServicePod) -> Object:
     if settings["pod_attribution"]:
         arguments.append(_ALLOCATIONS)
         mounts.append(mount("allocations", _SHARED_DIR, read_only=True))
+    security = {**hardened(), **settings["security_context"]}
+    # NVIDIA's runtime refuses to start any other container that asks for this.
+    may_watch_mig = security.get("privileged") or "SYS_ADMIN" in (security["capabilities"] or {}).get("add", ())
+    driver = {**DRIVER_ENVIRONMENT, **({"NVIDIA_MIG_MONITOR_DEVICES": "all"} if may_watch_mig else {})}
     return code.container(
         "exporter",
         "exporter.main",
         arguments,
-        env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
+        env=environment(driver, NODE_NAME="spec.nodeName"),
         ports=[{"name": "metrics", "containerPort": settings["port"]}],
         resources=settings["resources"],
-        securityContext={**hardened(), **settings["security_context"]},
+        securityContext=security,
         volumeMounts=mounts,
         **_probes(settings),
     )

@@ -22,6 +22,7 @@ def test_they_apply_settle_and_move_to_another_namespace(cluster, namespace):
     assert changes() == []
     unusual = {"host_network": True, "host": "127.0.0.1", "update_strategy": "OnDelete", "pod_attribution": False}
     assert changes(**unusual, service_account_create=False, image_repository="registry.example/metalwake")
+    assert changes(security_context={"capabilities": {"drop": ["ALL"], "add": ["SYS_ADMIN"]}})
     assert daemon_sets(namespace) == ["metalwake-gpu-exporter"]
     assert changes(namespace_override=elsewhere, fullname_override="cards")
     assert (daemon_sets(namespace), daemon_sets(elsewhere)) == ([], ["cards"])

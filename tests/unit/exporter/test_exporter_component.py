@@ -55,6 +55,12 @@ def test_only_the_container_without_a_port_is_root_and_sees_the_kubelet():
     assert not spec["automountServiceAccountToken"]
 
 
+@pytest.mark.parametrize("granted", [{}, {"privileged": True}, {"capabilities": {"add": ["SYS_ADMIN"]}}])
+def test_mig_monitoring_is_asked_for_only_with_the_right_that_it_takes(granted):
+    variables = pod(planned(security_context=granted))["containers"][0]["env"]
+    assert ({"name": "NVIDIA_MIG_MONITOR_DEVICES", "value": "all"} in variables) == bool(granted)
+
+
 def test_without_attribution_nothing_is_root():
     result = planned(pod_attribution=False)
     assert [container["name"] for container in pod(result)["containers"]] == ["exporter"]
