@@ -51,6 +51,8 @@ class Check:
     """Without one, a complaint is only an event."""
     for_seconds: float = 0
     for_cycles: int = 1
+    volatile: bool = False
+    """Whether it reads a counter that, without persistence mode, our own restart may set to zero."""
 
     @property
     def name(self) -> str:
@@ -60,9 +62,11 @@ class Check:
 CHECKS: list[Check] = []
 
 
-def _check(condition: ConditionType | None, *, for_seconds: float = 0, for_cycles: int = 1) -> Callable[[Judge], Judge]:
+def _check(
+    condition: ConditionType | None, *, for_seconds: float = 0, for_cycles: int = 1, volatile: bool = False
+) -> Callable[[Judge], Judge]:
     def register(judge: Judge) -> Judge:
-        CHECKS.append(Check(judge, condition, for_seconds, for_cycles))
+        CHECKS.append(Check(judge, condition, for_seconds, for_cycles, volatile))
         return judge
 
     return register
@@ -124,7 +128,7 @@ def recovery_action(reading: Reading) -> str | None:
     return _complain_if(action, f"the driver asks for {wishes.get(action or 0, f'recovery action {action}')}")
 
 
-@_check(RESET_REQUIRED)
+@_check(RESET_REQUIRED, volatile=True)
 def uncorrectable_ecc(reading: Reading) -> str | None:
     return _complain_if(reading.gpu.ecc_uncorrected, "uncorrectable ECC error")
 

@@ -51,10 +51,10 @@ class Examiner:
             history.popleft()
         reading = Reading(gpu, earlier=history[0][1], elapsed=now - history[0][0], limits=limits)
         for check in CHECKS:
-            self._weigh(check, gpu.identity, check.judge(reading), now)
+            self._weigh(check, gpu, check.judge(reading), now)
 
-    def _weigh(self, check: Check, identity: Identity, complaint: str | None, now: float) -> None:
-        key = (gpu_key(identity), check.name)
+    def _weigh(self, check: Check, gpu: Gpu, complaint: str | None, now: float) -> None:
+        key = (gpu_key(gpu.identity), check.name)
         if complaint is None:
             self._streaks.pop(key, None)
             return
@@ -65,9 +65,10 @@ class Examiner:
             streak = self._streaks[key] = _Streak(complaining, since=now, last=now)
         elif now > streak.last:
             streak.last, streak.cycles = now, streak.cycles + 1
-        message = f"{gpu_title(identity)}: {complaint}"
+        message = f"{gpu_title(gpu.identity)}: {complaint}"
         if not complaining:
-            if now - streak.since >= min(check.for_seconds, WINDOW_SECONDS):
+            believed = not check.volatile or gpu.persistent or self._latches.was_paused(*key)
+            if believed and now - streak.since >= min(check.for_seconds, WINDOW_SECONDS):
                 self._latches.release(*key)
         elif check.condition is None:
             if is_new:

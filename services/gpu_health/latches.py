@@ -67,6 +67,9 @@ class Latches:
         for latch in self._latches.values():
             latch.paused = True
 
+    def was_paused(self, gpu: str, cause: str) -> bool:
+        return (gpu, cause) in self._latches and self._latches[gpu, cause].paused
+
     def release_if_reset(self, key: str, gpu: Gpu) -> None:
         """An XID leaves no state behind that could be read again, so only signs of a reset end its fault."""
         signs = reset_signs(gpu)

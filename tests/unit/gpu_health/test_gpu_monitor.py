@@ -308,6 +308,14 @@ def test_without_persistence_mode_fallen_counters_tell_of_a_reset_only_after_a_p
     assert node.healthy
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+def test_an_ecc_count_that_our_restart_may_have_zeroed_ends_no_fault(node, persistent):
+    node.read(ecc_uncorrected=1, persistent=persistent)
+    node.restart()
+    node.read(ecc_uncorrected=0, persistent=persistent)
+    assert node.healthy == persistent
+
+
 def test_a_reset_before_the_xid_does_not_end_it(node):
     node.see(Snapshot(DriverState.PAUSED))
     node.log(1, 119)
