@@ -1,4 +1,4 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # A Node Problem Detector plugin that relays one verdict of metalwake-gpu-health. It runs every few seconds in an image
 # without tools, so it uses builtins only.
 #
