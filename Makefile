@@ -8,10 +8,16 @@ export LC_ALL := C.UTF-8
 help: ## list these commands
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
 
-# Debian's own Python cannot make a virtual environment until python3-venv is installed.
+# Debian's own Python keeps pip's wheel in a package, which can be unpacked without root.
 .venv/bin/pip:
-	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(PYTHON) -m lab.packages python3-venv
+ifeq ($(shell $(PYTHON) -c 'import ensurepip' 2>/dev/null && echo complete),complete)
 	$(PYTHON) -m venv .venv
+else
+	$(PYTHON) -m venv --without-pip .venv
+	-test $$(id -u) != 0 || apt-get --quiet update
+	cd .venv && apt-get download python3-pip-whl && dpkg-deb --extract python3-pip-whl*.deb seed
+	set -- .venv/seed/usr/share/python-wheels/pip-*.whl && .venv/bin/python $$1/pip install --quiet --no-index $$1
+endif
 
 .venv/.%: requirements/%.txt pyproject.toml | .venv/bin/pip
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile --require-hashes --requirement $<

@@ -13,4 +13,5 @@ k3s_cluster:
 all:
   vars:
     metalwake_nodes_group: k3s_cluster
-    metalwake_sleep_group: agent
+    # This would let the autoscaler power off every agent:
+    # metalwake_sleep_group: agent

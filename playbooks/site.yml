@@ -8,7 +8,8 @@
   roles:
     # Each role depends on the role metalwake, which runs once, before the first of them.
     - role: metalwake.k8s.discovery
-      tags: [discovery]
+      # The others select nodes by its labels, so it runs under any tag.
+      tags: [discovery, always]
     - role: metalwake.k8s.tun_plugin
       tags: [tun_plugin]
     - role: metalwake.k8s.intel_gpu_plugin

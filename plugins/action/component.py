@@ -3,10 +3,12 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
+from ..module_utils.cluster.run_lease import running
 from ..plugin_utils.install import load_component, realize
-from ..plugin_utils.site import Plan
+from ..plugin_utils.site import Plan, Settings, Site
 from ..plugin_utils.site_action import SiteAction
 
 
@@ -18,18 +20,32 @@ class ActionModule(SiteAction):
 
     def execute(self) -> dict[str, Any]:
         name = self.arguments["name"]
-        component, settings, site = load_component(name), self.settings(name), self.site()
-        plan = Plan()
-        wanted = self.arguments["state"] == "present" and settings.get("enabled", True)
-        if wanted:
-            plan = component.plan(site, settings)
-        elif hasattr(component, "before_removal"):
-            self.result["changed"] = component.before_removal(site, self.check_mode)
+        settings, site = self.settings(name), self.site()
+        if self.arguments["state"] == "absent" or not settings.get("enabled", True):
+            return self._remove(name, site)
+        lease = nullcontext() if self.check_mode else running(site.cluster, site.namespace, site.shared["wait_timeout"])
+        with lease:
+            return self._install(name, site, settings)
+
+    def _install(self, name: str, site: Site, settings: Settings) -> dict[str, Any]:
+        component = load_component(name)
+        plan = component.plan(site, settings)
         for note in plan.notes:
             self._display.display(f"  {note}")
         outcome = realize(site, name, plan)
+        if not plan.objects and any(change.after is None for change in outcome.changes):
+            outcome.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
         self.record(outcome)
-        self.settle(outcome, site.shared["wait_timeout"], plan.resources)
-        if wanted and hasattr(component, "after_apply"):
+        self.settle(outcome, site.shared["wait_timeout"], plan.resources, plan.excused)
+        if hasattr(component, "after_apply"):
             self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
         return {"notes": plan.notes, "node_labels": plan.node_labels}
+
+    def _remove(self, name: str, site: Site) -> dict[str, Any]:
+        component = load_component(name)
+        if hasattr(component, "before_removal"):
+            self.result["changed"] = component.before_removal(site, self.check_mode)
+        outcome = realize(site, name, Plan())
+        self.record(outcome)
+        self.settle(outcome, site.shared["wait_timeout"])
+        return {"notes": [], "node_labels": {}}

@@ -5,11 +5,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils.cluster.client import NODE
+from ..module_utils.cluster.client import CONFIG_MAP, NODE
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
-from ..module_utils.names import SHUT_DOWN_ANNOTATION
+from ..module_utils.errors import MetalwakeError
+from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
 from ..plugin_utils.fleet import Fleet
+from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
 from ..plugin_utils.variables import refuse_disagreement, refuse_typos
 
@@ -17,9 +19,11 @@ from ..plugin_utils.variables import refuse_disagreement, refuse_typos
 class ActionModule(SiteAction):
     def execute(self) -> dict[str, Any]:
         hosts = self.hosts()
-        variables = {name: self.task_vars["hostvars"][name] for name in self.task_vars["groups"]["all"]}
-        refuse_typos(set(self.task_vars).union(*variables.values()))
+        variables = {host.name: self.task_vars["hostvars"][host.name] for host in hosts}
+        for warning in refuse_typos(set(self.task_vars).union(*variables.values())):
+            self._display.warning(warning)
         refuse_disagreement(variables)
+        self._refuse_second_installation()
         fleet = Fleet(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
         nodes = {host.name: fleet.node_of(host) for host in hosts}
         off = {name: node for name, node in nodes.items() if node and not is_awake(node)}
@@ -30,3 +34,12 @@ class ActionModule(SiteAction):
             "to_visit": [name for name in nodes if name not in off],
             "asleep": [host.name for host in hosts if host.may_sleep and host.name in off.keys() - by_hand],
         }
+
+    def _refuse_second_installation(self) -> None:
+        """Labels and cluster-wide objects can belong to one installation only."""
+        for found in self.cluster.list(CONFIG_MAP, labels=f"{SET_LABEL}={set_name('discovery')}"):
+            if (namespace := found["metadata"]["namespace"]) != self.shared["namespace"]:
+                raise MetalwakeError(
+                    f"Metalwake is installed in the namespace {namespace}, not in {self.shared['namespace']}. "
+                    f"Set metalwake_namespace: {namespace}. To move it, uninstall it from there first."
+                )

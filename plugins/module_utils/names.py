@@ -23,6 +23,8 @@ AUTOSCALER_SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
 
 # Labels on our own objects.
 SET_LABEL = f"{PREFIX}/set"
+# Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
+ROLE_SET_PREFIX = "metalwake-"
 RECORD_LABEL = f"{PREFIX}/record"
 APP_LABEL = "app.kubernetes.io/name"
 AUTOSCALER_APP = "metalwake-autoscaler"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,7 +15,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster, connect
 from ..module_utils.cluster.object_set import Outcome
-from ..module_utils.cluster.wait import wait_until_gone, wait_until_ready
+from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
 from .variables import COLLECTION_ROOT
 
@@ -94,11 +94,11 @@ class ControllerAction(ActionBase):
             self.result["diff"] = [change.diff() for change in outcome.changes]
 
     def settle(
-        self, outcome: Outcome, timeout: float, resources: Mapping[str, Mapping[str, int | None]] | None = None
+        self, outcome: Outcome, timeout: float, resources: Resources | None = None, excused: Collection[str] = ()
     ) -> None:
         if self.check_mode:
             return
-        wait_until_ready(self.cluster, outcome.objects, timeout, resources)
+        wait_until_ready(self.cluster, outcome.objects, timeout, resources, excused)
         for change in outcome.changes:
             if change.before and not change.after and change.before["kind"] == "Namespace":
                 wait_until_gone(self.cluster, change.before["metadata"]["name"], timeout)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,8 @@ class Fleet:
 
     def _machine(self, name: str, host: Host | None) -> Machine | None:
         fresh = host.hardware if host else None
-        hardware = fresh or self._remembered.get(name, {}).get("hardware")
+        remembered = self._remembered.get(name, {}).get("hardware")
+        hardware = _steadied(fresh, remembered) if fresh and remembered else fresh or remembered
         if not hardware or _difference(hardware, self._nodes[name]):
             return None
         records = {topic: by_node[name] for topic, by_node in self._records.items() if name in by_node}
@@ -77,6 +79,12 @@ class Fleet:
                 f"The host {host.name} is not the Node {node['metadata']['name']} of this cluster: {problem}. "
                 "Check the kubeconfig's context and the host's address. Nothing was changed."
             )
+
+
+def _steadied(fresh: Hardware, remembered: Hardware) -> Hardware:
+    """The kernel reserves a little more or less memory at each boot, which is no change of hardware."""
+    same_memory = math.isclose(fresh["memory"]["total_bytes"], remembered["memory"]["total_bytes"], rel_tol=0.01)
+    return {**fresh, "memory": remembered["memory"]} if same_memory else fresh
 
 
 def _difference(hardware: Hardware, node: Object) -> str | None:

@@ -105,7 +105,10 @@ def checksum(*content: object) -> str:
 
 def daemon_set(site: Site, name: str, pod: Object, *, app: str = "", restart_on: object = None) -> Object:
     """`pod` is a pod spec. Its pods restart when `restart_on`, the config that they read only once, changes."""
-    return _workload(site, "DaemonSet", name, app, pod, restart_on)
+    workload = _workload(site, "DaemonSet", name, app, pod, restart_on)
+    # A container without a probe is Ready as it starts, even if it crashes a second later.
+    workload["spec"]["minReadySeconds"] = 10
+    return workload
 
 
 def deployment(site: Site, name: str, pod: Object, *, restart_on: object = None) -> Object:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, Cluster, Kind, Object
+from ..module_utils.cluster.client import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Cluster, Kind, Object
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.hardware.model import Hardware
-from ..module_utils.names import SET_LABEL, gpu_label
+from ..module_utils.names import ROLE_SET_PREFIX, SET_LABEL, gpu_label
 from .images import default_images, mirrored
 
 Settings = Mapping[str, Any]
@@ -60,6 +60,8 @@ class Plan:
     node_annotations: dict[str, dict[str, str]] = field(default_factory=dict)
     resources: dict[str, Mapping[str, int | None]] = field(default_factory=dict)
     """By node, what it must advertise before the component counts as working. None stands for at least one."""
+    excused: set[str] = field(default_factory=set)
+    """Nodes on which it is known not to work, and is not waited for."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -91,24 +93,39 @@ class Site:
 
     @cached_property
     def foreign_workloads(self) -> list[Object]:
-        """The DaemonSets, Deployments and CronJobs that are not ours, unless they are scaled to nothing."""
+        """The DaemonSets, Deployments and CronJobs that are not ours, unless they run nowhere."""
         found = [item for kind in (DAEMON_SET, DEPLOYMENT, _CRON_JOB) for item in self.cluster.list(kind)]
-        return [item for item in found if not is_ours(item) and item["spec"].get("replicas") != 0]
+        return [item for item in found if not is_ours(item) and not _runs_nowhere(item)]
 
-    def rival(self, *image_names: str, argument: str = "") -> str | None:
-        """Someone else's workload that runs such an image, and is given `argument` if one is named.
+    def rival(self, *image_names: str, argument: str = "", host_path: str = "") -> str | None:
+        """Someone else's workload that runs such an image.
 
         A name is the end of a repository, such as `rocm/k8s-device-plugin`, so that it matches under any registry.
+        Some images serve several purposes. Then the workload must also have `argument` in its command line or
+        ConfigMaps, or mount a `host_path` of that name.
         """
+        endings = tuple(f"/{name}" for name in image_names)
         for workload in self.foreign_workloads:
-            template = workload["spec"].get("jobTemplate", workload)["spec"]["template"]
-            for container in template["spec"]["containers"]:
-                words = " ".join([*container.get("command", []), *container.get("args", [])])
-                if _repository(container["image"]).endswith(tuple(f"/{name}" for name in image_names)) and (
-                    argument in words
-                ):
-                    return f"{workload['kind']} {workload['metadata']['namespace']}/{workload['metadata']['name']}"
+            metadata, pod = (
+                workload["metadata"],
+                workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"],
+            )
+            paths = [
+                volume["hostPath"]["path"].rstrip("/") for volume in pod.get("volumes", []) if "hostPath" in volume
+            ]
+            if (
+                any(_repository(container["image"]).endswith(endings) for container in pod["containers"])
+                and (not host_path or any(path.endswith(f"/{host_path}") for path in paths))
+                and (not argument or any(argument in text for text in self._configuration(pod, metadata["namespace"])))
+            ):
+                return f"{workload['kind']} {metadata['namespace']}/{metadata['name']}"
         return None
+
+    def _configuration(self, pod: Object, namespace: str) -> Iterator[str]:
+        for container in pod["containers"]:
+            yield from (*container.get("command", []), *container.get("args", []))
+        for name in (volume["configMap"]["name"] for volume in pod.get("volumes", []) if "configMap" in volume):
+            yield from (self.cluster.get(CONFIG_MAP, name, namespace) or {}).get("data", {}).values()
 
     @cached_property
     def nvidia_runtime_class(self) -> str:
@@ -124,12 +141,21 @@ class Site:
 
 
 def is_ours(obj: Object) -> bool:
-    # Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
-    return str(obj["metadata"].get("labels", {}).get(SET_LABEL, "")).startswith(set_name(""))
+    return str(obj["metadata"].get("labels", {}).get(SET_LABEL, "")).startswith(ROLE_SET_PREFIX)
 
 
 def set_name(component: str) -> str:
-    return f"metalwake-{component.replace('_', '-')}"
+    return ROLE_SET_PREFIX + component.replace("_", "-")
+
+
+def _runs_nowhere(workload: Object) -> bool:
+    status = workload.get("status", {})
+    # A DaemonSet's pods on sleeping nodes count as misscheduled.
+    no_node = (
+        status.get("observedGeneration")
+        and status.get("desiredNumberScheduled") == status.get("numberMisscheduled") == 0
+    )
+    return bool(no_node or workload["spec"].get("replicas") == 0)
 
 
 def _repository(image: str) -> str:

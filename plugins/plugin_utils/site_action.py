@@ -16,10 +16,17 @@ from .variables import role_options
 
 
 class SiteAction(ControllerAction):
+    def variable(self, name: str, default: Any = None) -> Any:
+        """A task that runs once may fall to a host that is no node, and lacks the variables of the nodes' group."""
+        nodes = self.task_vars["groups"].get(super().variable("metalwake_nodes_group", "all"))
+        if nodes and self.task_vars["inventory_hostname"] not in nodes and name in self.task_vars["hostvars"][nodes[0]]:
+            return plain(self.task_vars["hostvars"][nodes[0]][name])
+        return super().variable(name, default)
+
     def settings(self, role: str) -> Settings:
         """A role's variables, checked, converted and without their prefix."""
         options = role_options(role)
-        given = {name: self.variable(name) for name in options if name in self.task_vars}
+        given = {name: value for name in options if (value := self.variable(name)) is not None}
         return {name.removeprefix(f"{role}_"): value for name, value in validated(options, given).items()}
 
     @cached_property
@@ -34,7 +41,10 @@ class SiteAction(ControllerAction):
                 f"The inventory has no host in the group {group}. Name your inventory with -i, "
                 "and set metalwake_nodes_group to the group that holds the cluster's machines."
             )
-        sleepers = set(groups.get(self.shared["sleep_group"], []))
+        sleep_group = self.shared["sleep_group"]
+        if sleep_group not in groups and sleep_group != role_options("metalwake")["metalwake_sleep_group"]["default"]:
+            raise MetalwakeError(f"The inventory has no group {sleep_group}. Add it, or mend metalwake_sleep_group.")
+        sleepers = set(groups.get(sleep_group, []))
         return [self._host(plain(name), name in sleepers) for name in groups[group]]
 
     def site(self) -> Site:

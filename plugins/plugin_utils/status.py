@@ -21,7 +21,10 @@ _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
 def status(site: Site) -> dict[str, Any]:
     machines = [_row(machine) for machine in site.machines]
     found = [(machine.name, problem) for machine in site.machines for problem in _problems(machine)]
-    found += [(host, "Nothing is known of it. Run site.yml while it is on.") for host in site.left_out]
+    found += [
+        (host, "Nothing is known of it. Run site.yml while it is on: that finds it, or says why not.")
+        for host in site.left_out
+    ]
     found += _stuck_pods(site)
     problems = [{"subject": subject, "problem": problem} for subject, problem in found]
     lines = [f"- {subject}: {problem}" for subject, problem in found]

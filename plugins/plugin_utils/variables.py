@@ -48,12 +48,16 @@ def is_per_host(name: str) -> bool:
     return name in _PER_HOST or (name.startswith("power_") and name != "power_enabled" and "." not in name)
 
 
-def refuse_typos(names: Iterable[str]) -> None:
-    """A variable that is nearly one of ours would be ignored without a word, and its default used instead."""
+def refuse_typos(names: Iterable[str]) -> list[str]:
+    """Refuse what is nearly one of our variables, and return warnings for what merely starts like one.
+
+    Either would be ignored without a word, and the default used instead.
+    """
     known = {option for role in ROLES for option in role_options(role)} | _SET_BY_US
+    unknown = sorted(set(names) - known)
     typos = [
         f"{name} (did you mean {match}?)"
-        for name in sorted(set(names) - known)
+        for name in unknown
         if not name.startswith(("_", "ansible_"))
         for match in difflib.get_close_matches(name, known, n=1, cutoff=_TYPO_LIKENESS)
         # A whole word more, as in dns_autoscaler_enabled, makes it another project's variable.
@@ -61,6 +65,12 @@ def refuse_typos(names: Iterable[str]) -> None:
     ]
     if typos:
         raise MetalwakeError(f"Unknown variable: {', '.join(typos)}. Rename or remove it.")
+    prefixes = ("gpu_shared_", *(f"{role}_" for role in ROLES))
+    return [
+        f"Metalwake has no variable {name}, so it has no effect here. See docs/variables.md."
+        for name in unknown
+        if name.startswith(prefixes)
+    ]
 
 
 def refuse_disagreement(hosts: Mapping[str, Mapping[str, Any]]) -> None:

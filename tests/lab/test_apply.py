@@ -31,6 +31,7 @@ def deploy(cluster):
         pod["nodeSelector"] = {"kubernetes.io/hostname": node} if node else {}
         labels = {"app": "lab-test"}
         spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+        spec["minReadySeconds"] = 10 if kind == "DaemonSet" else 0
         workload = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "lab-test"}, "spec": spec}
         wait_until_ready(cluster, members.sync([workload]).objects, timeout)
 
@@ -68,10 +69,9 @@ def test_a_rollout_passes_a_sleeping_node_and_a_bad_one_stops_at_one(lab, cluste
             "gpu1",
             "gpu2",
         }
-        never_ready = {"exec": {"command": ["false"]}}
-        with pytest.raises(MetalwakeError, match="1 of its pods are not ready"):
-            deploy("DaemonSet", timeout=15, readinessProbe=never_ready)
-        assert sum(map(is_ready, pods(cluster).values())) == 2
+        with pytest.raises(MetalwakeError, match="lab-test"):
+            deploy("DaemonSet", timeout=40, command=["sh", "-c", "sleep 3; exit 1"])
+        assert sum("env" in pod["spec"]["containers"][0] and is_ready(pod) for pod in pods(cluster).values()) == 2
         deploy("DaemonSet")
     finally:
         lab.machine("intel1").press_power_button()

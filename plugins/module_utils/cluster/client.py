@@ -211,6 +211,11 @@ class Cluster:
                 if response.status >= 300:
                     raise self._refusal(response)
                 yield response
+        except urllib3.exceptions.SSLError as error:
+            raise Unreachable(
+                f"No secure connection to the Kubernetes API at {self.url} ({error}). "
+                "Check the certificates in the kubeconfig, or K8S_AUTH_SSL_CA_CERT."
+            ) from error
         except urllib3.exceptions.HTTPError as error:
             raise Unreachable(
                 f"The Kubernetes API at {self.url} does not answer ({error}). "
@@ -246,7 +251,7 @@ def connect(kubeconfig: str | None = None, context: str | None = None, *, scratc
             raise MetalwakeError(
                 f"Cannot use the kubeconfig {search_path}: {error}. `kubectl config get-contexts` lists what it holds."
             ) from error
-        except (yaml.YAMLError, TypeError):
+        except (yaml.YAMLError, TypeError, ValueError):
             # The parser's message quotes the file, which holds credentials.
             raise MetalwakeError(f"The kubeconfig {search_path} is damaged. Fetch it again.") from None
     elif not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from .client import ApiError, Cluster, Kind, Object
 
 _MADE_BY_THE_CLUSTER = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
-_DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics"}
+_DERIVED_KINDS = {"Event", "Endpoints", "PodMetrics", "Lease"}
 
 
 def foreign_contents(cluster: Cluster, container: Object, is_ours: Callable[[Object], bool]) -> list[str]:

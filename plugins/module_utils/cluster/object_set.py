@@ -9,12 +9,12 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..errors import MetalwakeError
-from ..names import PREFIX, SET_LABEL
+from ..names import PREFIX, ROLE_SET_PREFIX, SET_LABEL
 from .client import CONFIG_MAP, NAMESPACE, ApiError, Cluster, Kind, Object
 from .contents import foreign_contents
 from .diff import Change, differs
@@ -76,7 +76,7 @@ class ObjectSet:
                 "Nothing was changed. Delete or rename these, or leave them out of the set."
             )
         indexed = self._read_index()
-        outcome = Outcome()
+        outcome = Outcome(warnings=self._missing_namespaces(wanted) if self._dry_run else [])
         home = Ref("", "Namespace", "", self._namespace)
         if home in wanted:
             self._apply(home, *wanted[home], live[home], outcome)
@@ -90,6 +90,17 @@ class ObjectSet:
         self._write_index(indexed, set(wanted))
         return outcome
 
+    def _missing_namespaces(self, wanted: Collection[Ref]) -> list[str]:
+        """An earlier task may create these, so a dry run cannot fail on them. Our roles' is known to come."""
+        needed = {ref.namespace for ref in wanted if ref.namespace} - {
+            ref.name for ref in wanted if ref.kind == "Namespace"
+        }
+        return [
+            f"The namespace {name} does not exist. Unless an earlier task creates it, a real run fails."
+            for name in sorted(needed)
+            if not self._name.startswith(ROLE_SET_PREFIX) and not self._cluster.get(NAMESPACE, name)
+        ]
+
     def _members(self, definitions: Sequence[Object]) -> dict[Ref, tuple[Kind, Object]]:
         members: dict[Ref, tuple[Kind, Object]] = {}
         for position, definition in enumerate(definitions, start=1):
@@ -99,6 +110,8 @@ class ObjectSet:
                 raise MetalwakeError(f"Object {position} of the set needs apiVersion, kind and metadata.name, as text.")
             kind = self._kind_of(definition, definitions)
             metadata = dict(definition["metadata"])
+            if not isinstance(metadata.get("labels") or {}, dict):
+                raise MetalwakeError(f"{kind.name} {name}: write its labels as a mapping.")
             namespace = (metadata.pop("namespace", "") or self._namespace) if kind.namespaced else ""
             metadata.update(namespace=namespace, labels={**(metadata.get("labels") or {}), **self._labels})
             ref = Ref(kind.api_version.rpartition("/")[0], kind.name, namespace, metadata["name"])
@@ -194,10 +207,15 @@ class ObjectSet:
 
 def _without_string_data(body: Object) -> Object:
     """The server tracks no owner for what it copies from `stringData`, so a key dropped there would stay for ever."""
-    if body["kind"] != "Secret" or "stringData" not in body:
+    if body["kind"] != "Secret":
         return body
-    texts = body.pop("stringData") or {}
-    if not_text := [key for key, value in texts.items() if not isinstance(value, str)]:
-        raise MetalwakeError(f"Secret {body['metadata']['name']}: quote the value of {', '.join(not_text)}.")
+    # Checked here because the server's complaint would quote the value.
+    for section in ("data", "stringData"):
+        values, where = body.get(section) or {}, f"Secret {body['metadata']['name']}"
+        if not isinstance(values, dict):
+            raise MetalwakeError(f"{where}: write its {section} as a mapping.")
+        if not_text := [str(key) for key, value in values.items() if not isinstance(value, str)]:
+            raise MetalwakeError(f"{where}: quote the value of {', '.join(not_text)}.")
+    texts = body.pop("stringData", None) or {}
     encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
     return {**body, "data": {**(body.get("data") or {}), **encoded}}

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
+from typing import Optional
 
 from ..errors import MetalwakeError
-from .client import NAMESPACE, NODE, POD, Cluster, Kind, Object
+from .client import NAMESPACE, NODE, POD, ApiError, Cluster, Kind, Object, Unreachable
 from .nodes import condition, is_awake, is_ready
 from .pods import last_warning, node_of, pods_of, why_stuck
 from .quantity import parse_quantity
+
+Resources = Mapping[str, Mapping[str, Optional[int]]]
+"""By node, how many of each resource it must offer. None stands for at least one."""
 
 _POLL_SECONDS = 0.5
 _REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
@@ -48,34 +52,49 @@ def wait_until_ready(
     cluster: Cluster,
     objects: Sequence[Object],
     timeout: float,
-    resources: Mapping[str, Mapping[str, int | None]] | None = None,
+    resources: Resources | None = None,
+    excused: Collection[str] = (),
 ) -> None:
-    """Wait for each workload, and for each awake node to advertise its `resources`."""
+    """Wait for each workload, and for each node to advertise its `resources`. Sleeping or excused ones aside."""
     deadline = time.monotonic() + timeout
     workloads = [obj for obj in objects if (obj["apiVersion"], obj["kind"]) in _JUDGES]
     while workloads or resources:
-        nodes = {node["metadata"]["name"]: node for node in cluster.list(NODE)}
-        asleep = {name for name, node in nodes.items() if not is_awake(node)}
-        unfinished = []
-        for workload in workloads:
-            kind, metadata = cluster.kinds(workload["apiVersion"])[workload["kind"]], workload["metadata"]
-            live = cluster.request("GET", kind.path(metadata["name"], metadata["namespace"]))
-            if verdict := _JUDGES[kind.api_version, kind.name](cluster, live, asleep):
-                unfinished.append((live, verdict))
-        workloads = [live for live, verdict in unfinished]
-        short = [
-            f"{name} advertises {advertised(nodes[name], resource)} {resource}, not {count or 'one or more'}. "
-            "Read its plugin's log."
-            for name, counts in (resources or {}).items()
-            for resource, count in counts.items()
-            if name in nodes and name not in asleep and not _is_enough(advertised(nodes[name], resource), count)
-        ]
-        if not unfinished and not short:
-            return
-        if time.monotonic() > deadline:
-            lines = [_explain(cluster, live, verdict) for live, verdict in unfinished] or short
-            raise MetalwakeError("\n".join([f"Not ready after {timeout:g} s:", *lines]))
+        late = time.monotonic() > deadline
+        try:
+            nodes = {node["metadata"]["name"]: node for node in cluster.list(NODE)}
+            ignored = {name for name, node in nodes.items() if name in excused or not is_awake(node)}
+            unfinished = _unfinished(cluster, workloads, ignored)
+        except (ApiError, Unreachable) as error:
+            if late or (isinstance(error, ApiError) and error.status < 500 and error.status != 429):
+                raise
+        else:
+            workloads = [live for live, verdict in unfinished]
+            short = _shortfalls({name: nodes[name] for name in nodes.keys() - ignored}, resources or {})
+            if not unfinished and not short:
+                return
+            if late:
+                lines = [_explain(cluster, live, verdict) for live, verdict in unfinished] or short
+                raise MetalwakeError("\n".join([f"Not ready after {timeout:g} s:", *lines]))
         time.sleep(_POLL_SECONDS)
+
+
+def _unfinished(cluster: Cluster, workloads: Sequence[Object], asleep: set[str]) -> list[tuple[Object, _Unfinished]]:
+    found = []
+    for workload in workloads:
+        kind, metadata = cluster.kinds(workload["apiVersion"])[workload["kind"]], workload["metadata"]
+        live = cluster.request("GET", kind.path(metadata["name"], metadata["namespace"]))
+        if verdict := _JUDGES[kind.api_version, kind.name](cluster, live, asleep):
+            found.append((live, verdict))
+    return found
+
+
+def _shortfalls(nodes: Mapping[str, Object], resources: Resources) -> list[str]:
+    return [
+        f"{name} advertises {offered} {resource}, not {count or 'one or more'}. Read its plugin's log."
+        for name in sorted(nodes.keys() & resources.keys())
+        for resource, count in resources[name].items()
+        if not _is_enough(offered := advertised(nodes[name], resource), count)
+    ]
 
 
 def advertised(node: Object, resource: str) -> int:
@@ -123,9 +142,11 @@ def _judge_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) ->
     outdated = [pod for pod in awake if pod["metadata"]["labels"].get(_REVISION_LABEL) != current]
     if not outdated:
         return None
-    if len(pods) - len(awake) >= _budget(rolling, len(pods)):
+    status = daemon_set["status"]
+    proven = status.get("numberAvailable", 0) == status["numberReady"] >= len(awake)
+    if proven and len(pods) - len(awake) >= _budget(rolling, len(pods)):
         # The sleepers' pods never become available and use up the rollout's budget, so the controller has stopped.
-        # Going on by one pod, and only while all others are ready, keeps a bad image to one node.
+        # Going on by one pod, and only once all others have stayed ready, keeps a bad image to one node.
         metadata = outdated[0]["metadata"]
         cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
     return _Unfinished(f"{len(outdated)} of its pods still run the old version")

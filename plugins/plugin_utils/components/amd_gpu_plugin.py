@@ -15,7 +15,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     machines = [m for m in shared.selected(site.machines, labels) if _ARCHITECTURE.items() <= m.labels.items()]
     if not machines:
         return Plan(notes=["The AMD GPU plugin is left out: no node has a usable AMD GPU."])
-    if rival := site.rival("rocm/gpu-operator", "rocm/k8s-device-plugin"):
+    if rival := site.rival("rocm/gpu-operator") or shared.rival_plugin(site, "rocm/k8s-device-plugin"):
         return shared.left_out("AMD GPU plugin", rival)
     # The image has no entrypoint, so `args` would replace its program.
     container = {

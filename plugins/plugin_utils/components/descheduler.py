@@ -11,7 +11,7 @@ from ...module_utils.names import MAY_SLEEP_LABEL
 from .. import manifests as make
 from ..images import DESCHEDULER_SURVIVES_ONE_NODE, default_images, mirrored
 from ..site import Plan, Settings, Site
-from .descheduler_policy import policy
+from .descheduler_policy import has_gpu, policy
 from .device_plugin import left_out
 
 _NAME = "metalwake-descheduler"
@@ -34,6 +34,11 @@ def plan(site: Site, settings: Settings) -> Plan:
         result.notes.append(
             "Balancing is off: it would spread pods onto the machines that the autoscaler is emptying. "
             "descheduler_balance: always turns it on."
+        )
+    if settings["spare_gpu_pods"] and all(map(has_gpu, site.nodes)):
+        result.warnings.append(
+            "The descheduler will evict nothing: to spare GPU pods it moves pods only to nodes without a GPU, and "
+            "there is none. Set descheduler_spare_gpu_pods: false, or descheduler_enabled: false."
         )
     image = site.image("descheduler", settings["image"])
     always_on = len(site.nodes) - sum(machine.may_sleep for machine in site.machines)

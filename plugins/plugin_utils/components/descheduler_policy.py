@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ...module_utils.cluster.client import Object
+from ...module_utils.durations import parse_duration
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_RESOURCE_DOMAINS, GPU_VENDORS, gpu_label
 from ..site import Settings, Site
@@ -19,6 +20,8 @@ def policy(site: Site, settings: Settings, release: int, balance: bool) -> Objec
     for name in ("interval", "min_pod_age"):
         if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", settings[name]):
             raise MetalwakeError(f"descheduler_{name} is {settings[name]!r}. Give it a unit, as in 90s, 60m or 2h.")
+    if not parse_duration(settings["interval"]):
+        raise MetalwakeError("descheduler_interval must be more than zero, or each restart would run a cycle.")
     spared = {"exclude": sorted({*settings["protected_namespaces"], site.namespace})}
     rules = {name: {**arguments, "namespaces": spared} for name, arguments in _rules(settings).items()}
     balancers = {"LowNodeUtilization": {**_thresholds(settings), "evictableNamespaces": spared}} if balance else {}
@@ -85,13 +88,17 @@ def _evictor(site: Site, settings: Settings, release: int) -> Object:
     return evictor
 
 
+def has_gpu(node: Object) -> bool:
+    offered = (name for name, count in node["status"]["capacity"].items() if count != "0")
+    return _is_labelled(node) or any(name.startswith(_GPU_RESOURCES) for name in offered)
+
+
+def _is_labelled(node: Object) -> bool:
+    return any(gpu_label(vendor) in node["metadata"]["labels"] for vendor in GPU_VENDORS)
+
+
 def _without_gpus(site: Site) -> list[str]:
-    labels = [gpu_label(vendor) for vendor in GPU_VENDORS]
-    unlabelled = sorted(
-        node["metadata"]["labels"]["kubernetes.io/hostname"]
-        for node in site.nodes
-        if not node["metadata"]["labels"].keys() & labels
-        and any(name.startswith(_GPU_RESOURCES) and count != "0" for name, count in node["status"]["capacity"].items())
-    )
-    others = [f"kubernetes.io/hostname notin ({','.join(unlabelled)})"] if unlabelled else []
-    return [*(f"!{label}" for label in labels), *others]
+    unlabelled = [node for node in site.nodes if has_gpu(node) and not _is_labelled(node)]
+    names = ",".join(sorted(node["metadata"]["labels"]["kubernetes.io/hostname"] for node in unlabelled))
+    others = [f"kubernetes.io/hostname notin ({names})"] if names else []
+    return [*(f"!{gpu_label(vendor)}" for vendor in GPU_VENDORS), *others]

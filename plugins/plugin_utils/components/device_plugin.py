@@ -9,7 +9,7 @@ from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import gpu_label
 from ..manifests import TOLERATE_ALL, host_path, mount
-from ..site import Machine, Plan, Settings
+from ..site import Machine, Plan, Settings, Site
 
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
@@ -34,6 +34,11 @@ def plugin_pod(container: Object, volumes: Sequence[Object] = (), **fields: obje
 
 def left_out(what: str, rival: str) -> Plan:
     return Plan(notes=[f"The {what} is left out: the cluster already runs {rival}."])
+
+
+def rival_plugin(site: Site, image_name: str) -> str | None:
+    """Vendors ship their node labellers in their plugins' images, but only a plugin talks to the kubelet."""
+    return site.rival(image_name, host_path="device-plugins")
 
 
 def selecting_labels(vendor: str, settings: Settings) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...module_utils.cluster.records import record_object
@@ -30,13 +30,43 @@ def plan(site: Site, settings: Settings) -> Plan:
         }
         result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
         result.warnings += [f"{host}: {problem}" for problem in problems(machine.hardware)]
+    result.warnings += _dynamic_allocation(site)
     return result
+
+
+def _dynamic_allocation(site: Site) -> list[str]:
+    kind = site.cluster.kinds("resource.k8s.io/v1").get("DeviceClass")
+    names = [obj["metadata"]["name"] for obj in site.cluster.list(kind)] if kind else []
+    return [
+        f"The DeviceClass {name} hands out GPUs too, and a GPU must not have two owners. "
+        "Switch that vendor's plugin off, or keep the two on different nodes."
+        for name in names
+        if name.startswith("gpu.")
+    ]
 
 
 def schedulable_gpus(hardware: Hardware, vendor: str) -> list[Gpu]:
     if vendor == "nvidia" and not hardware["nvidia_runtime"]["installed"]:
         return []
     return [gpu for gpu in hardware["gpus"] if gpu["vendor"] == vendor and gpu["usable"]]
+
+
+def lacks_nvidia_handler(site: Site, machine: Machine) -> bool:
+    # A class that the user chose may stand for a runtime of any name.
+    return (
+        site.shared["nvidia_runtime_class"] in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
+    )
+
+
+def without_nvidia_driver(site: Site, machines: Sequence[Machine]) -> set[str]:
+    """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
+    return {
+        machine.name
+        for machine in machines
+        if not (gpus := schedulable_gpus(machine.hardware, "nvidia"))
+        or any("trouble" in gpu for gpu in gpus)
+        or lacks_nvidia_handler(site, machine)
+    }
 
 
 def describe(hardware: Hardware) -> str:

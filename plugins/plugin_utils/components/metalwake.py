@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils.cluster.client import NAMESPACE, Object
+from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
@@ -44,6 +45,12 @@ def plan(site: Site, settings: Settings) -> Plan:
     return result
 
 
+def before_removal(site: Site, dry_run: bool) -> bool:
+    if not dry_run:
+        site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
+    return False
+
+
 def require_proof(site: Site) -> None:
     """Matching has already compared the IDs of each host that answered. One such host proves the cluster."""
     if any(machine.reached for machine in site.machines):
@@ -58,7 +65,7 @@ def require_proof(site: Site) -> None:
 
 
 def _runtime_class(site: Site) -> list[Object]:
-    if site.shared["nvidia_runtime_class"] != "auto" or not site.nvidia_runtime_class:
+    if site.nvidia_runtime_class != "nvidia":
         return []
     existing = site.cluster.get(RUNTIME_CLASS, "nvidia")
     if existing and not is_ours(existing):

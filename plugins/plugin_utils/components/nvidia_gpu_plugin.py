@@ -8,7 +8,7 @@ from ...module_utils.cluster.client import Object
 from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
 from ..site import Machine, Plan, Settings, Site
 from . import device_plugin as shared
-from .discovery import schedulable_gpus
+from .discovery import lacks_nvidia_handler, schedulable_gpus, without_nvidia_driver
 
 _NAME = "metalwake-nvidia-gpu-plugin"
 _RESOURCE = "nvidia.com/gpu"
@@ -18,9 +18,16 @@ def plan(site: Site, settings: Settings) -> Plan:
     machines = shared.selected(site.machines, shared.selecting_labels("nvidia", settings))
     if not machines:
         return Plan(notes=["The NVIDIA GPU plugin is left out: no node has a usable NVIDIA GPU."])
-    if rival := site.rival("nvidia/gpu-operator", "nvidia/k8s-device-plugin", "k8s-dra-driver-gpu"):
+    managers = ("nvidia/gpu-operator", "k8s-dra-driver-gpu", "dra-driver-nvidia-gpu")
+    if rival := site.rival(*managers) or shared.rival_plugin(site, "nvidia/k8s-device-plugin"):
         return shared.left_out("NVIDIA GPU plugin", rival)
-    result = Plan()
+    result = Plan(excused=without_nvidia_driver(site, machines))
+    result.warnings = [
+        f"{machine.host or machine.name}: no container runtime named nvidia was found, so pods may not get its GPUs. "
+        "Run `nvidia-ctk runtime configure` and restart containerd or CRI-O (k3s and RKE2 need only the restart)."
+        for machine in machines
+        if lacks_nvidia_handler(site, machine)
+    ]
     if site.nvidia_runtime_class:
         result.notes.append(
             f"A pod that asks for {_RESOURCE} also needs runtimeClassName: {site.nvidia_runtime_class}."
@@ -35,8 +42,6 @@ def plan(site: Site, settings: Settings) -> Plan:
 
 def _expected(machine: Machine, share: int, mig_strategy: str) -> dict[str, int | None]:
     gpus = schedulable_gpus(machine.hardware, "nvidia")
-    if not gpus or any("trouble" in gpu for gpu in gpus):
-        return {}
     # How a card is sliced, and so the number and names of its resources, is not among the facts.
     return {_RESOURCE: len(gpus) * share} if mig_strategy == "none" else {"nvidia.com/": None}
 

@@ -20,10 +20,8 @@ _LONGEST_RESOURCE = 39
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    # One that serves only other devices is no rival. One with a config file may serve anything.
-    for argument in (_TUN[0], "--config"):
-        if rival := site.rival("generic-device-plugin", argument=argument):
-            return left_out("TUN plugin", rival)
+    if rival := site.rival("generic-device-plugin", argument=_TUN[0]):
+        return left_out("TUN plugin", rival)
     domain, devices = settings["domain"], settings["devices"]
     tun_only = all(device["paths"] == _TUN for device in devices)
     machines = site.labelled(TUN_LABEL)

@@ -1,10 +1,22 @@
+from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
+
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, NAMESPACE, NODE, SECRET
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import (
+    CONFIG_MAP,
+    NAMESPACE,
+    NODE,
+    SECRET,
+    ApiError,
+    Unreachable,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.definitions import read_definitions
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.node_marks import sync_node_marks
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records, record_object
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import is_running, running
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.wait import wait_until_ready
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from tests.support import make_node
 
@@ -117,6 +129,9 @@ def test_a_secret_is_never_shown_and_a_dropped_key_goes(sync, cluster, namespace
         ([{"kind": "ConfigMap"}], "Object 1 of the set needs apiVersion"),
         ([thing("ConfigMapp", "a")], "does not serve ConfigMapp"),
         ([thing("Secret", "a", stringData={"pin": 1234})], "quote the value of pin"),
+        ([thing("Secret", "a", data={"pin": 1234})], "quote the value of pin.$"),
+        ([thing("Secret", "a", data="hunter2")], "write its data as a mapping.$"),
+        ([{**config("a"), "metadata": {"name": "a", "labels": ["x"]}}], "labels as a mapping"),
     ],
 )
 def test_bad_objects_are_named(sync, objects, words):
@@ -159,3 +174,25 @@ def test_a_stored_record_of_format_1_opens_and_a_newer_one_is_refused(sync, clus
     sync({**record, "data": {"record.json": '{"format": 2}'}})
     with pytest.raises(MetalwakeError, match="newer Metalwake"):
         read_records(cluster, namespace)
+
+
+def test_check_mode_warns_of_a_namespace_that_nothing_creates(sync):
+    outcome = sync({**config("a"), "metadata": {"name": "a", "namespace": "tpyo"}}, dry_run=True)
+    assert "The namespace tpyo does not exist" in outcome.warnings[0]
+
+
+def test_a_wait_outlasts_a_short_outage(cluster, monkeypatch):
+    answers = [Unreachable("down"), ApiError(429, "busy"), [make_node("a", allocatable={"x.org/y": "1k"})]]
+    monkeypatch.setattr(cluster, "list", Mock(side_effect=answers))
+    wait_until_ready(cluster, [], 60, {"a": {"x.org/y": 1000}})
+    assert cluster.list.call_count == 3
+
+
+def test_a_run_holds_its_lease_until_shortly_after_it_ends(cluster, namespace):
+    def held(in_seconds):
+        return is_running(cluster, namespace, datetime.now(UTC) + timedelta(seconds=in_seconds))
+
+    assert not held(0)
+    with running(cluster, namespace, 600):
+        assert (held(300), held(900)) == (True, False)
+    assert (held(-60), held(60)) == (True, False)

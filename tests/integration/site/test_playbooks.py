@@ -6,6 +6,8 @@ import pytest
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.filter.downloads import downloads
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import record_object
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
 from tests.support import ROOT
 
@@ -42,6 +44,23 @@ def test_an_example_inventory_names_its_nodes(ansible, control_plane, inventory,
     arguments = ["playbooks/status.yml", "-i", f"examples/{inventory}", "-e", "ansible_connection=local"]
     run = ansible(*arguments, program="ansible-playbook", env={"KUBECONFIG": control_plane.kubeconfig})
     assert re.findall(r"^- (\S+): Nothing is known", run.output, re.MULTILINE) == hosts
+
+
+def test_settings_of_the_nodes_group_count_when_the_first_host_is_no_node(ansible, control_plane, tmp_path):
+    (tmp_path / "more.ini").write_text("[k8s_cluster]\n[k8s_cluster:vars]\nmetalwake_sleep_group=may_slep\n")
+    arguments = ["-i", "examples/kubespray.ini", "-i", tmp_path / "more.ini", "-e", "ansible_connection=local"]
+    environment = {"KUBECONFIG": control_plane.kubeconfig}
+    run = ansible("playbooks/status.yml", *arguments, "--limit=etcd1", program="ansible-playbook", env=environment)
+    assert "The inventory has no group may_slep" in run.output
+
+
+def test_an_installation_in_another_namespace_stops_the_run(ansible, control_plane, cluster, namespace):
+    members = ObjectSet(cluster, "metalwake-discovery", namespace)
+    members.sync([record_object("hardware", "a", {})])
+    environment = {"KUBECONFIG": control_plane.kubeconfig}
+    run = ansible("site.yml", "--check", "-i", "localhost,", "-c", "local", program="ansible-playbook", env=environment)
+    members.sync([])
+    assert f"Set metalwake_namespace: {namespace}." in run.output
 
 
 def test_a_missing_library_names_the_install_command(ansible, tmp_path):

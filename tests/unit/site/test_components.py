@@ -28,8 +28,9 @@ def of_kind(result, kind):
     return [obj for obj in result.objects if obj["kind"] == kind]
 
 
-def workload(image, kind="DaemonSet", args=(), labels=None):
-    spec = {"template": {"spec": {"containers": [{"image": image, "args": list(args)}]}}}
+def workload(image, kind="DaemonSet", args=(), labels=None, volume=None):
+    volumes = [volume or {"hostPath": {"path": "/var/lib/kubelet/device-plugins"}}]
+    spec = {"template": {"spec": {"containers": [{"image": image, "args": list(args)}], "volumes": volumes}}}
     spec = {"jobTemplate": {"spec": spec}} if kind == "CronJob" else spec
     return {"kind": kind, "metadata": {"name": "theirs", "namespace": "ops", "labels": labels or {}}, "spec": spec}
 
@@ -146,9 +147,53 @@ def test_ours_is_left_out_where_one_already_runs(role, rival):
     assert plan(role, [machine], EmptyCluster(rival)).objects
 
 
-def test_another_vendors_plugin_is_no_rival():
-    cluster = EmptyCluster(workload("rocm/k8s-device-plugin"))
-    assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], cluster).objects
+@pytest.mark.parametrize(
+    "other",
+    [
+        pytest.param(workload("rocm/k8s-device-plugin"), id="another vendor"),
+        pytest.param(workload("nvidia/k8s-device-plugin", volume={"hostPath": {"path": "/sys"}}), id="a labeller"),
+        pytest.param(
+            workload("nvidia/k8s-device-plugin")
+            | {"status": {"observedGeneration": 1, "desiredNumberScheduled": 0, "numberMisscheduled": 0}},
+            id="on no node",
+        ),
+    ],
+)
+def test_what_is_no_rival(other):
+    assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], EmptyCluster(other)).objects
+
+
+@pytest.mark.parametrize(("device", "installed"), [("/dev/net/tun", False), ("/dev/ttyUSB0", True)])
+def test_another_generic_plugin_is_a_rival_only_for_tun(device, installed):
+    theirs = workload("squat/generic-device-plugin", volume={"configMap": {"name": "devices"}})
+    config = {"kind": "ConfigMap", "metadata": {"name": "devices"}, "data": {"config": f"path: {device}"}}
+    assert bool(plan("tun_plugin", [make_machine("a")], EmptyCluster(theirs, config)).objects) == installed
+
+
+@pytest.mark.parametrize("role", ["nvidia_gpu_plugin", "gpu_exporter", "gpu_health"])
+def test_a_host_whose_driver_pods_cannot_have_is_not_waited_for(role):
+    machines = [
+        make_machine("good", gpus=[make_gpu()]),
+        make_machine("upgraded", gpus=[make_gpu(trouble="Reboot.")]),
+        make_machine("unset", gpus=[make_gpu()], hardware={"nvidia_runtime": {"installed": True, "handler": False}}),
+    ]
+    assert plan(role, machines).excused == {"upgraded", "unset"}
+
+
+@pytest.mark.parametrize("chosen", ["auto", "nvidia"])
+def test_the_runtime_class_is_kept_when_it_is_named(chosen):
+    result = plan("metalwake", [make_machine("a", gpus=[make_gpu()])], shared={"nvidia_runtime_class": chosen})
+    assert [obj["handler"] for obj in of_kind(result, "RuntimeClass")] == ["nvidia"]
+
+
+def test_a_descheduler_that_can_do_nothing_says_so():
+    assert "will evict nothing" in plan("descheduler", [make_machine("a", gpus=[make_gpu("intel")])]).warnings[0]
+
+
+@pytest.mark.parametrize("interval", ["0s", "60", "soon"])
+def test_a_bad_interval_is_refused(interval):
+    with pytest.raises(MetalwakeError, match="descheduler_interval"):
+        plan("descheduler", [make_machine("a")], interval=interval)
 
 
 def test_the_mirror_and_pull_secrets_reach_the_pod():

@@ -64,3 +64,10 @@ def test_a_record_of_a_replaced_machine_is_not_believed():
     node = make_node("a", ready=False)
     node["status"]["nodeInfo"]["systemUUID"] = "new-board"
     assert Fleet([node], remembered("a", "a")).machines([Host("a")]) == []
+
+
+@pytest.mark.parametrize(("now", "kept"), [((8 << 30) - 4096, 8 << 30), (16 << 30, 16 << 30)])
+def test_memory_changes_with_the_hardware_and_not_with_the_boot(now, kept):
+    host = Host("a", hardware=make_hardware("a", memory={"total_bytes": now}))
+    [machine] = Fleet([make_node("a")], remembered("a", "a")).machines([host])
+    assert machine.hardware["memory"]["total_bytes"] == kept

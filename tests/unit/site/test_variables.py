@@ -58,3 +58,8 @@ def test_a_setting_of_the_whole_cluster_cannot_differ_by_host():
     refuse_disagreement({"a": {"gpu_shared_across_max_pods": 2, "power_mac": "00:00:5e:00:53:01"}, "b": {}})
     with pytest.raises(MetalwakeError, match="descheduler_enabled differs between the hosts a and b"):
         refuse_disagreement({"a": {}, "b": {"descheduler_enabled": False}})
+
+
+def test_a_name_that_only_starts_like_ours_gets_a_warning():
+    names = ["descheduler_excluded_namespaces", "gpu_shared_max_pods", "metalwake_kube_context"]
+    assert [warning.split()[4].rstrip(",") for warning in refuse_typos([*names, "descheduler_enabled", "x"])] == names
