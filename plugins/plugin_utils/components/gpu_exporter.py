@@ -14,6 +14,7 @@ from ..manifests import config_map, daemon_set, manifest, metrics_service, servi
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
 from ..variables import COLLECTION_ROOT
+from .discovery import without_nvidia_driver
 from .gpu_exporter_dashboard import dashboard
 from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds, texts
 
@@ -32,6 +33,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     if machines and (rival := site.rival(*_RIVALS)):
         result.notes.append(f"The GPU exporter is left out, because {rival} already serves GPU metrics.")
     elif machines:
+        result.excused = without_nvidia_driver(site, machines)
         kubelet_dir = _kubelet_dir(settings, machines, result)
         result.objects += [*_workload(site, settings, name, kubelet_dir), *_scraping(site, settings, name)]
     if settings["namespace_override"]:

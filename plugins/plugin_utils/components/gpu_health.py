@@ -13,6 +13,7 @@ from ..manifests import TOLERATE_ALL, config_map, config_volume, environment, ha
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
 from . import gpu_health_removal as removal
+from .discovery import without_nvidia_driver
 from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 from .gpu_health_access import DAEMON, DETECTOR, TAINTER, detector_access, tainter_access
 from .gpu_health_monitors import CONFIG_DIR, SOCKET_NAME, Monitors
@@ -53,7 +54,7 @@ def plan(site: Site, settings: Settings) -> Plan:
         config_map(_EXPECTATIONS, expected),
         config_map(MONITORS, monitors.files()),
         _daemon(site, settings, pod, monitors),
-    ], warnings=warnings)  # fmt: skip
+    ], warnings=warnings, excused=without_nvidia_driver(site, machines))  # fmt: skip
     if rival and _is_attached(site):
         result.notes.append(
             f"Node Problem Detector already runs ({rival}) and reports GPU health, so ours is left out."
