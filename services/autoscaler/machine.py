@@ -131,7 +131,9 @@ def _quarantine(state: State, facts: Facts) -> State:
 
 def _finish(state: State, job: Job | None, done: Done, facts: Facts) -> State:
     result, timing = done.result, facts.timing
-    state = replace(state, next_job_at=facts.now + _RETRY_SECONDS, obstacle=done.detail or state.obstacle)
+    # A failed probe says less than the failed request before it.
+    obstacle = (state.obstacle or done.detail) if job is Job.PROBE else (done.detail or state.obstacle)
+    state = replace(state, next_job_at=facts.now + _RETRY_SECONDS, obstacle=obstacle)
     if job is Job.INSPECT:
         return replace(state, hold=done.detail, next_job_at=facts.now + timing.hold_recheck)
     if job is Job.WAKE:

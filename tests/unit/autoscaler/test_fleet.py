@@ -116,6 +116,16 @@ def test_a_machine_that_will_not_power_off_is_never_counted_as_off(name, fault):
     assert box.annotations[SCALE_DOWN_DISABLED] == "true"
 
 
+def test_a_dead_bmc_is_named_by_its_own_error_throughout():
+    world = World(2, on=True)
+    box = world.boxes["m1"]
+    box.unreachable = True
+    world.release(box)
+    world.run_until(lambda: box.state.obstacle == "no answer")
+    world.run_until(lambda: box.state.obstacle != "no answer")
+    assert box.state.reason.endswith("(no answer)")
+
+
 def test_a_hold_is_found_before_the_drain_and_dropped_when_it_ends():
     world, box = one(on=True)
     box.login = True
