@@ -39,7 +39,7 @@ class ActionModule(SiteAction):
         self.settle(outcome, site.shared["wait_timeout"], plan.resources, plan.excused)
         if hasattr(component, "after_apply"):
             self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
-        return {"notes": plan.notes, "node_labels": plan.node_labels}
+        return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 
     def _remove(self, name: str, site: Site) -> dict[str, Any]:
         component = load_component(name)
@@ -48,4 +48,4 @@ class ActionModule(SiteAction):
         outcome = realize(site, name, Plan())
         self.record(outcome)
         self.settle(outcome, site.shared["wait_timeout"])
-        return {"notes": [], "node_labels": {}}
+        return {"notes": [], "node_labels": {}, "resources": {}}

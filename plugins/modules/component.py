@@ -55,4 +55,8 @@ node_labels:
   description: The component's labels, by node.
   returned: always
   type: dict
+resources:
+  description: What each node must advertise for the component to count as working.
+  returned: always
+  type: dict
 """

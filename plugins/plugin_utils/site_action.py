@@ -11,8 +11,8 @@ from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from .action import ControllerAction, plain, validated
 from .fleet import Fleet, Host
-from .site import Settings, Site, set_name
-from .variables import role_options
+from .site import Machine, Settings, Site, set_name
+from .variables import ROLES, role_options
 
 
 class SiteAction(ControllerAction):
@@ -50,16 +50,25 @@ class SiteAction(ControllerAction):
     def site(self) -> Site:
         nodes, hosts = self.cluster.list(NODE), self.hosts()
         machines = Fleet(nodes, read_records(self.cluster, self.shared["namespace"])).machines(hosts)
-        # Check mode stores no labels, so later components are shown the ones that discovery would have stored.
-        if self.check_mode and (discovery := self.variable("__discovery_result")):
-            for machine in machines:
-                for key in owned_marks(machine.node, set_name("discovery"), "labels"):
-                    del machine.labels[key]
-                machine.labels.update(discovery.get("node_labels", {}).get(machine.name, {}))
+        if self.check_mode:
+            self._foresee(machines)
         minor = int(self.cluster.request("GET", "/version")["gitVersion"].split(".")[1])
         placed = {machine.host for machine in machines}
         left_out = {host.name: host.hardware is not None for host in hosts if host.name not in placed}
         return Site(self.cluster, self.shared, minor, machines, nodes, self.check_mode, left_out)
+
+    def _foresee(self, machines: list[Machine]) -> None:
+        """Check mode stores nothing, so show a role the labels and resources that the roles before it would bring."""
+        for role in ROLES:
+            if not (result := self.variable(f"__{role}_result")):
+                continue
+            for machine in machines:
+                for key in owned_marks(machine.node, set_name(role), "labels"):
+                    del machine.labels[key]
+                machine.labels.update(result.get("node_labels", {}).get(machine.name, {}))
+                counts = result.get("resources", {}).get(machine.name, {}) if machine.awake else {}
+                for section in ("capacity", "allocatable"):
+                    machine.node["status"][section].update({name: str(n) for name, n in counts.items() if n})
 
     def _host(self, name: str, may_sleep: bool) -> Host:
         variables = self.task_vars["hostvars"][name]

@@ -21,7 +21,7 @@ from tests.support import ROOT
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def installed():
     play(*WAKE_SLEEPERS)
     yield

@@ -24,6 +24,12 @@ def allocatable(lab, node):
     return get(lab, "node", node)["status"]["allocatable"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def reinstall():
+    yield
+    play(*IMPATIENT, *WAKE_SLEEPERS)
+
+
 @pytest.fixture
 def asleep(lab):
     play(*IMPATIENT)
@@ -33,8 +39,6 @@ def asleep(lab):
 @pytest.fixture
 def all_awake(lab):
     play(*WAKE_SLEEPERS)
-    yield
-    play(*IMPATIENT, *WAKE_SLEEPERS)
 
 
 @pytest.mark.slow
@@ -127,4 +131,3 @@ def test_uninstall_wakes_then_leaves_nothing_of_ours(lab, asleep):
     finally:
         lab.kubectl("delete", "pod", "theirs")
         lab.kubectl("label", "node", "gpu1", "theirs-")
-        play(*IMPATIENT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 import time
@@ -58,8 +59,8 @@ class _Plugin:
 
 
 def serve(resources: Sequence[Resource], directory: Path = PLUGIN_DIRECTORY) -> NoReturn:
-    # As PID 1 of its container, it would ignore the signal.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # As PID 1 of its container it would ignore the signal, and an orderly exit would wait for the kubelet's stream.
+    signal.signal(signal.SIGTERM, lambda number, frame: os._exit(0))
     servers: dict[str, grpc.Server] = {}
     while True:
         for resource in resources:

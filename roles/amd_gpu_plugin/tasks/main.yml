@@ -3,3 +3,4 @@
   metalwake.k8s.component:
     name: amd_gpu_plugin
   run_once: true
+  register: __amd_gpu_plugin_result

@@ -3,3 +3,4 @@
   metalwake.k8s.component:
     name: nvidia_gpu_plugin
   run_once: true
+  register: __nvidia_gpu_plugin_result

@@ -30,3 +30,4 @@
   metalwake.k8s.component:
     name: tun_plugin
   run_once: true
+  register: __tun_plugin_result
