@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from pathlib import Path
 from typing import Any, ClassVar
@@ -71,6 +70,7 @@ class Shutdown(HostAction):
         from ...module_utils.power.control import Power
 
         self._force: bool = self.arguments["force"]
+        self._doubt = ""
         self._settings = host_settings(self.host, self.variable)
         self._ignored = (
             [*HOLD_KINDS] if self._force else self._settings["ignore_holds"] + self.arguments["ignore_holds"]
@@ -141,9 +141,11 @@ class Shutdown(HostAction):
                 timeout = self.arguments["drain_timeout"] if self.arguments["drain"] else None
                 if timeout is not None or not self._force:
                     evicted = vacate(self.cluster, name, self._ignored, timeout)
-            # Whether a request that got no answer took effect shows in what follows.
-            with contextlib.suppress(NoAnswer):
+            try:
                 self._power_off()
+            except NoAnswer as error:
+                # Whether it took effect shows in what follows.
+                self._doubt = f" ({error})"
         except (MetalwakeError, AnsibleConnectionFailure) as error:
             outcome = self._undo(name) if node and name and not is_shut_down(node) else ""
             raise MetalwakeError(f"{self.host} stays on: {str(error).rstrip('.')}.{outcome}") from error
@@ -204,8 +206,8 @@ class Shutdown(HostAction):
                     return
             time.sleep(0.5)
         raise MetalwakeError(
-            f"{self.host} was told to power off, but is not seen to be off after {self.arguments['timeout']} s. "
-            "Look at its console. Its Node stays cordoned until `wake`."
+            f"{self.host} was told to power off, but is not seen to be off after {self.arguments['timeout']} s"
+            f"{self._doubt}. Look at its console. Its Node stays cordoned until `wake`."
         )
 
 

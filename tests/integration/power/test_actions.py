@@ -93,6 +93,12 @@ def test_a_machine_that_stays_up_is_a_failure_and_stays_cordoned(run, cluster, n
     assert marks(cluster, node) == (True, True)
 
 
+def test_a_power_off_command_that_fails_may_have_worked_so_the_cordon_stays(run, cluster, node):
+    command = {"power_on": ["true"], "power_off": ["sh", "-c", "echo connection closed >&2; exit 255"]}
+    assert "connection closed" in run(SHUTDOWN, "timeout=0", power_command=command)["msg"]
+    assert marks(cluster, node) == (True, True)
+
+
 def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox, free_port):
     status = ["sh", "-c", '[ -e "$0" ] && echo off || echo on', str(sandbox.off_mark)]
     hung = {"ansible_port": free_port(), "power_command": {"force_off": sandbox.power_off_command, "status": status}}

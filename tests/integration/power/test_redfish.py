@@ -20,7 +20,7 @@ FIRST, SECOND = "27946b59-9e44-4fa7-8e91-f3527a1ef094", "5b0c5c5e-54a4-4d0c-9f0e
 class Simulator:
     def __init__(self, folder):
         self.resets = []
-        self.offers_graceful = True
+        self.offers_graceful, self.busy = True, False
         Authority(folder).issue("bmc", "CN=bmc", [], ["127.0.0.1"])
         self.authority = (folder / "ca.crt").read_text()
         (folder / "users").write_text(f"admin:{bcrypt.hashpw(b'bmc-password', bcrypt.gensalt(4)).decode()}\n")
@@ -43,6 +43,7 @@ class Simulator:
     def _observe(self, response):
         if request.method == "POST":
             self.resets.append((request.path.split("/")[4], request.json["ResetType"]))
+            response.status_code = 503 if self.busy else response.status_code
         elif not self.offers_graceful:
             response.set_data(response.get_data().replace(b'"GracefulShutdown",', b""))
         return response
@@ -65,7 +66,7 @@ def bmc(simulator, monkeypatch):
     # The emulator would take up to 11 seconds over each change.
     monkeypatch.setattr(fakedriver.random, "randint", lambda low, high: 0)
     simulator.machine().power_off(force=True)
-    simulator.resets, simulator.offers_graceful = [], True
+    simulator.resets, simulator.offers_graceful, simulator.busy = [], True, False
     return simulator
 
 
@@ -117,3 +118,10 @@ def test_a_dead_bmc_gives_no_answer(bmc, free_port):
     assert power.is_on() is None
     with pytest.raises(NoAnswer):
         power.power_off()
+
+
+def test_a_server_error_does_not_show_that_the_machine_stays_on(bmc):
+    bmc.machine().power_on()
+    bmc.busy = True
+    with pytest.raises(NoAnswer, match="503"):
+        bmc.machine().power_off()

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 from ..config import Command
-from ..errors import NoAnswer, Refused
+from ..errors import NoAnswer, PowerError, Refused
 from ..secrets import Secrets
 
 
@@ -20,14 +20,15 @@ class CommandSwitch:
         self._run(self._config.power_on)
 
     def power_off(self, *, force: bool) -> None:
-        self._run(self._config.force_off if force else self._config.power_off)
+        # `ssh host poweroff` fails because it worked, so a failure does not show that the machine stays on.
+        self._run(self._config.force_off if force else self._config.power_off, failure=NoAnswer)
 
     def is_on(self) -> bool | None:
         if not self._config.status:
             return None
         return {"on": True, "off": False}.get(self._run(self._config.status).strip().lower())
 
-    def _run(self, arguments: list[str]) -> str:
+    def _run(self, arguments: list[str], failure: type[PowerError] = Refused) -> str:
         secret = {variable: self._secrets(name) for variable, name in self._config.environment_files.items()}
         try:
             process = subprocess.Popen(
@@ -51,5 +52,5 @@ class CommandSwitch:
         if process.returncode:
             for value in filter(None, secret.values()):
                 complaint = complaint.replace(value, "***")
-            raise Refused(f"{arguments[0]} ended with status {process.returncode}: {complaint.strip()[-300:]}")
+            raise failure(f"{arguments[0]} ended with status {process.returncode}: {complaint.strip()[-300:]}")
         return output

@@ -87,7 +87,9 @@ class RedfishSwitch:
         if response is None or response.status in (401, 403):
             raise Refused(f"the BMC at {url} did not accept user {self._config.user}: check the password and role")
         if response.status >= 300:
-            raise Refused(f"the BMC at {url} answered {response.status} for {path}: {response.text[:300]}")
+            # A busy BMC may give up on the answer and still carry the request out.
+            failure = NoAnswer if response.status >= 500 else Refused
+            raise failure(f"the BMC at {url} answered {response.status} for {path}: {response.text[:300]}")
         return {} if body else self._document(response, path)
 
     def _document(self, response: Any, path: str) -> dict[str, Any]:
