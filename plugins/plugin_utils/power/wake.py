@@ -161,7 +161,7 @@ class Wake(HostAction):
         if self._is_connected_to_host():
             self.drop_connection()
         problem: str | None = None
-        next_attempt = 0.0
+        next_attempt, accepted = 0.0, False
         while True:
             if accepts_connections(*self.ssh_address) or (next_attempt and self._may_be_hidden()):
                 # sshd listens before it lets users in.
@@ -171,7 +171,11 @@ class Wake(HostAction):
             if time.monotonic() >= next_attempt:
                 try:
                     power_on()
-                except NoAnswer as error:
+                    accepted = True
+                except MetalwakeError as error:
+                    # Many BMCs refuse a second request while the machine is starting.
+                    if not (accepted or isinstance(error, NoAnswer)):
+                        raise
                     problem = str(error)
                 next_attempt = time.monotonic() + _REPEAT_SECONDS
             if time.monotonic() >= self._deadline:

@@ -113,6 +113,12 @@ def test_force_does_not_pass_a_local_connection(run, sandbox):
     assert not sandbox.off_mark.exists()
 
 
+def test_wake_keeps_waiting_when_only_a_repeat_is_refused(run, free_port, tmp_path):
+    once = {"ansible_port": free_port(), "power_command": {"power_on": ["mkdir", str(tmp_path / "starting")]}}
+    assert "did not come up in 4 s" in run(WAKE, "timeout=4", **once)["msg"]
+    assert run(WAKE, "timeout=4", **once)["msg"].startswith("mkdir ended with status 1")
+
+
 def test_a_peer_sends_the_packet_for_another_machine(run, listener):
     packet = f"mac=0000.5E00.5301 secure_on=01-02-03-04-05-06 broadcast=127.0.0.1 port={listener.getsockname()[1]}"
     assert run(WAKE, packet, power_mac="00:00:5e:00:53:02").get("via") == "box"
