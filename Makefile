@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Ansible refuses a locale that is not UTF-8, and a fresh machine has no other than this.
 export LC_ALL := C.UTF-8
 
-.PHONY: help setup setup-dev demo lab test lint pytest test-lab test-slow docs lock protos
+.PHONY: help setup setup-dev demo lab test lint pytest test-lab test-slow bench soak docs lock protos
 
 help: ## list these commands
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
@@ -59,6 +59,12 @@ endif
 test-slow: setup-dev ## the lab tests that take too long for CI
 	python -m lab.packages buildah prometheus
 	python -m lab session $(LAB_OPTIONS) -- sh -c 'ansible-playbook site.yml && pytest tests/lab -m slow' </dev/null
+
+bench: setup-dev ## measure each figure beside its baseline (ROWS="rpc wake" for some)
+	python -m benchmarks $(ROWS) </dev/null
+
+soak: setup-dev ## sleep and wake cycles with random faults (SOAKS=simulated or real for one)
+	python -m benchmarks.soak $(SOAKS) </dev/null
 
 docs: setup-dev ## write docs/variables.md from the argument specs
 	python -m tools.variables

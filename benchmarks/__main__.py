@@ -1,0 +1,21 @@
+"""Measures each figure beside its baseline. Exits with 1 if a target is missed. See docs/performance.md."""
+
+import importlib
+import os
+
+from benchmarks.figure import HEADING
+from benchmarks.runner import main
+
+LOOPBACK_ROWS = ("rpc", "wake", "taint", "scrape", "collection", "apply", "scale")
+LAB_ROWS = ("site", "xid", "pod")
+
+
+def measure(name):
+    """A row is a module whose `measure()` yields Figures."""
+    figures = list(importlib.import_module(f"benchmarks.rows.{name}").measure())
+    print(f"\n{f'{name} (load average {os.getloadavg()[0]:.1f})':50}{HEADING}", *figures, sep="\n", flush=True)
+    return not any(figure.missed for figure in figures)
+
+
+if __name__ == "__main__":
+    main("benchmarks", __doc__, LOOPBACK_ROWS, LAB_ROWS, measure)

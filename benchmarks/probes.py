@@ -1,0 +1,61 @@
+"""Clocks and gauges."""
+
+import re
+import statistics
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+# The API server calls itself about these, all the time.
+_HOUSEKEEPING = ("", "leases", "endpoints", "endpointslices", "servicecidrs", "ipaddresses")
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def medians(rounds, *works):
+    """Seconds for each. They take turns, so that a change in the machine's load hits all alike."""
+    samples = [[timed(work) for work in works] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def api_calls(plane):
+    """The requests for objects that the API server has answered so far, by its own count."""
+    lines = re.findall(r"^apiserver_request_total\{.*\n", plane.get("/metrics"), re.MULTILINE)
+    samples = [sample for family in text_string_to_metric_families("".join(lines)) for sample in family.samples]
+    return sum(
+        sample.value
+        for sample in samples
+        if sample.labels["resource"] not in _HOUSEKEEPING and sample.labels["verb"] != "WATCH"
+    )
+
+
+def proc_field(text, name):
+    return int(re.search(rf"^{name}:\s+(\d+)", text, re.MULTILINE)[1])
+
+
+def mebibytes(pid, file, name):
+    return proc_field(Path(f"/proc/{pid}/{file}").read_text(), name) / 1024
+
+
+def family_of(pid, without=()):
+    """The process and all below it."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = {int(child) for listed in lists for child in listed.read_text().split()}.difference(without)
+    return [pid, *(member for child in children for member in family_of(child))]
+
+
+@contextmanager
+def running(*command):
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen([*map(str, command)], **quiet) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()

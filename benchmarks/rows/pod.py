@@ -1,0 +1,60 @@
+"""From a pending pod to a running one, once for each of the lab's sleeping machines, cut into who takes the time."""
+
+import socket
+import threading
+import time
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
+from ansible_collections.metalwake.k8s.services.autoscaler.view import view_of
+from benchmarks.figure import Figure
+from benchmarks.on_lab import all_asleep, installed
+from tests.lab.test_autoscaler import INTEL, NVIDIA, PATIENCE
+from tests.support import eventually
+
+_WAKE_PORT = 9
+
+
+def _record_nodes(cluster, history):
+    for _change, node in cluster.follow(NODE):
+        if node:
+            history.append((time.time(), node["metadata"]["name"], view_of(node)))
+
+
+def _stages(scene, limits, history):
+    """Seconds that each stage took. The lab's machines share this clock."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as lan:
+        lan.bind(("", _WAKE_PORT))
+        lan.settimeout(PATIENCE)
+        created, pod = time.time(), scene.pod(limits)
+        lan.recv(200)
+        heard = time.time()
+    eventually(lambda: scene.cluster.get(POD, pod, "default")["status"]["phase"] == "Running", PATIENCE)
+    running, name = time.time(), scene.running_on(pod)
+    views = [(at, view) for at, node, view in history if node == name and at > created]
+    waking = next(view.marks.record for _at, view in views if view.marks.record.phase == "waking")
+    booted = [(at, view) for at, view in views if view.ready and view.life != waking.stale_life]
+    usable = next(at for at, view in booted if not view.starting and set(waking.devices) <= view.working_devices)
+    lifted = next(at for at, view in booted if not view.marks.hard_taint)
+    return {
+        "Cluster Autoscaler's scan": waking.since - created,
+        "ours: its request to the magic packet": heard - waking.since,
+        "boot to Node Ready": booted[0][0] - heard,
+        "until it has devices and no not-ready taint": usable - booted[0][0],
+        "ours: lifting the taint": lifted - usable,
+        "scheduling and starting the pod": running - lifted,
+    }
+
+
+def _ours(stages):
+    return sum(seconds for stage, seconds in stages.items() if stage.startswith("ours"))
+
+
+def measure():
+    with all_asleep(installed()) as scene:
+        history = []
+        threading.Thread(target=_record_nodes, args=(scene.cluster, history), daemon=True).start()
+        worst = max((_stages(scene, limits, history) for limits in (NVIDIA, INTEL, NVIDIA)), key=_ours)
+    total = sum(worst.values())
+    yield Figure("pending to running / the stages that are not ours", total, "s", total - _ours(worst))
+    yield from (Figure(f"  {stage}", seconds, "s") for stage, seconds in worst.items())
+    yield Figure("what we add, worst", _ours(worst), "s", at_most=1)

@@ -1,0 +1,24 @@
+"""site.yml with nothing to change, for 100 simulated hosts beside 10."""
+
+import time
+
+from benchmarks.figure import Figure
+from benchmarks.probes import api_calls
+from benchmarks.simulated_site import simulated_site
+from tests.lab_support import changed_tasks
+
+FEW, MANY = 10, 100
+
+
+def _cost(hosts):
+    with simulated_site(hosts) as site:
+        calls, started = api_calls(site.plane), time.perf_counter()
+        output = site.play()
+        seconds = time.perf_counter() - started
+        assert not changed_tasks(output), output
+        return seconds, api_calls(site.plane) - calls
+
+
+def measure():
+    for what, unit, few, many in zip(("time", "API calls"), ("s", ""), _cost(FEW), _cost(MANY), strict=True):
+        yield Figure(f"site.yml, {MANY} hosts / {FEW} hosts: {what}", many, unit, few, max_ratio=MANY / FEW)

@@ -1,0 +1,33 @@
+"""From the start of an IncreaseSize call until its magic packets have been heard."""
+
+import select
+import statistics
+import time
+
+from benchmarks.figure import Figure
+from benchmarks.loopback import bare_fleet, settle
+
+MACHINES, SINGLE_WAKES, MASS_WAKES = 100, 200, 3
+
+
+def _wake(rack, wire, count):
+    """The wake is then cancelled, which makes the machines wakeable again."""
+    while select.select([wire], [], [], 0.05)[0]:
+        wire.recv(200)
+    started, heard = time.perf_counter(), set()
+    rack.increase(count)
+    while len(heard) < count:
+        heard.add(wire.recv(200))
+    seconds = time.perf_counter() - started
+    rack.call("NodeGroupDecreaseTargetSize", id="g", delta=-count)
+    return seconds
+
+
+def measure():
+    with bare_fleet(MACHINES, on=False) as (plane, rack, wire):
+        single, mass = [_wake(rack, wire, 1) * 1e3 for _ in range(SINGLE_WAKES)], []
+        for _ in range(MASS_WAKES):
+            settle(plane)
+            mass.append(_wake(rack, wire, MACHINES))
+    yield Figure("IncreaseSize to magic packet, p99", statistics.quantiles(single, n=100)[-1], "ms", at_most=50)
+    yield Figure(f"the same for {MACHINES} machines at once, worst", max(mass), "s", at_most=1)

@@ -1,0 +1,34 @@
+"""From a fatal XID on one of the lab's machines to its Node's condition, through the installed pods."""
+
+import random
+import time
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
+from benchmarks.figure import Figure
+from benchmarks.on_lab import all_awake, installed
+from benchmarks.probes import timed
+from tests.lab.test_gpu_health import clear, wait_for
+from tests.support import eventually
+
+FAULTS = 5
+# The poll period of the detector's external-monitor sample. It is a setting, and is not run here.
+SAMPLE_POLL_SECONDS = 30
+
+
+def measure():
+    lab, chance, delays = installed(), random.Random(0), []
+    cluster = connect(str(lab.kubeconfig))
+
+    def reported():
+        return condition(cluster.get(NODE, "gpu1"), "GPUResetRequired")["status"] == "True"
+
+    with all_awake(lab):
+        for _ in range(FAULTS):
+            wait_for(lab, "FFFFF")
+            # Or each fault would come at the same point of the detector's cycle.
+            time.sleep(chance.uniform(0, 2))
+            lab.machine("gpu1").nvml.xid(0, 119)
+            delays.append(timed(lambda: eventually(reported, interval=0.05)))
+            clear(lab)
+    yield Figure("fatal XID to condition, worst / a 30 s poll", max(delays), "s", SAMPLE_POLL_SECONDS, at_most=5)

@@ -1,0 +1,90 @@
+"""site.yml, installed for real on a loopback API server, for hosts that are only canned answers."""
+
+import json
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD
+from benchmarks.loopback import control_plane
+from tests.lab_support import play
+from tests.support import make_gpu, make_hardware, make_node
+
+_DEVICES = {"nvidia": "nvidia.com/gpu", "intel": "gpu.intel.com/i915", "amd": "amd.com/gpu"}
+_READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+class SimulatedSite:
+    """The first host stays on. The others may sleep, and have a GPU of each vendor in turn."""
+
+    def __init__(self, plane, cluster, folder, count):
+        self.plane, self.cluster, self.folder = plane, cluster, folder
+        hosts = {f"host{number}": self._add_host(number) for number in range(count)}
+        shared = {"ansible_connection": "simulated", "ansible_become": False, "ansible_python_interpreter": "none"}
+        inventory = {
+            "simulated": {"hosts": hosts, "vars": shared},
+            "may_sleep": {"hosts": dict.fromkeys(list(hosts)[1:])},
+        }
+        (folder / "inventory.json").write_text(json.dumps(inventory))
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith("K8S_AUTH_")},
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "KUBECONFIG": str(plane.kubeconfig),
+            "ANSIBLE_INVENTORY": str(folder / "inventory.json"),
+            "ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).with_name("connection_plugins")),
+        }
+
+    def play(self, playbook="site.yml"):
+        return play(playbook=str(playbook), env=self.environment)
+
+    def install(self):
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(self.play)
+            while not wait([run], timeout=0.3).done:
+                self._finish_rollouts()
+            run.result()
+
+    def _add_host(self, number):
+        name, mac, vendor = f"host{number}", f"02:00:00:00:00:{number:02x}", list(_DEVICES)[number % len(_DEVICES)]
+        self.cluster.create(NODE, make_node(name, allocatable={_DEVICES[vendor]: "1", "squat.ai/tun": "1000"}))
+        address = {"address": f"127.0.0.{number + 1}", "prefix": 24, "broadcast": "127.0.0.255"}
+        wake = {"supported": True, "enabled": True}
+        nic = {"name": "eth0", "mac": mac, "link_up": True, "addresses": [address], "wake_on_lan": wake}
+        hardware = make_hardware(name, gpus=[make_gpu(vendor)], nics=[nic])
+        record = {"user": "root", "host_keys": ["ssh-ed25519 AAAA"], "armed": [mac]} if number else {}
+        answers = {
+            "hardware_facts": {"ansible_facts": {"metalwake_hardware": hardware}},
+            "power_guard": {"record": record},
+            "lineinfile": {},
+        }
+        (self.folder / name).mkdir()
+        for module, answer in answers.items():
+            (self.folder / name / f"{module}.json").write_text(json.dumps({"changed": False, **answer}))
+        return {"ansible_host": address["address"], "simulated_answers": str(self.folder / name)}
+
+    def _finish_rollouts(self):
+        """In place of the controllers, whose API calls would be counted as ours. DaemonSets get no pods."""
+        for kind in (DAEMON_SET, DEPLOYMENT):
+            for workload in self.cluster.list(kind):
+                name, namespace, generation = map(workload["metadata"].get, ("name", "namespace", "generation"))
+                if workload["status"].get("observedGeneration"):
+                    continue
+                status = {"observedGeneration": generation}
+                if kind is DEPLOYMENT:
+                    template = workload["spec"]["template"]
+                    pod = {"metadata": {**template["metadata"], "name": name}, "spec": template["spec"]}
+                    self.cluster.create(POD, pod, namespace)
+                    self.cluster.patch(POD, name, {"status": _READY}, namespace, subresource="status")
+                    status |= {"replicas": 1, "updatedReplicas": 1}
+                self.cluster.patch(kind, name, {"status": status}, namespace, subresource="status")
+
+
+@contextmanager
+def simulated_site(count):
+    with control_plane() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
+        site = SimulatedSite(plane, cluster, Path(folder), count)
+        site.install()
+        yield site

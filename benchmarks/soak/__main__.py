@@ -1,0 +1,23 @@
+"""Sleep and wake cycles with random faults. SOAK_SEED chooses others. See docs/performance.md."""
+
+import importlib
+import os
+import random
+import time
+
+from benchmarks.runner import main
+
+
+def soak(name):
+    """A soak is a module whose `soak(random)` returns a Ledger, or raises at the first wrong outcome."""
+    seed, started = os.environ.get("SOAK_SEED", "1"), time.monotonic()
+    print(f"\nSoak of {name} machines, seed {seed}", flush=True)
+    ledger = importlib.import_module(f"benchmarks.soak.{name}").soak(random.Random(seed))
+    print(f"{ledger.cycles} cycles in {time.monotonic() - started:.0f} s: none stranded, none woken without need.")
+    growth = list(ledger.growth())
+    print(*growth, sep="\n", flush=True)
+    return not any(figure.missed for figure in growth)
+
+
+if __name__ == "__main__":
+    main("benchmarks.soak", __doc__, ["simulated"], ["real"], soak)

@@ -1,0 +1,35 @@
+"""What a soak has done, and the service's size after each round."""
+
+from benchmarks.figure import Figure
+from benchmarks.probes import proc_field
+
+# Pools of threads and connections fill as they are needed, and the allocator keeps some slack.
+_ALLOWED_GROWTH = (("memory", "MiB", 2), ("threads", "", 2), ("descriptors", "", 2))
+
+
+def shuffled(chance, faults):
+    """Every fault comes once before any comes again."""
+    while True:
+        yield from chance.sample(faults, len(faults))
+
+
+class Ledger:
+    def __init__(self):
+        self.cycles, self._sizes, self._pid = 0, [], None
+
+    def note(self, fault, cycles, pid, run):
+        """`run` runs a command where the service is."""
+        if pid != self._pid:
+            self._sizes, self._pid = [], pid
+        status, descriptors = run("cat", f"/proc/{pid}/status"), run("ls", f"/proc/{pid}/fd").split()
+        size = proc_field(status, "VmRSS") / 1024, proc_field(status, "Threads"), len(descriptors)
+        self._sizes.append(size)
+        self.cycles += cycles
+        print(f"  {self.cycles:4} {fault:28}" + "{:6.1f} MiB {:3} threads {:3} descriptors".format(*size), flush=True)
+
+    def growth(self):
+        """The peak in the second half of the service's life, less the peak in the first."""
+        half = len(self._sizes) // 2
+        assert half >= 2, "The service restarted by itself."
+        for (what, unit, allowed), sizes in zip(_ALLOWED_GROWTH, zip(*self._sizes, strict=True), strict=True):
+            yield Figure(f"growth in {what}", max(sizes[half:]) - max(sizes[:half]), unit, at_most=allowed)

@@ -1,0 +1,47 @@
+"""20 cycles of the lab's machines, driven by pods through the installed Cluster Autoscaler."""
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
+from benchmarks.on_lab import all_asleep, installed
+from benchmarks.soak.ledger import Ledger, shuffled
+from tests.lab.test_autoscaler import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS
+
+CYCLES = 20
+FAULTS = ["lost packets", "power cut", "API outage while waking", "Cluster Autoscaler killed"]
+
+
+def _round(scene, chance, fault, demands):
+    lab = scene.lab
+    if fault == "lost packets":
+        for name in SLEEPERS:
+            lab.machine(name).drop_packets(chance.randint(1, 2))
+    pods = [scene.pod(limits) for limits in demands]
+    scene.until(lambda: any(scene.summary(name).state != "asleep" for name in SLEEPERS))
+    if fault == "API outage while waking":
+        lab.stop_api()
+        lab.start_api()
+    if fault == "Cluster Autoscaler killed":
+        lab.machine("base1").run("sh", "-c", f"kill -9 {scene.process(CLUSTER_AUTOSCALER)}")
+    serving = sorted(map(scene.running_on, pods))
+    if fault == "power cut":
+        victim = scene.running_on(pods.pop(chance.randrange(len(pods))))
+        lab.machine(victim).cut_power()
+        for pod in pods:
+            scene.cluster.delete(POD, pod, "default")
+        scene.until(lambda: scene.summary(victim).state == "asleep")
+    scene.clear()
+    for name in SLEEPERS:
+        lab.machine(name).drop_packets(0)
+    scene.until(lambda: all(scene.summary(name).state == "asleep" for name in SLEEPERS))
+    assert scene.boots() == serving, f"With the fault {fault}, {scene.boots()} booted for pods on {serving}."
+    scene.all_asleep()
+
+
+def soak(chance):
+    lab, ledger, faults = installed(), Ledger(), shuffled(chance, FAULTS)
+    with all_asleep(lab) as scene:
+        while ledger.cycles < CYCLES:
+            # A needless wake can show only in a round that leaves a machine asleep.
+            demands = [INTEL, NVIDIA, NVIDIA][: chance.choice((2, 3, 3))]
+            _round(scene, chance, fault := next(faults), demands)
+            ledger.note(fault, len(demands), scene.process(SERVICE), lab.machine("base1").run)
+    return ledger
