@@ -5,16 +5,22 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import dump_config
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import accepts_connections
 from lab import packages
 from lab.errors import Unavailable
+from tests.autoscaler_rack import Rack
 from tests.support import eventually, make_node
+
+BMC_PASSWORD = "bmc-password"
 
 _BOOT = """
 set -e
@@ -156,3 +162,59 @@ def budget(cluster, namespace):
 
     allow(0)
     return allow
+
+
+@pytest.fixture
+def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
+    """Run a module for the sandbox, with more host variables."""
+    identity = {"machineID": sandbox.machine_id, "systemUUID": ""}
+    cluster.patch(NODE, node, {"status": {"nodeInfo": identity}}, subresource="status")
+    mark = str(sandbox.off_mark)
+    host = {
+        "ansible_host": "127.0.0.1",
+        "ansible_port": sandbox.port,
+        "ansible_user": sandbox.user,
+        "ansible_private_key_file": str(tmp_path / "login"),
+        "ansible_ssh_args": sandbox.ssh_options,
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "metalwake_kubeconfig": str(control_plane.kubeconfig),
+        "metalwake_node_name": node,
+        "power_off_command": sandbox.power_off_command,
+        "power_command": {
+            "power_on": ["rm", "-f", mark],
+            "status": ["sh", "-c", '[ -e "$0" ] && echo off || echo on', mark],
+        },
+    }
+
+    def call(module, arguments="", **variables):
+        inventory = tmp_path / "inventory.json"
+        inventory.write_text(json.dumps({"all": {"hosts": {"box": {**host, **variables}}}}))
+        done = ansible("box", "-vvv", "-i", inventory, "-m", module, "-a", arguments)
+        assert BMC_PASSWORD not in done.output
+        return done.result()
+
+    return call
+
+
+@pytest.fixture
+def cycle_by_service(cluster, control_plane):
+    """Have the autoscaler's process power a machine off and on, with this `power` section."""
+
+    def cycle(power):
+        machine = rack.add(on=True)
+        machine.taint()
+        (rack.folder / "password").write_text(BMC_PASSWORD)
+        rack.configure(nodes=[{"hostname": machine.name, "power": dump_config(power)}])
+        rack.start()
+        rack.delete(machine)
+        machine.reach("asleep")
+        rack.increase()
+        eventually(Power(power, lambda name: BMC_PASSWORD).is_on)
+        rack.stop_programs()
+        assert BMC_PASSWORD not in rack.log("service")
+
+    # A Unix socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder:
+        rack = Rack(cluster, Path(folder), control_plane.kubeconfig)
+        yield cycle
+        rack.close()

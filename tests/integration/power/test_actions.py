@@ -1,6 +1,5 @@
 """`wake` and `shutdown` through Ansible, against the sandbox's sshd and a real API server."""
 
-import json
 import socket
 from pathlib import Path
 
@@ -10,35 +9,6 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
 
 WAKE, SHUTDOWN = "metalwake.k8s.wake", "metalwake.k8s.shutdown"
-
-
-@pytest.fixture
-def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
-    identity = {"machineID": sandbox.machine_id, "systemUUID": ""}
-    cluster.patch(NODE, node, {"status": {"nodeInfo": identity}}, subresource="status")
-    mark = str(sandbox.off_mark)
-    host = {
-        "ansible_host": "127.0.0.1",
-        "ansible_port": sandbox.port,
-        "ansible_user": sandbox.user,
-        "ansible_private_key_file": str(tmp_path / "login"),
-        "ansible_ssh_args": sandbox.ssh_options,
-        "ansible_python_interpreter": "/usr/bin/python3",
-        "metalwake_kubeconfig": str(control_plane.kubeconfig),
-        "metalwake_node_name": node,
-        "power_off_command": sandbox.power_off_command,
-        "power_command": {
-            "power_on": ["rm", "-f", mark],
-            "status": ["sh", "-c", '[ -e "$0" ] && echo off || echo on', mark],
-        },
-    }
-
-    def call(module, arguments="", **variables):
-        inventory = tmp_path / "inventory.json"
-        inventory.write_text(json.dumps({"all": {"hosts": {"box": {**host, **variables}}}}))
-        return ansible("box", "-i", inventory, "-m", module, "-a", arguments).result()
-
-    return call
 
 
 @pytest.fixture

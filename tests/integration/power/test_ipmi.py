@@ -1,4 +1,4 @@
-"""The IPMI driver against OpenIPMI's simulator."""
+"""The IPMI driver, the modules and the service against OpenIPMI's simulator."""
 
 import socket
 import subprocess
@@ -130,3 +130,12 @@ def test_many_bmcs_are_asked_side_by_side_and_no_session_is_left_open(start_bmc)
     with ThreadPoolExecutor(len(machines)) as pool:
         answers = pool.map(lambda power: [power.switch_state() for attempt in range(4)], machines)
         assert list(answers) == [[False] * 4] * len(machines)
+
+
+def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_service):
+    ipmi = {"host": "127.0.0.1", "port": bmc.port, "user": USER, "password": PASSWORD}
+    variables = {"power_command": None, "power_ipmi": ipmi}
+    assert run("metalwake.k8s.wake", "wait=none", ansible_port=free_port(), **variables)["changed"]
+    cycle_by_service(PowerConfig(ipmi=Ipmi("127.0.0.1", USER, "password", bmc.port), system_uuid=SYSTEM))
+    assert "is off" in run("metalwake.k8s.shutdown", **variables)["msg"]
+    assert bmc.stop() == ["power on", "shut down"] * 2

@@ -1,4 +1,4 @@
-"""The Redfish driver against sushy-tools, over TLS and with a password."""
+"""The Redfish driver, the modules and the service against sushy-tools, over TLS and with a password."""
 
 import threading
 
@@ -125,3 +125,12 @@ def test_a_server_error_does_not_show_that_the_machine_stays_on(bmc):
     bmc.busy = True
     with pytest.raises(NoAnswer, match="503"):
         bmc.machine().power_off()
+
+
+def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_service):
+    where = {"url": f"https://127.0.0.1:{bmc.server.port}", "ca_certificate": bmc.authority, "system": SECOND}
+    variables = {"power_command": None, "power_redfish": {**where, "user": "admin", "password": "bmc-password"}}
+    assert run("metalwake.k8s.wake", "wait=none", ansible_port=free_port(), **variables)["changed"]
+    cycle_by_service(PowerConfig(redfish=Redfish(user="admin", password_file="password", **where)))
+    assert "is off" in run("metalwake.k8s.shutdown", **variables)["msg"]
+    assert bmc.resets == [(SECOND, "On"), (SECOND, "GracefulShutdown")] * 2
