@@ -77,6 +77,9 @@ class Shutdown(HostAction):
         )
         self._macs = wake_macs(self._settings, self.remembered.hardware)
         self._config, secrets = describe_power(self.host, self._settings, self.remembered.hardware, self._macs)
+        self._identity = (self.remembered.node or {}).get("status", {}).get("nodeInfo", {})
+        # Before site.yml has seen the host, only its Node tells whose BMC it must be.
+        self._config.system_uuid = self._config.system_uuid or self._identity.get("systemUUID", "")
         self._power = Power(self._config, secrets.__getitem__)
         self._by_switch = self._config.can_cut_power if self.arguments["cut_power"] else self._config.can_power_off
         if self.arguments["cut_power"] and not self._by_switch:
@@ -173,11 +176,10 @@ class Shutdown(HostAction):
             raise Refused(_describe(report))
 
     def _ask_host(self, action: str) -> dict[str, Any]:
-        identity = (self.remembered.node or {}).get("status", {}).get("nodeInfo", {})
         arguments = {
             "action": action,
-            "machine_id": identity.get("machineID", ""),
-            "system_uuid": identity.get("systemUUID", ""),
+            "machine_id": self._identity.get("machineID", ""),
+            "system_uuid": self._identity.get("systemUUID", ""),
             "ignore_holds": self._ignored + (["wake-on-lan"] if wakes_without_discovery(self._settings) else []),
             "macs": self._macs,
             "power_off_command": self._settings["off_command"],

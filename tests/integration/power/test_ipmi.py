@@ -7,6 +7,7 @@ from uuid import UUID
 
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Ipmi, PowerConfig
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
@@ -139,3 +140,12 @@ def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_ser
     cycle_by_service(PowerConfig(ipmi=Ipmi("127.0.0.1", USER, "password", bmc.port), system_uuid=SYSTEM))
     assert "is off" in run("metalwake.k8s.shutdown", **variables)["msg"]
     assert bmc.stop() == ["power on", "shut down"] * 2
+
+
+def test_shutdown_checks_the_bmc_against_the_node_where_no_hardware_is_remembered(bmc, run, cluster, node, free_port):
+    cluster.patch(NODE, node, {"status": {"nodeInfo": {"systemUUID": SYSTEM.replace("2", "3")}}}, subresource="status")
+    machine(bmc.port).power_on()
+    ipmi = {"host": "127.0.0.1", "port": bmc.port, "user": USER, "password": PASSWORD}
+    hung = {"ansible_port": free_port(), "power_command": None, "power_ipmi": ipmi}
+    assert f"belongs to system {SYSTEM}" in run("metalwake.k8s.shutdown", "force=true", **hung)["msg"]
+    assert bmc.stop() == ["power on"]
