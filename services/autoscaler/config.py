@@ -110,6 +110,7 @@ class Config(msgspec.Struct, kw_only=True):
     machines: list[MachineConfig]
     timing: Timing = msgspec.field(default_factory=Timing)
     gpu_label: str = ""
+    namespace: str = ""
     dry_run: bool = False
 
 
@@ -122,6 +123,7 @@ class _File(_Section):
     node_groups: list[dict[str, Any]] = []
     timing: Timing = msgspec.field(default_factory=Timing)
     gpu_label: str = ""
+    namespace: str = ""
     dry_run: bool = False
 
 
@@ -175,7 +177,14 @@ def parse(data: object) -> Config:
         machine.group = machine.group or (ids[0] if len(ids) == 1 else "")
         if machine.group not in known:
             raise MetalwakeError(f"node {machine.hostname}: its `group` must be one of {', '.join(ids)}")
-    return Config(groups=groups, machines=machines, timing=file.timing, gpu_label=file.gpu_label, dry_run=file.dry_run)
+    return Config(
+        groups=groups,
+        machines=machines,
+        timing=file.timing,
+        gpu_label=file.gpu_label,
+        namespace=file.namespace,
+        dry_run=file.dry_run,
+    )
 
 
 def _power_off_targets(machine: MachineConfig) -> Iterable[tuple[str, str]]:

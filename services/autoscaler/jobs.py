@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
+
 from ...plugins.module_utils.cluster.client import NODE, Cluster
 from ...plugins.module_utils.cluster.holds import cluster_holds, pod_name, undrained_pods
+from ...plugins.module_utils.cluster.run_lease import is_running
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.control import Power
 from ...plugins.module_utils.power.errors import Held, Refused
@@ -18,7 +21,9 @@ _PODS_NAMED = 3
 
 
 class Worker:
-    def __init__(self, cluster: Cluster, secrets: Secrets, *, dry_run: bool) -> None:
+    def __init__(self, cluster: Cluster, secrets: Secrets, *, dry_run: bool, namespace: str = "") -> None:
+        """`namespace` is where the roles keep their Lease, if they installed the service."""
+        self._namespace = namespace
         self._cluster = cluster
         self._secrets = secrets
         self._dry_run = dry_run
@@ -46,6 +51,8 @@ class Worker:
         """`host` is None right before a power-off, which asks the host by itself."""
         name = machine.hostname
         try:
+            if self._namespace and is_running(self._cluster, self._namespace, datetime.now(UTC)):
+                return Done(Result.PAUSED, "a Metalwake playbook is running")
             node = self._cluster.request("GET", NODE.path(name))
             holds = cluster_holds(self._cluster, node, machine.power.ignore_holds) + (host.holds() if host else [])
             # Last, so that the answer is as fresh as it can be. The taint was read before, so no pod is on its way.

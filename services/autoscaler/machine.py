@@ -144,6 +144,8 @@ def _finish(state: State, job: Job | None, done: Done, facts: Facts) -> State:
         return _enter(state, Phase.STOPPING, facts, "Powering it off: it is drained and idle", untouched=True)
     if result is Result.HELD and (job is Job.CHECK or state.untouched):
         return _refuse(state, facts, done.detail)
+    if result is Result.PAUSED and (job is Job.CHECK or state.untouched):
+        return _hand_back(state, facts, f"It stays on: {done.detail}", hold=done.detail)
     if result is Result.REFUSED and state.untouched:
         return _refuse(state, facts, f"it could not be powered off ({done.detail})", Failure.POWER_OFF)
     if job is Job.CHECK:

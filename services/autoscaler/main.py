@@ -80,7 +80,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     credentials = credentials_for(arguments.address, tls, insecure=arguments.insecure)
     cluster = connect(arguments.kubeconfig)
     reporter = Reporter(cluster)
-    worker = Worker(cluster, secrets_in(arguments.secrets_dir or arguments.config.parent), dry_run=config.dry_run)
+    secrets = secrets_in(arguments.secrets_dir or arguments.config.parent)
+    worker = Worker(cluster, secrets, dry_run=config.dry_run, namespace=config.namespace)
     controller = Controller(config, cluster, worker, reporter)
     pinned = PinnedPods(cluster, controller)
 

@@ -24,6 +24,7 @@ class Job(Enum):
 class Result(Enum):
     CLEAR = auto()
     HELD = auto()
+    PAUSED = auto()  # Held only while our own roles run, which is no reason to keep the next drain away.
     NOT_YET = auto()  # Pods remain, or a check got no answer. Nothing was sent.
     REFUSED = auto()  # The machine or its BMC said no.
     SENT = auto()

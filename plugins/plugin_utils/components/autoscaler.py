@@ -54,7 +54,7 @@ def _install(site: Site, settings: Settings, power: Mapping[str, PowerConfig]) -
     _check_times(settings)
     machines = [machine for machine in site.machines if machine.name in power]
     known = _known_devices(site)
-    devices = {machine.name: devices_of(machine, known.get(machine.name, {})) for machine in machines}
+    devices = {machine.name: devices_of(machine, known.get(machine.name)) for machine in machines}
     hosts = {*site.left_out, *(machine.host for machine in site.machines if machine.host)}
     groups = group_machines(machines, devices, settings["groups"], hosts)
     image = site.image("cluster-autoscaler", settings["image"])
@@ -69,7 +69,7 @@ def _install(site: Site, settings: Settings, power: Mapping[str, PowerConfig]) -
         for machine in group.machines:
             gpu = gpu_type(machine, devices[machine.name], image)
             result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
-    config = json.dumps(_config(settings, groups, devices, power), indent=1) + "\n"
+    config = json.dumps(_config(site, settings, groups, devices, power), indent=1) + "\n"
     homes = [] if settings["node_selector"] else _homes(site, power, result.warnings)
     result.objects = [
         *pod_objects(site, settings, image=image, config=config, machine_count=len(machines), homes=homes),
@@ -106,13 +106,18 @@ def _known_devices(site: Site) -> dict[str, Devices]:
 
 
 def _config(
-    settings: Settings, groups: Sequence[NodeGroup], devices: Mapping[str, Devices], power: Mapping[str, PowerConfig]
+    site: Site,
+    settings: Settings,
+    groups: Sequence[NodeGroup],
+    devices: Mapping[str, Devices],
+    power: Mapping[str, PowerConfig],
 ) -> Object:
     """Labels, taints and allocatable are not in here: the service reads them from the Node, which is kept."""
     config = {
         "version": service_config.FORMAT_VERSION,
         "dryRun": settings["dry_run"],
         "gpuLabel": GPU_LABEL,
+        "namespace": site.namespace,
         "timing": {key: settings[variable] for key, variable in _TIMING_VARIABLES.items()},
         "nodeGroups": [group.config() for group in groups],
         "nodes": [

@@ -52,12 +52,15 @@ class NodeGroup:
         return entry if unneeded is None else {**entry, "unneededSeconds": unneeded}
 
 
-def devices_of(machine: Machine, known: Devices) -> dict[str, int]:
-    """Its extended resources. A Node forgets them while it boots, so only a running one can take any off `known`."""
+def devices_of(machine: Machine, known: Devices | None) -> dict[str, int]:
+    """Its extended resources. A Node forgets them while it boots, so only a running one can change what is `known`."""
     view = view_of(machine.node)
     running = machine.awake and (view.marks.record is None or view.marks.record.phase is Phase.ON)
-    advertised = {name: int(parse_quantity(view.allocatable[name])) for name in view.devices}
-    return dict(sorted({**({} if running else known), **advertised}.items()))
+    if known is not None and not running:
+        return dict(known)
+    # A device that was taken out of its plugin keeps its capacity for five minutes, and would be awaited at each wake.
+    names = view.devices & view.working_devices if running else view.devices
+    return {name: int(parse_quantity(view.allocatable[name])) for name in sorted(names)}
 
 
 def gpu_type(machine: Machine, devices: Devices, image: str) -> str | None:

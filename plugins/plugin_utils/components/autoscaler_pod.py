@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...module_utils.cluster.client import Object
+from ...module_utils.cluster.run_lease import LEASE_NAME
 from ...module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
 from ..manifests import config_map, config_volume, deployment, hardened, literal, mount, rbac, rule
 from ..service_pod import service_pod
@@ -31,6 +32,7 @@ _CLUSTER_RULES = [
     rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", _READ),
     rule("longhorn.io", "replicas", "list"),
 ]
+_NAMESPACE_RULES = [rule("", "configmaps", _READ), rule("coordination.k8s.io", "leases", "get", [LEASE_NAME])]
 _CONTROL_PLANE_TAINTS = (
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",
@@ -136,7 +138,7 @@ def pod_objects(
     }
     files: Mapping[str, str] = {CONFIG_KEY: config, "cloud-config.yaml": f"address: {_SOCKET}\n"}
     return [
-        *rbac(site, AUTOSCALER_APP, _CLUSTER_RULES, [rule("", "configmaps", _READ)]),
+        *rbac(site, AUTOSCALER_APP, _CLUSTER_RULES, _NAMESPACE_RULES),
         *code.objects,
         config_map(AUTOSCALER_APP, files),
         deployment(site, AUTOSCALER_APP, pod, restart_on=[files, code.version]),

@@ -8,6 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import LEASE, LEASE_NAME, running
 from ansible_collections.metalwake.k8s.services.autoscaler import cloud_provider_pb2 as wire
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
@@ -126,6 +127,20 @@ def test_nothing_is_powered_off_while_the_api_server_is_down(rack, control_plane
     finally:
         control_plane.start_api()
     machine.reach("asleep")
+
+
+def test_a_running_playbook_keeps_machines_on_and_no_longer(rack, cluster, namespace):
+    machine = rack.add(on=True)
+    rack.configure(namespace=namespace, timing={"holdRecheck": 0.2})
+    rack.start()
+    machine.reach("on")
+    with running(cluster, namespace, 600):
+        machine.taint()
+        rack.delete(machine)
+        assert "playbook" in eventually(lambda: summarize(machine.node).stays_awake)
+        assert (machine.is_on, machine.tainted) == (True, False)
+    cluster.delete(LEASE, LEASE_NAME, namespace)
+    eventually(lambda: not summarize(machine.node).stays_awake)
 
 
 def test_pinned_pods_wake_their_own_machines(rack, cluster):

@@ -128,6 +128,15 @@ def test_sleeping_and_booting_change_nothing():
     assert plan(sleeper, nvidia("b"), cluster=EmptyCluster(find(first, "ConfigMap"))) == first
 
 
+def test_a_device_that_was_just_withdrawn_is_not_awaited():
+    box = nvidia("a")
+    box.node["status"]["capacity"]["squat.ai/fuse"], box.node["status"]["allocatable"]["squat.ai/fuse"] = "10", "0"
+    first = plan(box)
+    assert config(first)["nodes"][0]["resources"] == {"nvidia.com/gpu": 1}
+    put_to_sleep(box)
+    assert plan(box, cluster=EmptyCluster(find(first, "ConfigMap"))) == first
+
+
 def test_a_sleeping_machine_is_never_dropped():
     sleeper = nvidia("a", may_sleep=False)
     put_to_sleep(sleeper)
