@@ -169,7 +169,9 @@ def parse(data: object) -> Config:
         raise MetalwakeError("it has no group. Add `nodeGroup`, or a list `nodeGroups`")
     _refuse_repeats("id", ((group.id, f"group {n}") for n, group in enumerate(groups, 1)))
     _refuse_repeats("hostname", ((machine.hostname, f"node {n}") for n, machine in enumerate(machines, 1)))
-    _refuse_repeats("MAC", ((nic.mac, f"node {one.hostname}") for one in machines for nic in one.power.wake_on_lan))
+    # A card on several subnets is listed once for each.
+    macs = ((mac, f"node {one.hostname}") for one in machines for mac in {nic.mac for nic in one.power.wake_on_lan})
+    _refuse_repeats("MAC", macs)
     _refuse_repeats("way to be powered off", (pair for one in machines for pair in _power_off_targets(one)))
     ids = [group.id for group in groups]
     known = set(ids)

@@ -33,6 +33,12 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
     assert load(PLAIN.replace("\n", "\r\n"), encoding) == load(PLAIN)
 
 
+def test_one_card_may_be_woken_on_two_subnets(load):
+    nics = ", ".join(f"{{mac: '02:11:22:33:44:55', broadcast: {one}}}" for one in ("192.0.2.255", "198.51.100.255"))
+    (machine,) = load(f"{GROUP}nodes: [{{hostname: a, power: {{wakeOnLan: [{nics}]}}}}]").machines
+    assert len(machine.power.wake_on_lan) == 2
+
+
 def test_numbers_may_be_text(load):
     assert load(PLAIN.replace("maxSize: 5", 'maxSize: "5"')) == load(PLAIN)
 
