@@ -36,7 +36,7 @@ class Taint(msgspec.Struct, frozen=True, order=True, forbid_unknown_fields=True)
 
 
 class Timing(_Section):
-    boot: Seconds = 300
+    boot: Seconds = 600
     devices: Seconds = 120
     drain: Seconds = 120
     power_off: Seconds = 300

@@ -190,7 +190,13 @@ class Fleet:
             untried = (one for one in member.pool.wakeable if one.state.failure is not Failure.WAKE)
             if spare := min(untried, key=_wake_order, default=None):
                 self._step(member, Cancel(), now)
-                self._wake(spare, Demand.AUTOSCALER, f"it stands in for {member.name}, which did not boot", now)
+                self._wake(spare, Demand.SPARE, f"it stands in for {member.name}, which did not boot", now)
+
+    def _call_off_spare(self, pool: Pool, now: float) -> None:
+        """Where all machines boot slowly the spare is late too, and would go on to wake the whole group one by one."""
+        spares = (one for one in pool.members if one.state.demand is Demand.SPARE and not one.has_arrived)
+        if spare := next(spares, None):
+            self._step(spare, Cancel(), now)
 
     def _see(self, member: Member, node: View) -> None:
         self._by_instance.pop(member.instance_id, None)
@@ -219,6 +225,8 @@ class Fleet:
             self._effects.start(member, job)
         if member.state != before:
             self._effects.changed(member, before)
+        if before.failure is Failure.WAKE and not before.counted and member.state.counted and member.node.ready:
+            self._call_off_spare(pool, now)
 
 
 def _check_release(member: Member, *, running: bool) -> None:

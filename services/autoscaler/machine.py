@@ -269,7 +269,7 @@ def _follow_waking(state: State, facts: Facts) -> State:
         return state
     why = f"It did not become Ready within {timing.boot:g} s" + _because(state)
     failed = _enter(state, Phase.FAILED, facts, why, failure=Failure.WAKE, failures=state.failures + 1)
-    return failed if state.demand is Demand.AUTOSCALER else _quarantine(failed, facts)
+    return failed if state.demand in (Demand.AUTOSCALER, Demand.SPARE) else _quarantine(failed, facts)
 
 
 def _follow_resting(state: State, facts: Facts) -> State:

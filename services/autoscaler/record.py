@@ -31,6 +31,7 @@ class Demand(StrEnum):
 
     NONE = ""
     AUTOSCALER = "autoscaler"
+    SPARE = "spare"  # In place of one that did not boot.
     PINNED_POD = "pinned-pod"
 
 

@@ -7,10 +7,10 @@ autoscaler_idle_watts: 0
 autoscaler_scan_interval: 10
 autoscaler_unneeded_time: 1200
 autoscaler_delay_after_add: 600
-autoscaler_provision_time: 900
+autoscaler_provision_time: 1500
 autoscaler_utilization_threshold: 0.5
 autoscaler_extra_args: []
-autoscaler_boot_timeout: 300
+autoscaler_boot_timeout: 600
 autoscaler_device_timeout: 120
 autoscaler_drain_timeout: 120
 autoscaler_power_off_timeout: 300

@@ -62,7 +62,7 @@ argument_specs:
       autoscaler_provision_time:
         description: Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.
         type: int
-        default: 900
+        default: 1500
       autoscaler_utilization_threshold:
         description: The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.
         type: float
@@ -75,7 +75,7 @@ argument_specs:
       autoscaler_boot_timeout:
         description: Seconds from the first wake to a Ready Node, after which the machine is quarantined.
         type: int
-        default: 300
+        default: 600
       autoscaler_device_timeout:
         description: Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.
         type: int

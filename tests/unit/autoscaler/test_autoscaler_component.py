@@ -96,7 +96,7 @@ def test_groups_sizes_and_order_can_be_overridden():
         ({"groups": [{"name": "x", "hosts": ["a"]}, {"name": "y", "hosts": ["a"]}]}, "in both x and y"),
         ({"groups": [{"name": "4cpu-8gi", "min_size": 2}]}, "minSize 2 is above maxSize 1"),
         ({"groups": [{"name": "no spaces", "hosts": ["a"]}]}, "letters, digits"),
-        ({"boot_timeout": 900}, "autoscaler_provision_time"),
+        ({"boot_timeout": 1500}, "autoscaler_provision_time"),
         ({"scan_interval": 0}, "autoscaler_scan_interval"),
     ],
 )

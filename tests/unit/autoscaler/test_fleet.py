@@ -82,6 +82,15 @@ def test_a_spare_stands_in_for_a_machine_that_does_not_boot():
     assert world.pool.max_size == 2
 
 
+def test_machines_that_boot_slower_than_the_timeout_do_not_wake_the_whole_group():
+    world = World(5, timing={"boot": 100})
+    for box in world:
+        box.boot_seconds = 130
+    world.increase()
+    world.run(800)
+    assert [box.boots for box in world] == [1, 1, 0, 0, 0]
+
+
 def test_without_a_spare_the_failure_is_counted_until_the_autoscaler_has_heard():
     world, box = one()
     box.will_not_boot = True
