@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.run_lease import LEASE_NAME
-from ...module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
+from ...module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
 from ..manifests import config_map, config_volume, deployment, hardened, literal, mount, rbac, rule
 from ..service_pod import service_pod
 from ..site import Settings, Site
@@ -65,6 +65,10 @@ def _flags(site: Site, settings: Settings, machine_count: int) -> list[str]:
         # A broken machine stays on for repair, and any number of them does not stop the others from scaling.
         "scale-down-unready-enabled": "false",
         "ok-total-unready-count": machine_count + 3,
+        # It judges a group by a running member, and remembers that one for years. One machine's fault or passing
+        # taint would keep all the others from being woken.
+        "status-taint": GPU_FAULT_TAINT,
+        "node-info-cache-expire-time": "1m",
         # Every cordon is then an admin's.
         "cordon-node-before-terminating": "false",
         # An evicted device plugin might not tolerate the taint that its machine carries until the GPUs are back.

@@ -11,7 +11,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, NODE, POD, Kind
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, gpu_label
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, gpu_label
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
@@ -146,6 +146,15 @@ def test_after_a_failed_wake_another_group_is_tried(installation, rack):
     rack.add_pod("a", {"cpu": "3"})
     assert eventually(lambda: rack.node_of("a")) == other.name
     broken.reach("quarantined")
+
+
+@at_length
+def test_a_member_with_a_gpu_fault_does_not_keep_its_group_asleep(installation, rack):
+    installation.add("nvidia", NVIDIA, on=True, taints=[{"key": GPU_FAULT_TAINT, "effect": "NoSchedule"}])
+    healthy = installation.add("nvidia", NVIDIA)
+    installation.start(unneeded_time=600)
+    rack.add_pod("a", {NVIDIA: "1"})
+    assert eventually(lambda: rack.node_of("a")) == healthy.name
 
 
 @at_length
