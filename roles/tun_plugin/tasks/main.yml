@@ -6,6 +6,8 @@
   vars:
     __tun_plugin_device: "{{ __metalwake_gathered.ansible_facts.metalwake_hardware.tun }}"
     __tun_plugin_file: /etc/modules-load.d/metalwake-tun.conf
+    # Or Ansible makes a folder in the home of root, and warns of it.
+    ansible_remote_tmp: /tmp
   block:
     - name: Load the tun module
       ansible.builtin.command: modprobe tun
