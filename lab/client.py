@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import UNREADY_TAINTS
 from lab import nvidia
 from lab.errors import LabError
 from lab.host import wait_until
@@ -17,7 +18,6 @@ from lab.stand_ins.nvml.scenario import ScenarioFile
 from lab.state import State
 
 CONTROL_PLANE = "control plane"
-_NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class Lab:
@@ -89,7 +89,7 @@ class LabMachine:
         return status["is_on"] and any(
             node["status"]["nodeInfo"]["bootID"] == status["boot_id"]
             and ("Ready", "True") in ((entry["type"], entry["status"]) for entry in node["status"]["conditions"])
-            and not any(taint["key"] in _NOT_READY_TAINTS for taint in node["spec"].get("taints", []))
+            and not any(taint["key"] in UNREADY_TAINTS for taint in node["spec"].get("taints", []))
             for node in nodes
         )
 

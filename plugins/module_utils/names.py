@@ -18,6 +18,8 @@ SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
 
 # Node taints.
 GPU_FAULT_TAINT = f"{PREFIX}/gpu-fault"
+# Kubernetes lifts these some seconds after a Node has become Ready.
+UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 AUTOSCALER_HARD_TAINT = "ToBeDeletedByClusterAutoscaler"
 AUTOSCALER_SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"
 

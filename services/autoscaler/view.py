@@ -25,7 +25,6 @@ STAYS_AWAKE_ANNOTATION = f"{names.PREFIX}/stays-awake"
 
 _AUTOSCALER_TAINTS = (names.AUTOSCALER_HARD_TAINT, names.AUTOSCALER_SOFT_TAINT)
 _AWAITS_CLOUD_CONTROLLER = "node.cloudprovider.kubernetes.io/uninitialized"
-_UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _STARTUP_TAINTS = (
     "node.kubernetes.io/network-unavailable",
     "node.cilium.io/agent-not-ready",
@@ -83,7 +82,7 @@ def lasting_taints(node: Object) -> tuple[Taint, ...]:
 
 def _marks_a_start(taint: Object) -> bool:
     # Kubernetes lifts the NoExecute one of each pair last, some seconds after Ready.
-    unready = taint["key"] in _UNREADY_TAINTS and taint["effect"] == "NoExecute"
+    unready = taint["key"] in names.UNREADY_TAINTS and taint["effect"] == "NoExecute"
     return bool(unready or taint["key"].startswith(_STARTUP_TAINTS))
 
 

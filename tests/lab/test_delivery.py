@@ -97,7 +97,7 @@ def test_awx_jobs_need_only_credentials_and_keep_nothing(lab, installed, tmp_pat
     assert not lab.machine("gpu2").is_on
     assert "shut-down" in job("status")[1]
     job("wake", target="gpu2")
-    assert lab.machine("gpu2").is_ready
+    assert lab.machine("gpu2").is_ready, lab.kubectl("describe", "node", "gpu2")
 
 
 def test_the_services_run_from_the_containerfile(lab, installed, tmp_path):

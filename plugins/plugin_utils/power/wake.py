@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from ...module_utils.cluster.client import NODE, ApiError, Unreachable
-from ...module_utils.cluster.nodes import condition, edit_node, is_awake, is_ready
+from ...module_utils.cluster.nodes import condition, edit_node, is_awake, is_ready, taints
 from ...module_utils.errors import MetalwakeError
+from ...module_utils.names import UNREADY_TAINTS
 from ...module_utils.power.errors import NoAnswer
 from ...module_utils.power.lan import accepts_connections, source_towards
 from ...module_utils.power.marks import clear_shut_down, is_shut_down
@@ -201,7 +202,8 @@ class Wake(HostAction):
             except (ApiError, Unreachable) as error:
                 node, problem = None, str(error)
             heartbeat = condition(node or {}, "Ready").get("lastHeartbeatTime")
-            if node and is_ready(node) and (stale_heartbeat is None or heartbeat != stale_heartbeat):
+            open_to_pods = node and is_ready(node) and not any(one["key"] in UNREADY_TAINTS for one in taints(node))
+            if open_to_pods and (stale_heartbeat is None or heartbeat != stale_heartbeat):
                 return
             if time.monotonic() >= self._deadline:
                 problem = problem or "Look at the kubelet's log on it."
