@@ -8,6 +8,7 @@ from ansible_collections.metalwake.k8s.services import exporter
 from benchmarks.figure import Figure
 from benchmarks.gpus import GPUS, PROCESSES, stand_in_gpus
 from benchmarks.probes import family_of, mebibytes, medians, running
+from lab.host import run
 from lab.stand_ins.nvml.scenario import uuid
 from tests.autoscaler_rack import free_port
 from tests.integration.exporter.conftest import Kubelet
@@ -29,6 +30,8 @@ def _full_page(port):
 
 
 def measure():
+    # As the pod's init container does. A process that has to compile its libraries keeps the memory that this took.
+    run(sys.executable, "-c", "import google.protobuf.message_factory, grpc, prometheus_client, pynvml", env={})
     with stand_in_gpus() as folder, ExitStack() as stack:
 
         def start(module, *flags):
