@@ -51,7 +51,7 @@ options:
     type: str
   wait:
     description:
-      - V(ssh) waits until Ansible can log in, and V(ready) also until the Node is Ready and its unready taints are gone.
+      - V(ssh) waits until Ansible can log in, and V(ready) also until the Node is Ready and has no unready taint.
       - V(none) makes one attempt and returns. V(true) means V(ssh), and V(false) means V(none).
     type: raw
     default: ssh
