@@ -5,3 +5,4 @@ autoscaler_unneeded_time: 10
 autoscaler_delay_after_add: 10
 autoscaler_hold_recheck: 5
 autoscaler_idle_watts: 120
+autoscaler_refusal_pause: 10

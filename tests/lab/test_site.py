@@ -33,7 +33,10 @@ def reinstall():
 @pytest.fixture
 def asleep(lab):
     play(*IMPATIENT)
-    eventually(lambda: not any(lab.machine(name).is_on for name in SLEEPERS), 240, interval=1)
+    try:
+        eventually(lambda: not any(lab.machine(name).is_on for name in SLEEPERS), 180, interval=1)
+    except AssertionError:
+        pytest.fail(play(playbook="playbooks/status.yml"))
 
 
 @pytest.fixture
