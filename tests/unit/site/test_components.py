@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Kind
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import load_component
@@ -235,3 +236,39 @@ def test_the_policy_fits_the_release_and_one_node_causes_no_crash_loop(minor, no
 def test_nothing_is_written_without_a_host_that_proves_the_cluster():
     with pytest.raises(MetalwakeError, match="Cannot confirm"):
         plan("metalwake", [make_machine("a", ready=False)])
+
+
+@pytest.mark.parametrize("theirs", [False, True])
+def test_intels_operator_gets_a_resource_unless_it_has_someone_elses(theirs):
+    kind = Kind("deviceplugin.intel.com/v1", "GpuDevicePlugin", "gpudeviceplugins", namespaced=False)
+    others = [{"kind": kind.name, "metadata": {"name": "theirs"}}] if theirs else []
+    # The operator's own DaemonSet for our resource is no rival.
+    cluster = EmptyCluster(workload("intel/intel-deviceplugin-operator"), workload("intel/intel-gpu-plugin"), *others)
+    cluster.kinds = lambda api_version: {kind.name: kind} if api_version == kind.api_version else {}
+    machine = make_machine("a", gpus=[make_gpu("intel")], variables={"gpu_shared_across_max_pods": 2})
+    result = plan("intel_gpu_plugin", [machine], cluster, allocation_policy="packed")
+    specs = [obj["spec"] for obj in of_kind(result, kind.name)]
+    assert len(result.objects) == len(specs) == (not theirs)
+    for spec in specs:
+        assert (spec["sharedDevNum"], spec["preferredAllocationPolicy"], spec["enableMonitoring"]) == (
+            2,
+            "packed",
+            True,
+        )
+        assert spec["nodeSelector"] == result.node_labels["a"] == {"metalwake.io/intel-gpu-share": "2"}
+
+
+def test_a_mig_strategy_reaches_the_plugin_with_the_right_that_it_needs():
+    result = plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], mig_strategy="mixed")
+    assert json.loads(of_kind(result, "ConfigMap")[0]["data"]["config.yaml"])["flags"]["migStrategy"] == "mixed"
+    [container] = pod(of_kind(result, "DaemonSet")[0])["containers"]
+    assert container["securityContext"]["capabilities"]["add"] == ["SYS_ADMIN"]
+    assert result.resources == {"a": {"nvidia.com/": None}}
+
+
+def test_a_usb_device_is_offered_on_every_node():
+    result = plan("tun_plugin", [make_machine("a")], devices=[{"name": "zigbee", "usb": ["10C4:ea60"]}])
+    spec = pod(of_kind(result, "DaemonSet")[0])
+    device = json.loads(spec["containers"][0]["args"][1].removeprefix("--device="))
+    assert device["groups"] == [{"count": 1, "usb": [{"vendor": "10c4", "product": "ea60"}]}]
+    assert "metalwake.io/tun" not in spec["nodeSelector"]
