@@ -30,8 +30,9 @@ def _stages(scene, limits, history):
         heard = time.time()
     eventually(lambda: scene.cluster.get(POD, pod, "default")["status"]["phase"] == "Running", PATIENCE)
     running, name = time.time(), scene.running_on(pod)
-    views = [(at, view) for at, node, view in history if node == name and at > created]
-    waking = next(view.marks.record for _at, view in views if view.marks.record.phase == "waking")
+    views = [(at, view) for at, node, view in history if node == name and at > heard]
+    records = (view.marks.record for at, node, view in history if node == name and at > created)
+    waking = next(record for record in records if record.phase == "waking")
     booted = [(at, view) for at, view in views if view.ready and view.life != waking.stale_life]
     usable = next(at for at, view in booted if not view.starting and set(waking.devices) <= view.working_devices)
     lifted = next(at for at, view in booted if not view.marks.hard_taint)

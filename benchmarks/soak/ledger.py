@@ -1,5 +1,7 @@
 """What a soak has done, and the service's size after each round."""
 
+from statistics import median
+
 from benchmarks.figure import Figure
 from benchmarks.probes import proc_field
 
@@ -28,8 +30,8 @@ class Ledger:
         print(f"  {self.cycles:4} {fault:28}" + "{:6.1f} MiB {:3} threads {:3} descriptors".format(*size), flush=True)
 
     def growth(self):
-        """The peak in the second half of the service's life, less the peak in the first."""
+        """The median in the second half of the service's life, less that in the first. A peak may be a job's pipes."""
         half = len(self._sizes) // 2
         assert half >= 2, "The service restarted by itself."
         for (what, unit, allowed), sizes in zip(_ALLOWED_GROWTH, zip(*self._sizes, strict=True), strict=True):
-            yield Figure(f"growth in {what}", max(sizes[half:]) - max(sizes[:half]), unit, at_most=allowed)
+            yield Figure(f"growth in {what}", median(sizes[half:]) - median(sizes[:half]), unit, at_most=allowed)
