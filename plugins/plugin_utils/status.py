@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ...services.autoscaler.summary import summarize
 from ..module_utils.cluster.client import POD, Object
 from ..module_utils.cluster.nodes import condition, is_awake, is_ready
-from ..module_utils.cluster.pods import node_of, why_stuck
+from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
 from .components import discovery
 from .site import Machine, Site
 
+_TIME_TO_START = timedelta(minutes=2)
 _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
 
 
@@ -80,9 +82,19 @@ def _stuck_pods(site: Site) -> Iterator[tuple[str, str]]:
     asleep = {node["metadata"]["name"] for node in site.nodes if not is_awake(node)}
     for pod in site.cluster.list(POD, site.namespace, labels="app.kubernetes.io/part-of=metalwake"):
         leaving = "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Succeeded"
-        if not (is_ready(pod) or leaving or node_of(pod) in asleep):
+        if not (is_ready(pod) or leaving or node_of(pod) in asleep or _is_starting(pod)):
             look = f"kubectl -n {site.namespace} describe pod {pod['metadata']['name']}"
             yield site.namespace, f"{why_stuck(site.cluster, pod)} (see: {look})"
+
+
+def _is_starting(pod: Object) -> bool:
+    starts = [
+        one["state"].get("running", {}).get("startedAt", "") for one in pod["status"].get("containerStatuses", [])
+    ]
+    latest = max(
+        pod["metadata"]["creationTimestamp"], condition(pod, "Initialized").get("lastTransitionTime", ""), *starts
+    )
+    return not known_cause(pod) and datetime.now(UTC) - datetime.fromisoformat(latest) < _TIME_TO_START
 
 
 def _table(machines: Sequence[Object]) -> list[str]:

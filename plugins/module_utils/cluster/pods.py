@@ -26,7 +26,7 @@ def node_of(pod: Object) -> str:
 
 def why_stuck(cluster: Cluster, pod: Object) -> str:
     place = f" on {node_of(pod)}" if node_of(pod) else ""
-    return f"pod {pod['metadata']['name']}{place}: {_cause(pod) or last_warning(cluster, pod) or 'not ready yet'}"
+    return f"pod {pod['metadata']['name']}{place}: {known_cause(pod) or last_warning(cluster, pod) or 'not ready yet'}"
 
 
 def last_warning(cluster: Cluster, obj: Object) -> str:
@@ -36,7 +36,8 @@ def last_warning(cluster: Cluster, obj: Object) -> str:
     return f"{latest['reason']}: {latest['message']}" if latest else ""
 
 
-def _cause(pod: Object) -> str:
+def known_cause(pod: Object) -> str:
+    """What the pod's own status blames. Empty for one that may merely be starting."""
     status = pod.get("status", {})
     if pod["metadata"].get("deletionTimestamp"):
         return "still terminating"
@@ -46,7 +47,8 @@ def _cause(pod: Object) -> str:
     for container in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
         waiting = container["state"].get("waiting", {})
         ended = container["state"].get("terminated") or container.get("lastState", {}).get("terminated") or {}
-        if ended.get("exitCode") and not container["ready"]:
+        # A container that went down with its machine ends for the reason Unknown.
+        if ended.get("exitCode") and ended.get("reason") != "Unknown" and not container["ready"]:
             log = ended.get("message", "").strip()
             return f"container {container['name']} exited with {ended['exitCode']} ({ended.get('reason')}). {log}"
         if waiting.get("reason") not in (None, "ContainerCreating", "PodInitializing"):
