@@ -22,7 +22,9 @@ _POLL_SECONDS = 0.5
 def release_others(site: Site, keep: Collection[str], *, dry_run: bool) -> bool:
     """Remove our marks and Cluster Autoscaler's from the Nodes that leave. Returns whether there are any."""
     leaving = _leaving(site.nodes, keep)
-    _refuse_sleepers(leaving)
+    # Check mode only pretends to wake them.
+    if not (dry_run and site.shared["wake_sleepers"]):
+        _refuse_sleepers(leaving)
     if not leaving or dry_run:
         return bool(leaving)
     # While it runs it would put its marks back, or power one of them off. Applying the plan starts it again.
