@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES
 from lab.layout import MACHINES, WORKLOAD_IMAGE
+from lab.stand_ins.nvml.scenario import VERSION_MISMATCH
 from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
 from tests.support import eventually
 
@@ -105,6 +106,21 @@ def test_a_switch_or_someone_elses_descheduler_removes_ours(lab, all_awake):
         assert before - workloads(lab) == {"metalwake-descheduler"}
     finally:
         lab.kubectl("delete", "cronjob", "theirs")
+
+
+@pytest.mark.slow
+def test_a_host_with_a_broken_driver_is_named_and_the_run_goes_on(lab, all_awake):
+    lab.machine("gpu2").nvml.set_driver(error=VERSION_MISMATCH)
+    plugin = ("--selector=app.kubernetes.io/name=metalwake-nvidia-gpu-plugin", "--field-selector=spec.nodeName=gpu2")
+    lab.kubectl("delete", "pods", "-n", "metalwake-system", *plugin)
+    try:
+        eventually(lambda: allocatable(lab, "gpu2")["nvidia.com/gpu"] == "0")
+        output = play("-e", "metalwake_wait_timeout=90")
+        assert "gpu2: the nvidia GPU at 0000:01:00.0 cannot be used. The driver does not answer" in output
+        assert "Run the autoscaler" in output
+    finally:
+        lab.machine("gpu2").reset_nvml()
+        lab.kubectl("delete", "pods", "-n", "metalwake-system", *plugin)
 
 
 @pytest.mark.slow
