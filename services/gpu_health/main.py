@@ -6,13 +6,13 @@ import argparse
 import logging
 import signal
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, VERDICT_DIR
 from ...plugins.module_utils.gpu_health.xids import parse_overrides
+from ...plugins.module_utils.polling import wait_out
 from ..nvml.sampler import PAUSE_FILE
 from .checks import Limits
 from .daemon import CLEAR_REQUEST, Daemon, Options
@@ -55,13 +55,10 @@ def _clear(directory: Path, timeout: float) -> None:
         raise MetalwakeError(f"There is no {directory}. Give the --verdict-dir of a running daemon.")
     request = directory / CLEAR_REQUEST
     request.touch()
-    deadline = time.monotonic() + timeout
-    while request.exists():
-        if time.monotonic() > deadline:
-            # Left there, it would end faults that the operator has not seen.
-            request.unlink(missing_ok=True)
-            raise MetalwakeError(f"Nothing was cleared: no daemon is at work in {directory}. Start it first.")
-        time.sleep(0.05)
+    if wait_out(request.exists, timeout, interval=0.05):
+        # Left there, it would end faults that the operator has not seen.
+        request.unlink(missing_ok=True)
+        raise MetalwakeError(f"Nothing was cleared: no daemon is at work in {directory}. Start it first.")
     print("Cleared.")
     for condition in GPU_CONDITIONS:
         if problem := read_problem(directory / condition.type):

@@ -9,6 +9,7 @@ from math import ceil
 from typing import Optional
 
 from ..errors import MetalwakeError
+from ..polling import wait_out
 from .client import NAMESPACE, NODE, POD, ApiError, Cluster, Kind, Object, Unreachable
 from .nodes import condition, is_awake, is_ready
 from .pods import last_warning, node_of, pods_of, why_stuck
@@ -30,22 +31,17 @@ class _Unfinished:
 
 def wait_until_served(cluster: Cluster, kind: Kind, timeout: float = 60) -> None:
     """A kind appears a moment after its CustomResourceDefinition."""
-    deadline = time.monotonic() + timeout
-    while kind.name not in cluster.kinds(kind.api_version):
-        if time.monotonic() > deadline:
-            raise MetalwakeError(f"The cluster does not serve {kind.name} in {kind.api_version}. Check its definition.")
-        time.sleep(_POLL_SECONDS / 5)
-        cluster.kinds(kind.api_version, refresh=True)
+    if kind.name in cluster.kinds(kind.api_version):
+        return
+    if wait_out(lambda: kind.name not in cluster.kinds(kind.api_version, refresh=True), timeout, interval=0.1):
+        raise MetalwakeError(f"The cluster does not serve {kind.name} in {kind.api_version}. Check its definition.")
 
 
 def wait_until_gone(cluster: Cluster, namespace: str, timeout: float) -> None:
     """A namespace that is still emptying can be neither used nor created again."""
-    deadline = time.monotonic() + timeout
-    while remains := cluster.get(NAMESPACE, namespace):
-        if time.monotonic() > deadline:
-            left = condition(remains, "NamespaceContentRemaining").get("message", "")
-            raise MetalwakeError(f"The namespace {namespace} is not gone after {timeout:g} s. {left}")
-        time.sleep(_POLL_SECONDS)
+    if remains := wait_out(lambda: cluster.get(NAMESPACE, namespace), timeout):
+        left = condition(remains, "NamespaceContentRemaining").get("message", "")
+        raise MetalwakeError(f"The namespace {namespace} is not gone after {timeout:g} s. {left}")
 
 
 def wait_until_ready(

@@ -13,10 +13,9 @@ from ...module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
 from ...module_utils.cluster.nodes import edit_node
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import APP_LABEL, AUTOSCALER_APP
+from ...module_utils.polling import wait_out
 from ..site import Site
 from .autoscaler_groups import GROUP_LABEL
-
-_POLL_SECONDS = 0.5
 
 
 def release_others(site: Site, keep: Collection[str], *, dry_run: bool) -> bool:
@@ -71,14 +70,11 @@ def _scale(site: Site, replicas: int) -> None:
 
 
 def _await_stop(site: Site) -> None:
-    deadline = time.monotonic() + site.shared["wait_timeout"]
-    while site.cluster.list(POD, site.namespace, labels=f"{APP_LABEL}={AUTOSCALER_APP}", fields="status.phase!=Failed"):
-        if time.monotonic() > deadline:
-            raise MetalwakeError(
-                f"The pod of {site.namespace}/{AUTOSCALER_APP} does not stop. "
-                "If its node is down, delete it with --force."
-            )
-        time.sleep(_POLL_SECONDS)
+    ours, alive = f"{APP_LABEL}={AUTOSCALER_APP}", "status.phase!=Failed"
+    if wait_out(lambda: site.cluster.list(POD, site.namespace, labels=ours, fields=alive), site.shared["wait_timeout"]):
+        raise MetalwakeError(
+            f"The pod of {site.namespace}/{AUTOSCALER_APP} does not stop. If its node is down, delete it with --force."
+        )
 
 
 def _unmark(node: Object) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection
 
 from ...module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD, Kind, Object
@@ -11,6 +10,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE
 from ...module_utils.gpu_health.taint import is_tainted, set_taint
 from ...module_utils.names import APP_LABEL, SET_LABEL
+from ...module_utils.polling import wait_out
 from ..site import Site, set_name
 from .gpu_health_access import DAEMON, DETECTOR, TAINTER
 
@@ -38,11 +38,8 @@ def stop_pods(site: Site) -> None:
     for kind, name in (*bindings, (DAEMON_SET, DETECTOR), (DAEMON_SET, DAEMON), (DEPLOYMENT, TAINTER)):
         if found := _ours(site, kind, name):
             site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
-    deadline = time.monotonic() + site.shared["wait_timeout"]
-    while left := _running_pods(site):
-        if time.monotonic() > deadline:
-            raise MetalwakeError(f"The pods {', '.join(left)} do not end. If a GPU driver hangs, reboot that machine.")
-        time.sleep(0.5)
+    if left := wait_out(lambda: _running_pods(site), site.shared["wait_timeout"]):
+        raise MetalwakeError(f"The pods {', '.join(left)} do not end. If a GPU driver hangs, reboot that machine.")
 
 
 def _running_pods(site: Site) -> list[str]:
