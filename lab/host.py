@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -42,6 +43,11 @@ def wait_until(condition: Callable[[], object], what: str, timeout: float = 120,
         if time.monotonic() > deadline:
             raise LabError(f"Gave up after {timeout:g} s of waiting for {what}.")
         time.sleep(interval)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
 
 
 @contextmanager
