@@ -17,6 +17,7 @@ description:
   - It runs on the controller, whatever the task's host.
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
+  - metalwake.k8s.attributes
   - metalwake.k8s.cluster
 options:
   name:
@@ -56,11 +57,8 @@ options:
     default: 300
 attributes:
   check_mode:
-    description: Can run in check mode.
-    support: full
     details: Each object is tried in a server dry run. One whose namespace or kind is not there yet counts as created.
   diff_mode:
-    description: Shows what changed in diff mode.
     support: full
     details: A Secret's data is never shown.
 """

@@ -13,6 +13,7 @@ description:
     does, and waits until it works. A component that is switched off is removed.
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
+  - metalwake.k8s.attributes
   - metalwake.k8s.cluster
 options:
   name:
@@ -25,11 +26,7 @@ options:
     choices: [present, absent]
     default: present
 attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
   diff_mode:
-    description: Shows what changed in diff mode.
     support: full
 """
 

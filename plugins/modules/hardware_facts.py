@@ -13,6 +13,8 @@ description:
   - NVIDIA GPUs get more detail where the host has the C(pynvml) library or C(nvidia-smi). Neither is required.
   - Only root may read the Wake-on-LAN state and the system UUID. Without C(become) they are V(null).
 author: Metalwake contributors (@metalwake)
+extends_documentation_fragment:
+  - metalwake.k8s.attributes.read_only
 options:
   root:
     description:
@@ -20,14 +22,6 @@ options:
       - Away from V(/) only files are read, so addresses, the Wake-on-LAN state and NVML's details are left out.
     type: path
     default: /
-attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: N/A
-    details: It changes nothing.
 """
 
 EXAMPLES = r"""

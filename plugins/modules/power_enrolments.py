@@ -11,14 +11,8 @@ description:
     M(metalwake.k8s.power_guard) is to install. Not meant for use outside the role.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
-attributes:
-  check_mode:
-    description: Can run in check mode and say what would change.
-    support: full
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: none
 extends_documentation_fragment:
+  - metalwake.k8s.attributes
   - metalwake.k8s.cluster
 """
 

@@ -11,13 +11,8 @@ description:
   - It drains nothing. Use M(metalwake.k8s.shutdown), which calls it.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
-attributes:
-  check_mode:
-    description: Can run in check mode and say what would change.
-    support: full
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: none
+extends_documentation_fragment:
+  - metalwake.k8s.attributes
 options:
   action:
     description: V(power-off) also arms the cards, and powers off unless something holds the host.

@@ -12,11 +12,8 @@ description:
   - It fails on a mistyped variable, a missing group, or a cluster that does not answer, and tells which hosts sleep.
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
+  - metalwake.k8s.attributes.read_only
   - metalwake.k8s.cluster
-attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
 """
 
 EXAMPLES = r"""

@@ -12,16 +12,13 @@ description:
   - It fails unless the cluster is the inventory's, every component is switched off and every machine was reached.
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
+  - metalwake.k8s.attributes.read_only
   - metalwake.k8s.cluster
 options:
   leave_unreached:
     description: Go on although some machines keep our files.
     type: bool
     default: false
-attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
 """
 
 EXAMPLES = r"""

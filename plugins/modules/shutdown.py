@@ -20,13 +20,9 @@ version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 attributes:
   check_mode:
-    description: Can run in check mode and say what would change.
-    support: full
     details: Makes the same refusals, but does not try the evictions.
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: none
 extends_documentation_fragment:
+  - metalwake.k8s.attributes
   - metalwake.k8s.cluster
 options:
   drain:

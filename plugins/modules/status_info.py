@@ -12,16 +12,13 @@ description:
   - It follows the variables of the role C(metalwake), such as C(metalwake_namespace).
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
+  - metalwake.k8s.attributes.read_only
   - metalwake.k8s.cluster
 options:
   show:
     description: Also print the report.
     type: bool
     default: false
-attributes:
-  check_mode:
-    description: Can run in check mode.
-    support: full
 """
 
 EXAMPLES = r"""

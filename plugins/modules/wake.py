@@ -16,14 +16,8 @@ description:
     the Node is changed. With the API server down it works from the inventory alone, and warns that the Node was left.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
-attributes:
-  check_mode:
-    description: Can run in check mode and say what would change.
-    support: full
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: none
 extends_documentation_fragment:
+  - metalwake.k8s.attributes
   - metalwake.k8s.cluster
 options:
   mac:

@@ -13,13 +13,8 @@ description:
     C(metalwake.k8s.cycle) tries one.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
-attributes:
-  check_mode:
-    description: Can run in check mode and say what would change.
-    support: full
-  diff_mode:
-    description: Shows what changed in diff mode.
-    support: none
+extends_documentation_fragment:
+  - metalwake.k8s.attributes
 requirements:
   - root, systemd and Python 3.9 or newer on the host
 options:
