@@ -1,10 +1,26 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Runs `shutdown` on the controller."""
+"""The `shutdown` module, which runs on the controller."""
 
 from __future__ import annotations
 
-from ..plugin_utils.power.shutdown import Shutdown
+from typing import Any, ClassVar
+
+from ..module_utils.power.holds import HOLD_KINDS
+from ..plugin_utils.power.target import HostAction
 
 
-class ActionModule(Shutdown):
-    pass
+class ActionModule(HostAction):
+    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
+        "drain": {"type": "bool", "default": True},
+        "drain_timeout": {"type": "int", "default": 300},
+        "timeout": {"type": "int", "default": 300},
+        "ignore_holds": {"type": "list", "elements": "str", "choices": list(HOLD_KINDS), "default": []},
+        "force": {"type": "bool", "default": False},
+        "cut_power": {"type": "bool", "default": False},
+    }
+
+    def execute(self) -> dict[str, Any]:
+        # Here, where a missing library is reported with its cure.
+        from ..plugin_utils.power.shutdown import Shutdown
+
+        return Shutdown(self).run()

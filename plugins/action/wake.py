@@ -1,10 +1,28 @@
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Runs `wake` on the controller."""
+"""The `wake` module, which runs on the controller."""
 
 from __future__ import annotations
 
-from ..plugin_utils.power.wake import Wake
+from typing import Any, ClassVar
+
+from ..plugin_utils.power.target import HostAction
 
 
-class ActionModule(Wake):
-    pass
+class ActionModule(HostAction):
+    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
+        # Raw, so that a number from YAML is seen as one.
+        "mac": {"type": "raw"},
+        "broadcast": {"type": "str"},
+        "port": {"type": "int"},
+        "source": {"type": "str"},
+        "secure_on": {"type": "raw"},
+        "via": {"type": "str"},
+        "wait": {"type": "raw", "default": "ssh"},
+        "timeout": {"type": "int", "default": 600},
+    }
+
+    def execute(self) -> dict[str, Any]:
+        # Here, where a missing library is reported with its cure.
+        from ..plugin_utils.power.wake import Wake
+
+        return Wake(self).run()

@@ -17,6 +17,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ..fleet import Fleet, Host
 from ..site_action import SiteAction
+from .connections import become_root, run_python
 
 
 @dataclass
@@ -36,6 +37,8 @@ def internal_address(node: Object) -> str | None:
 
 
 class HostAction(SiteAction):
+    """All that `Wake` and `Shutdown` ask of Ansible goes through here."""
+
     @property
     def host(self) -> str:
         return str(self.task_vars["inventory_hostname"])
@@ -43,6 +46,14 @@ class HostAction(SiteAction):
     @property
     def is_local(self) -> bool:
         return bool(self._connection.transport == "local")
+
+    @property
+    def delegate(self) -> str | None:
+        return str(self._task.delegate_to) if self._task.delegate_to else None
+
+    @property
+    def is_connected_to_host(self) -> bool:
+        return not (self.is_local or self.delegate)
 
     @cached_property
     def remembered(self) -> Remembered:
@@ -64,7 +75,7 @@ class HostAction(SiteAction):
 
     @cached_property
     def ssh_address(self) -> tuple[str, int]:
-        variable = self.variables_of(self.host) if self._task.delegate_to else self.variable
+        variable = self.variables_of(self.host) if self.delegate else self.variable
         address = variable("ansible_host") or self.host
         port = int(variable("ansible_port") or 22)
         try:
@@ -77,14 +88,24 @@ class HostAction(SiteAction):
     def variables_of(self, host: str) -> Callable[..., Any]:
         return self._host(host, may_sleep=False).variable
 
-    def run_unprivileged(self, command: str) -> dict[str, Any]:
-        execute: Callable[..., dict[str, Any]] = self._low_level_execute_command
-        return execute(command, sudoable=False)
+    def warn(self, message: str) -> None:
+        self._display.warning(message)
+
+    def run_module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = self._execute_module(name, arguments, task_vars=self.task_vars)
+        return result
+
+    def run_on_peer(self, peer: str, program: str) -> str:
+        return run_python(peer, self.variables_of(peer), self._task, self._play_context, program)
+
+    def ensure_root(self) -> None:
+        if self._connection.become is None and self._run_unprivileged("id -u")["stdout"].split()[-1:] != ["0"]:
+            become_root(self._connection, self._task, self._play_context, self.variable)
 
     def login_problem(self) -> str | None:
         """Why Ansible cannot run a command on the host just now. This sees through jump hosts."""
         try:
-            result = self.run_unprivileged("true")
+            result = self._run_unprivileged("true")
         except AnsibleConnectionFailure as error:
             return str(error)
         return None if result["rc"] == 0 else str(result["stderr"]).strip() or f"status {result['rc']}"
@@ -93,3 +114,7 @@ class HostAction(SiteAction):
         """A shared SSH connection to a machine that lost power would hang whatever uses it next."""
         with contextlib.suppress(AnsibleError):
             self._connection.reset()
+
+    def _run_unprivileged(self, command: str) -> dict[str, Any]:
+        result: dict[str, Any] = self._low_level_execute_command(command, sudoable=False)
+        return result

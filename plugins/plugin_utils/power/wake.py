@@ -4,135 +4,127 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
-from ...module_utils.cluster.client import NODE, ApiError, Unreachable
+from ...module_utils.cluster.client import NODE, ApiError, Object, Unreachable
 from ...module_utils.cluster.nodes import condition, edit_node, is_awake, is_ready, taints
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import UNREADY_TAINTS
+from ...module_utils.polling import wait_out
+from ...module_utils.power.control import Power
 from ...module_utils.power.errors import NoAnswer
 from ...module_utils.power.lan import accepts_connections, source_towards
 from ...module_utils.power.marks import clear_shut_down, is_shut_down
 from ..fleet import Host
 from ..site import Settings
-from .connections import run_python
+from .senders import Peer, first_on_lan, reachable_from_here
 from .settings import NO_WAY_TO_WAKE, describe_power, host_settings, parse_macs, wake_macs
 from .target import HostAction
 
 _REPEAT_SECONDS = 3
 _MOST_PEERS = 8
+_CONTROLLER = ("localhost", "127.0.0.1")
 _WAITS = {"ssh": "ssh", "ready": "ready", "none": "none", "true": "ssh", "yes": "ssh", "false": "none", "no": "none"}
 _PACKET_OPTIONS = ("mac", "broadcast", "port", "source", "secure_on")
 
 
-class Wake(HostAction):
-    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
-        # Raw, so that a number from YAML is seen as one.
-        "mac": {"type": "raw"},
-        "broadcast": {"type": "str"},
-        "port": {"type": "int"},
-        "source": {"type": "str"},
-        "secure_on": {"type": "raw"},
-        "via": {"type": "str"},
-        "wait": {"type": "raw", "default": "ssh"},
-        "timeout": {"type": "int", "default": 600},
-    }
+class _Means(NamedTuple):
+    """How a machine is to be powered on."""
 
-    def execute(self) -> dict[str, Any]:
-        wait = _WAITS.get(str(self.arguments["wait"]).lower())
+    attempt: Callable[[], None]
+    sent: dict[str, Any]
+    """The return values that tell of the magic packets."""
+    off_lan: bool
+    """Whether packets must leave from outside its LAN."""
+
+
+class Wake:
+    def __init__(self, action: HostAction) -> None:
+        self._action, self._host, self._options = action, action.host, action.arguments
+        self._deadline = time.monotonic() + self._options["timeout"]
+
+    def run(self) -> dict[str, Any]:
+        wait = _WAITS.get(str(self._options["wait"]).lower())
         if wait is None:
-            raise MetalwakeError(f"wait must be ssh, ready or none, not {self.arguments['wait']!r}.")
-        self._deadline = time.monotonic() + self.arguments["timeout"]
-        self._sent: dict[str, Any] = {}
-        settings = host_settings(self.host, self.variable)
-        given = {name: self.arguments[name] for name in _PACKET_OPTIONS if self.arguments[name] is not None}
-        macs = parse_macs(self.arguments["mac"])
+            raise MetalwakeError(f"wait must be ssh, ready or none, not {self._options['wait']!r}.")
+        settings = host_settings(self._host, self._action.variable)
+        given = {name: self._options[name] for name in _PACKET_OPTIONS if self._options[name] is not None}
+        macs = parse_macs(self._options["mac"])
         if macs and self._belong_elsewhere(macs, settings):
-            return self._wake_stranger({**host_settings(self.host, lambda *ignored: None), **given})
+            return self._wake_stranger({**host_settings(self._host, lambda *ignored: None), **given})
         return self._wake_host({**settings, **given}, wait)
 
     def _belong_elsewhere(self, macs: list[str], settings: Settings) -> bool:
         if self._host_is_controller():
             return True
-        hardware = self.remembered.hardware
+        hardware = self._action.remembered.hardware
         own = {*parse_macs(settings["mac"]), *(nic["mac"] for nic in (hardware["nics"] if hardware else []))}
         return bool(own) and own.isdisjoint(macs)
 
     def _host_is_controller(self) -> bool:
         # A play may say `connection: local` just because its hosts are off.
-        return self.host in ("localhost", "127.0.0.1") or self.variables_of(self.host)("ansible_connection") == "local"
+        return self._host in _CONTROLLER or self._action.variables_of(self._host)("ansible_connection") == "local"
 
     def _wake_stranger(self, settings: Settings) -> dict[str, Any]:
         """The task's host is only the sender, and nothing tells whether the machine is up."""
-        via = self._via() or (None if self._host_is_controller() else self.host)
-        power_on = self._power_on(settings, via, address=None)
-        if not self.check_mode:
-            power_on()
-        return {"changed": True, "msg": "Sent a magic packet. Nothing confirms that it arrived.", **self._sent}
+        via = self._via() or (None if self._host_is_controller() else self._host)
+        means = self._choose_means(settings, via, address=None)
+        if not self._action.check_mode:
+            means.attempt()
+        return {"changed": True, "msg": "Sent a magic packet. Nothing confirms that it arrived.", **means.sent}
 
     def _wake_host(self, settings: Settings, wait: str) -> dict[str, Any]:
-        was_up = self._is_up()
-        power_on = None if was_up else self._power_on(settings, self._via(), self.ssh_address[0])
-        self.result["changed"] = not was_up
-        if not self.check_mode:
-            if power_on and wait == "none":
-                power_on()
-            elif power_on:
-                self._repeat_until_up(power_on)
+        means = None if self._is_up() else self._choose_means(settings, self._via(), self._action.ssh_address[0])
+        self._action.result["changed"] = means is not None
+        if not self._action.check_mode:
+            if means and wait == "none":
+                means.attempt()
+            elif means:
+                self._repeat_until_up(means)
             if wait == "ready":
-                self._await_ready(woken=not was_up)
-        node = self.remembered.node
+                self._await_ready(woken=means is not None)
+        self._undo_shutdown()
+        if means is None:
+            return {"msg": f"{self._host} was already up.", "woken": False}
+        return {"msg": f"Powered {self._host} on.", "woken": True, **means.sent}
+
+    def _undo_shutdown(self) -> None:
+        action, node = self._action, self._action.remembered.node
         if node is None:
-            self._display.warning(f"A cordon that `shutdown` left on {self.host} stays. {self.remembered.problem}")
+            action.warn(f"A cordon that `shutdown` left on {self._host} stays. {action.remembered.problem}")
         elif is_shut_down(node):
-            self.result["changed"] = True
-            if not self.check_mode:
-                edit_node(self.cluster, node["metadata"]["name"], clear_shut_down)
-        message = f"{self.host} was already up." if was_up else f"Powered {self.host} on."
-        return {"msg": message, "woken": not was_up, **self._sent}
+            action.result["changed"] = True
+            if not action.check_mode:
+                edit_node(action.cluster, node["metadata"]["name"], clear_shut_down)
 
     def _is_up(self) -> bool:
-        if self._host_is_controller() or accepts_connections(*self.ssh_address):
+        if self._host_is_controller() or accepts_connections(*self._action.ssh_address):
             return True
         # A login is slow to fail, so it is tried only where a jump host may be hiding a running machine.
-        node = self.remembered.node
-        return self._may_be_hidden() and (node is None or is_ready(node)) and self.login_problem() is None
+        node = self._action.remembered.node
+        return self._may_be_hidden() and (node is None or is_ready(node)) and self._action.login_problem() is None
 
     def _may_be_hidden(self) -> bool:
-        return self._is_connected_to_host() and not source_towards(self.ssh_address[0])
-
-    def _is_connected_to_host(self) -> bool:
-        return not (self.is_local or self._task.delegate_to)
+        return self._action.is_connected_to_host and not source_towards(self._action.ssh_address[0])
 
     def _via(self) -> str | None:
-        via = self.arguments["via"] or self._task.delegate_to
-        if via and via not in self.task_vars["hostvars"]:
+        via = self._options["via"] or self._action.delegate
+        if via and via not in self._action.task_vars["hostvars"]:
             raise MetalwakeError(f"{via} cannot send the packet: it is not in the inventory.")
-        return None if via in ("localhost", "127.0.0.1") else via
+        return None if via in _CONTROLLER else via
 
-    def _power_on(self, settings: Settings, via: str | None, address: str | None) -> Callable[[], None]:
-        """Choose the means and the sender, and return what makes one attempt."""
-        # Here, where a missing library is reported with its cure.
-        from ...module_utils.power.control import Power
-        from .senders import Peer, first_on_lan, reachable_from_here
-
-        hardware = self.remembered.hardware if address else None
-        config, secrets = describe_power(self.host, settings, hardware, wake_macs(settings, hardware))
+    def _choose_means(self, settings: Settings, via: str | None, address: str | None) -> _Means:
+        hardware = self._action.remembered.hardware if address else None
+        config, secrets = describe_power(self._host, settings, hardware, wake_macs(settings, hardware))
         if not config.can_power_on:
-            cause = self.remembered.problem and f" {self.remembered.problem}"
-            raise MetalwakeError(f"{self.host} cannot be woken: {NO_WAY_TO_WAKE}.{cause}")
+            cause = self._action.remembered.problem and f" {self._action.remembered.problem}"
+            raise MetalwakeError(f"{self._host} cannot be woken: {NO_WAY_TO_WAKE}.{cause}")
 
-        def run(host: str, program: str) -> str:
-            return run_python(host, self.variables_of(host), self._task, self._play_context, program)
-
-        targets = config.wake_on_lan
+        targets, run = config.wake_on_lan, self._action.run_on_peer
         peer = Peer(via, run, address) if via and targets else None
         local = reachable_from_here(targets, address)
-        if targets and address and not (peer or local or self.arguments["via"]):
+        if targets and address and not (peer or local or self._options["via"]):
             peer = first_on_lan((Peer(host, run, address) for host in self._likely_peers(address)), targets)
-        if targets:
-            self._sent = {"macs": sorted({one.mac for one in targets}), "via": peer.host if peer else "localhost"}
-        self._off_lan = bool(targets) and not (peer or local)
         # With no one on its LAN, a router that forwards directed broadcasts is the last hope.
         config.wake_on_lan = [] if peer else local or targets
 
@@ -142,7 +134,8 @@ class Wake(HostAction):
             if config.can_power_on:
                 Power(config, secrets.__getitem__).power_on()
 
-        return attempt
+        sent = {"macs": sorted({one.mac for one in targets}), "via": peer.host if peer else "localhost"}
+        return _Means(attempt, sent if targets else {}, off_lan=bool(targets) and not (peer or local))
 
     def _likely_peers(self, address: str) -> list[str]:
         """Hosts that are not known to be off: the nearest by address first, and of them those that never sleep."""
@@ -152,26 +145,26 @@ class Wake(HostAction):
             return -sum(theirs[:length] == address.split(".")[:length] for length in (1, 2, 3)), host.may_sleep
 
         def may_be_on(host: Host) -> bool:
-            node = self.remembered.fleet.node_of(host)
-            return host.name != self.host and (node is None or is_awake(node))
+            node = self._action.remembered.fleet.node_of(host)
+            return host.name != self._host and (node is None or is_awake(node))
 
-        return [host.name for host in sorted(filter(may_be_on, self.hosts()), key=rank)[:_MOST_PEERS]]
+        return [host.name for host in sorted(filter(may_be_on, self._action.hosts()), key=rank)[:_MOST_PEERS]]
 
-    def _repeat_until_up(self, power_on: Callable[[], None]) -> None:
+    def _repeat_until_up(self, means: _Means) -> None:
         """A packet may be lost, and one that arrives while the machine is still going down does nothing."""
-        if self._is_connected_to_host():
-            self.drop_connection()
+        if self._action.is_connected_to_host:
+            self._action.drop_connection()
         problem: str | None = None
         next_attempt, accepted = 0.0, False
         while True:
-            if accepts_connections(*self.ssh_address) or (next_attempt and self._may_be_hidden()):
+            if accepts_connections(*self._action.ssh_address) or (next_attempt and self._may_be_hidden()):
                 # sshd listens before it lets users in.
-                problem = self.login_problem() if self._is_connected_to_host() else None
+                problem = self._action.login_problem() if self._action.is_connected_to_host else None
                 if problem is None:
                     return
             if time.monotonic() >= next_attempt:
                 try:
-                    power_on()
+                    means.attempt()
                     accepted = True
                 except MetalwakeError as error:
                     # Many BMCs refuse a second request while the machine is starting.
@@ -180,32 +173,39 @@ class Wake(HostAction):
                     problem = str(error)
                 next_attempt = time.monotonic() + _REPEAT_SECONDS
             if time.monotonic() >= self._deadline:
-                raise MetalwakeError(
-                    f"{self.host} did not come up in {self.arguments['timeout']} s. {self._hint(problem)}"
-                )
+                hint = _hint(means, problem)
+                raise MetalwakeError(f"{self._host} did not come up in {self._options['timeout']} s. {hint}")
             time.sleep(0.25)
-
-    def _hint(self, problem: str | None) -> str:
-        if self._off_lan:
-            return "Neither the controller nor any awake host is on its LAN: name a host that is, as `via`."
-        return problem or "Check its power and cable, and that its firmware has Wake-on-LAN on and ErP off."
 
     def _await_ready(self, *, woken: bool) -> None:
         """A Node stays Ready for a while after its machine went off, so only a newer report counts."""
-        stale_heartbeat = condition(self.remembered.node or {}, "Ready").get("lastHeartbeatTime") if woken else None
-        while True:
-            if self.remembered.node is None:
-                del self.remembered
-            name, problem = self.node_name, self.remembered.problem
-            try:
-                node = self.cluster.get(NODE, name) if name else None
-            except (ApiError, Unreachable) as error:
-                node, problem = None, str(error)
-            heartbeat = condition(node or {}, "Ready").get("lastHeartbeatTime")
-            open_to_pods = node and is_ready(node) and not any(one["key"] in UNREADY_TAINTS for one in taints(node))
-            if open_to_pods and (stale_heartbeat is None or heartbeat != stale_heartbeat):
-                return
-            if time.monotonic() >= self._deadline:
-                problem = problem or "Look at the kubelet's log on it."
-                raise MetalwakeError(f"{self.host} is up, but its Node is not Ready. {problem}")
-            time.sleep(0.5)
+        stale_heartbeat = _heartbeat(self._action.remembered.node or {}) if woken else None
+        if problem := wait_out(lambda: self._why_not_ready(stale_heartbeat), self._deadline - time.monotonic()):
+            raise MetalwakeError(f"{self._host} is up, but its Node is not Ready. {problem}")
+
+    def _why_not_ready(self, stale_heartbeat: str | None) -> str | None:
+        action = self._action
+        if action.remembered.node is None:
+            # The API server may be coming up with this machine, so it is asked afresh.
+            del action.remembered
+        try:
+            node = action.cluster.get(NODE, action.node_name) if action.node_name else None
+        except (ApiError, Unreachable) as error:
+            return str(error)
+        if node and _takes_pods(node) and (stale_heartbeat is None or _heartbeat(node) != stale_heartbeat):
+            return None
+        return action.remembered.problem or "Look at the kubelet's log on it."
+
+
+def _hint(means: _Means, problem: str | None) -> str:
+    if means.off_lan:
+        return "Neither the controller nor any awake host is on its LAN: name a host that is, as `via`."
+    return problem or "Check its power and cable, and that its firmware has Wake-on-LAN on and ErP off."
+
+
+def _heartbeat(node: Object) -> str | None:
+    return condition(node, "Ready").get("lastHeartbeatTime")
+
+
+def _takes_pods(node: Object) -> bool:
+    return is_ready(node) and not any(taint["key"] in UNREADY_TAINTS for taint in taints(node))
