@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 import re
-import subprocess
 from functools import partial
 
 import pytest
@@ -20,7 +19,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import c
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.power.key import KEY_FILE, KEY_SECRET
 from lab.images import WORKLOAD_IMAGE
 from lab.layout import BROADCAST, LOGIN_USER, MACHINES
-from tests.support import ROOT, eventually
+from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, play
+from tests.support import eventually
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -39,18 +39,15 @@ def cluster(lab):
 def site(tmp_path_factory):
     """Runs the power role. The autoscaler is away meanwhile, since it would switch the machines too."""
 
-    def play(role, *arguments):
+    def play_role(role, *arguments):
         playbook = tmp_path_factory.mktemp("play") / "play.yml"
         playbook.write_text(json.dumps([{"hosts": "all", "gather_facts": False, "roles": [f"metalwake.k8s.{role}"]}]))
-        command = ["ansible-playbook", playbook, *arguments]
-        done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
+        return play(*arguments, playbook=playbook)
 
-    play("autoscaler", "-e", "autoscaler_enabled=false", "-e", "metalwake_wake_sleepers=true")
-    yield partial(play, "power")
-    play("power", "-e", "metalwake_wake_sleepers=true")
-    play("autoscaler", "-e", "@lab/impatient.yml")
+    play_role("autoscaler", "-e", "autoscaler_enabled=false", *WAKE_SLEEPERS)
+    yield partial(play_role, "power")
+    play_role("power", *WAKE_SLEEPERS)
+    play_role("autoscaler", *IMPATIENT)
 
 
 @pytest.fixture
@@ -228,13 +225,12 @@ def test_wake_reports_a_machine_that_does_not_boot(enrolled, ansible):
 
 
 @pytest.mark.slow
-def test_the_cycle_playbook_keeps_an_admins_cordon(lab, enrolled, cluster, ansible):
+def test_the_cycle_playbook_keeps_an_admins_cordon(lab, enrolled, cluster):
     machine = enrolled("gpu2")
     boots = machine.boots
     lab.kubectl("cordon", "gpu2")
     try:
-        run = ansible("metalwake.k8s.cycle", "-e", "target=gpu2", program="ansible-playbook")
-        assert run.returncode == 0, run.output
+        play("-e", "target=gpu2", playbook="metalwake.k8s.cycle")
         assert marks(cluster, "gpu2") == (True, False)
     finally:
         lab.kubectl("uncordon", "gpu2")
@@ -242,13 +238,11 @@ def test_the_cycle_playbook_keeps_an_admins_cordon(lab, enrolled, cluster, ansib
 
 
 @pytest.mark.slow
-def test_the_playbooks_switch_many_machines(enrolled, ansible):
+def test_the_playbooks_switch_many_machines(enrolled):
     machines = [enrolled("gpu1"), enrolled("intel1")]
-    run = ansible("metalwake.k8s.shutdown", "-e", "target=gpu1,intel1", program="ansible-playbook")
-    assert run.returncode == 0, run.output
+    play("-e", "target=gpu1,intel1", playbook="metalwake.k8s.shutdown")
     assert not any(machine.is_on for machine in machines)
-    run = ansible("metalwake.k8s.wake", program="ansible-playbook")
-    assert run.returncode == 0, run.output
+    play(playbook="metalwake.k8s.wake")
     assert all(machine.is_on for machine in machines)
 
 
