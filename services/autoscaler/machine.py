@@ -186,7 +186,7 @@ def _note(state: State, facts: Facts) -> State:
         standing_hold=node.standing_hold or ("" if facts.can_power_off else "it has no power-off method"),
         stale_life=state.stale_life if node.ready else "",
         tainted_at=(state.tainted_at or facts.now) if marks.hard_taint else 0,
-        forgotten=state.upcoming and (state.forgotten or stripped),
+        forgotten=(state.upcoming and state.forgotten) or (state.counted and stripped),
     )
 
 
@@ -260,7 +260,9 @@ def _follow_waking(state: State, facts: Facts) -> State:
         if (missing or node.starting) and facts.waited(state.ready_at) <= timing.devices:
             return state
         took = max(0, state.ready_at - state.since) if state.demand else state.boot_seconds
-        arrived = _hand_back(state, facts, "It is ready", failures=0, not_before=0, boot_seconds=took)
+        # Until the write that opens it to pods, a restarted Cluster Autoscaler may still ask for it again.
+        kept = {"boot_seconds": took, "forgotten": state.forgotten}
+        arrived = _hand_back(state, facts, "It is ready", failures=0, not_before=0, **kept)
         if missing:
             why = f"It is on, but still lacks {', '.join(missing)} after {timing.devices:g} s"
             return replace(arrived, reason=why, failure=Failure.DEVICES, failures=state.failures + 1)

@@ -115,7 +115,9 @@ def wanted_marks(name: str, state: State, node: View) -> Marks:
         marks = replace(marks, hard_taint=True)
     elif awaits_lift(state, node):
         cordoned = marks.cordoned and (node.shut_down or state.cordon is not Cordon.AUTOSCALER)
-        marks = replace(marks, hard_taint=False, soft_taint=False, cordoned=cordoned)
+        # Kubernetes lifts its own taints up to five seconds later. Cluster Autoscaler would see a machine that has
+        # arrived and takes no pod, and wake another.
+        marks = replace(marks, hard_taint=False, soft_taint=False, stale_taints=False, cordoned=cordoned)
     if not marks.provider_id and not node.awaits_provider_id:
         marks = replace(marks, provider_id=default_provider_id(name))
     return replace(marks, record=state.record, stays_awake="" if node.admin_disabled_scale_down else state.stays_awake)

@@ -49,6 +49,7 @@ class Marks(msgspec.Struct, frozen=True, kw_only=True):
     provider_id: str = ""
     hard_taint: bool = False
     soft_taint: bool = False
+    stale_taints: bool = False  # It is Ready, and still has Kubernetes' taints for a Node that is not.
     cordoned: bool = False
     stays_awake: str = ""
 
@@ -80,16 +81,6 @@ def lasting_taints(node: Object) -> tuple[Taint, ...]:
     return tuple(sorted(taint for taint in found if not taint.key.startswith(_PASSING_TAINTS)))
 
 
-def _marks_a_start(taint: Object) -> bool:
-    # Kubernetes lifts the NoExecute one of each pair last, some seconds after Ready.
-    unready = taint["key"] in names.UNREADY_TAINTS and taint["effect"] == "NoExecute"
-    return bool(unready or taint["key"].startswith(_STARTUP_TAINTS))
-
-
-def labels_of(node: Object) -> dict[str, str]:
-    return _shared(node["metadata"].get("labels") or {})
-
-
 def _shared(texts: Mapping[str, str]) -> dict[str, str]:
     """Like machines repeat the same hundred strings. A thousand of them should keep one copy."""
     return {sys.intern(key): sys.intern(value) for key, value in texts.items()}
@@ -118,12 +109,13 @@ def view_of(node: Object) -> View:
             provider_id=spec.get("providerID", ""),
             hard_taint=names.AUTOSCALER_HARD_TAINT in taint_keys,
             soft_taint=names.AUTOSCALER_SOFT_TAINT in taint_keys,
+            stale_taints=is_ready(node) and not taint_keys.isdisjoint(names.UNREADY_TAINTS),
             cordoned=spec.get("unschedulable", False),
             stays_awake=stays_awake,
         ),
         unreadable=unreadable,
         ready=is_ready(node),
-        starting=any(map(_marks_a_start, taints(node))),
+        starting=any(key.startswith(_STARTUP_TAINTS) for key in taint_keys),
         life=f"{status.get('nodeInfo', {}).get('bootID', '')}/{ready_since}",
         shut_down=names.SHUT_DOWN_ANNOTATION in annotations,
         standing_hold="it is a control-plane node" if is_control_plane(node) else describe(keep_awake_holds(node)),
@@ -131,7 +123,7 @@ def view_of(node: Object) -> View:
         awaits_provider_id=_AWAITS_CLOUD_CONTROLLER in taint_keys,
         gpu_fault=names.GPU_FAULT_TAINT in taint_keys
         or any(condition(node, one).get("status") == "True" for one in FAULT_TYPES),
-        labels=labels_of(node),
+        labels=_shared(node["metadata"].get("labels") or {}),
         taints=lasting_taints(node),
         allocatable=_shared({**allocatable, **devices}),
         devices=frozenset(devices),
@@ -156,6 +148,8 @@ def put_marks(node: Object, marks: Marks, now: float) -> None:
         spec["providerID"] = marks.provider_id
     if marks.cordoned != present.cordoned:
         spec["unschedulable"] = marks.cordoned
+    if present.stale_taints and not marks.stale_taints:
+        spec["taints"] = [taint for taint in taints(node) if taint["key"] not in names.UNREADY_TAINTS]
     if (marks.hard_taint, marks.soft_taint) != (present.hard_taint, present.soft_taint):
         wanted = dict(zip(_AUTOSCALER_TAINTS, (marks.hard_taint, marks.soft_taint), strict=True))
         spec["taints"] = [taint for taint in taints(node) if wanted.get(taint["key"], True)]

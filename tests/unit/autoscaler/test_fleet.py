@@ -6,7 +6,7 @@ from ansible_collections.metalwake.k8s.services.autoscaler.fleet import NotDrain
 from ansible_collections.metalwake.k8s.services.autoscaler.record import Failure, Phase
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from ansible_collections.metalwake.k8s.services.autoscaler.view import SCALE_DOWN_DISABLED
-from tests.autoscaler_world import GPU, SOFT, STEP, World
+from tests.autoscaler_world import GPU, SOFT, STEP, UNREACHABLE, World
 
 
 def reach(box, phase):
@@ -319,3 +319,23 @@ def test_a_record_that_cannot_be_read_leaves_the_machine_alone(text, cure):
         world.release(box)
     assert (box.annotations[record.ANNOTATION], world.pool.max_size) == (text, 0)
     assert cure in summarize(box.node).cure
+
+
+def test_a_woken_machine_does_not_wait_for_the_node_controller():
+    world, box = one()
+    box.controller_lag = 1000
+    world.run(STEP)
+    box.taint(UNREACHABLE, effect="NoExecute")
+    world.increase()
+    world.run_until(lambda: not box.tainted(), limit=100)
+    assert (box.ready, box.node["spec"]["taints"]) == (True, [])
+
+
+def test_a_machine_that_is_handed_back_while_not_ready_keeps_the_taint_of_kubernetes():
+    world, box = one(on=True)
+    box.kubelet_broken = box.will_not_stop = True
+    world.run_until(lambda: box.tainted(UNREACHABLE))
+    box.controller_lag = 10_000
+    world.release(box)
+    world.run_until(lambda: not box.tainted())
+    assert (box.state.phase, box.tainted(UNREACHABLE)) == (Phase.LOST, True)
