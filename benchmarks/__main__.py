@@ -1,5 +1,7 @@
 """Measures each figure beside its baseline. Exits with 1 if a target is missed. See docs/performance.md."""
 
+from __future__ import annotations
+
 import importlib
 import os
 
@@ -10,7 +12,7 @@ LOOPBACK_ROWS = ("rpc", "wake", "taint", "scrape", "collection", "apply", "scale
 LAB_ROWS = ("site", "xid", "pod")
 
 
-def measure(name):
+def measure(name: str) -> bool:
     """A row is a module whose `measure()` yields Figures."""
     figures = list(importlib.import_module(f"benchmarks.rows.{name}").measure())
     print(f"\n{f'{name} (load average {os.getloadavg()[0]:.1f})':50}{HEADING}", *figures, sep="\n", flush=True)

@@ -1,5 +1,7 @@
 """One line of the table."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 _COLUMNS = "{:>12}{:>12}{:>8}  {:18}{}"
@@ -20,16 +22,16 @@ class Figure:
     """Why this run can neither meet nor miss the target."""
 
     @property
-    def missed(self):
-        limit = self.at_most if self.max_ratio is None else self.max_ratio * self.baseline
+    def missed(self) -> bool:
+        limit = self.at_most if self.max_ratio is None else self.max_ratio * (self.baseline or 0)
         return not self.unsettled and limit is not None and self.value > limit
 
-    def __str__(self):
+    def __str__(self) -> str:
         ratio = f"{self.value / self.baseline:.2f}x" if self.baseline else ""
         limit = self._amount(self.at_most) if self.max_ratio is None else f"{self.max_ratio:g}x"
         verdict = limit and (self.unsettled or ("MISSED" if self.missed else "met"))
         cells = self._amount(self.value), self._amount(self.baseline), ratio, limit and f"at most {limit}", verdict
         return f"  {self.what:48}{_COLUMNS.format(*cells)}".rstrip()
 
-    def _amount(self, value):
+    def _amount(self, value: float | None) -> str:
         return "" if value is None else f"{float(f'{value:.3g}'):g} {self.unit}".rstrip()

@@ -1,7 +1,10 @@
 """Eight stand-in GPUs with 200 processes, for every process that starts meanwhile."""
 
+from __future__ import annotations
+
 import os
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
@@ -14,7 +17,7 @@ GPUS, PROCESSES = 8, 200
 
 
 @contextmanager
-def stand_in_gpus():
+def stand_in_gpus() -> Iterator[Path]:
     """Yields a scratch folder, which holds the stand-in nvidia-smi."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -1,17 +1,20 @@
 """The lab, with Metalwake installed."""
 
+from __future__ import annotations
+
 import functools
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import KEEP_AWAKE_ANNOTATION
 from lab.client import Lab
+from lab.playbooks import IMPATIENT, play
+from lab.scene import SLEEPERS, Scene
 from lab.site import require_inside
-from tests.lab.test_autoscaler import SLEEPERS, Scene
-from tests.lab_support import IMPATIENT, play
 
 
 @functools.cache
-def installed():
+def installed() -> Lab:
     lab = Lab()
     require_inside(lab.state)
     with all_awake(lab):
@@ -20,7 +23,7 @@ def installed():
 
 
 @contextmanager
-def all_awake(lab):
+def all_awake(lab: Lab) -> Iterator[None]:
     lab.kubectl("annotate", "--overwrite", "node", *SLEEPERS, f"{KEEP_AWAKE_ANNOTATION}=true")
     try:
         for machine in map(lab.machine, SLEEPERS):
@@ -33,7 +36,7 @@ def all_awake(lab):
 
 
 @contextmanager
-def all_asleep(lab):
+def all_asleep(lab: Lab) -> Iterator[Scene]:
     scene = Scene(lab)
     scene.all_asleep()
     try:

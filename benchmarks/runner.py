@@ -1,17 +1,22 @@
 """The command line of the benchmarks and the soaks: choosing by name, and starting a lab for those that need one."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable, Sequence
 
 from lab import site
 from lab.errors import LabError, Unavailable
 from lab.state import State
 
 
-def main(module, description, on_loopback, on_lab, run):
+def main(
+    module: str, description: str | None, on_loopback: Sequence[str], on_lab: Sequence[str], run: Callable[[str], bool]
+) -> None:
     """`run(name)` says whether all went well."""
     known = [*on_loopback, *on_lab]
     parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
@@ -30,7 +35,7 @@ def main(module, description, on_loopback, on_lab, run):
     sys.exit(not all(results))
 
 
-def _inside_lab():
+def _inside_lab() -> bool:
     try:
         site.require_inside(State())
     except (LabError, PermissionError):
@@ -38,7 +43,7 @@ def _inside_lab():
     return True
 
 
-def _attempt(run, name):
+def _attempt(run: Callable[[str], bool], name: str) -> bool:
     try:
         return run(name)
     except Unavailable as error:

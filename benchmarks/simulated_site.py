@@ -1,17 +1,29 @@
 """site.yml, installed for real on a loopback API server, for hosts that are only canned answers."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    NODE,
+    POD,
+    Cluster,
+    Object,
+)
 from benchmarks.loopback import control_plane
-from tests.lab_support import play
-from tests.support import make_gpu, make_hardware, make_node
+from lab.control_plane import ControlPlane
+from lab.host import CHECKOUT
+from lab.playbooks import play
+from lab.samples import make_gpu, make_hardware, make_mac, make_node
 
 _DEVICES = {"nvidia": "nvidia.com/gpu", "intel": "gpu.intel.com/i915", "amd": "amd.com/gpu"}
 _READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -20,7 +32,7 @@ _READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}
 class SimulatedSite:
     """The first host stays on. The others may sleep, and have a GPU of each vendor in turn."""
 
-    def __init__(self, plane, cluster, folder, count):
+    def __init__(self, plane: ControlPlane, cluster: Cluster, folder: Path, count: int) -> None:
         self.plane, self.cluster, self.folder = plane, cluster, folder
         hosts = {f"host{number}": self._add_host(number) for number in range(count)}
         shared = {"ansible_connection": "simulated", "ansible_become": False, "ansible_python_interpreter": "none"}
@@ -34,28 +46,28 @@ class SimulatedSite:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "KUBECONFIG": str(plane.kubeconfig),
             "ANSIBLE_INVENTORY": str(folder / "inventory.json"),
-            "ANSIBLE_CONNECTION_PLUGINS": str(Path(__file__).with_name("connection_plugins")),
+            "ANSIBLE_CONNECTION_PLUGINS": str(CHECKOUT / "lab/stand_ins/connection_plugins"),
         }
 
-    def play(self, playbook="site.yml"):
-        return play(playbook=str(playbook), env=self.environment)
+    def play(self, playbook: str = "site.yml") -> str:
+        return play(playbook=playbook, env=self.environment)
 
-    def install(self):
+    def install(self) -> None:
         with ThreadPoolExecutor(1) as pool:
             run = pool.submit(self.play)
             while not wait([run], timeout=0.3).done:
                 self._finish_rollouts()
             run.result()
 
-    def _add_host(self, number):
-        name, mac, vendor = f"host{number}", f"02:00:00:00:00:{number:02x}", list(_DEVICES)[number % len(_DEVICES)]
+    def _add_host(self, number: int) -> Object:
+        name, mac, vendor = f"host{number}", make_mac(number), list(_DEVICES)[number % len(_DEVICES)]
         self.cluster.create(NODE, make_node(name, allocatable={_DEVICES[vendor]: "1", "squat.ai/tun": "1000"}))
         address = {"address": f"127.0.0.{number + 1}", "prefix": 24, "broadcast": "127.0.0.255"}
         wake = {"supported": True, "enabled": True}
         nic = {"name": "eth0", "mac": mac, "link_up": True, "addresses": [address], "wake_on_lan": wake}
         hardware = make_hardware(name, gpus=[make_gpu(vendor)], nics=[nic])
         record = {"user": "root", "host_keys": ["ssh-ed25519 AAAA"], "armed": [mac]} if number else {}
-        answers = {
+        answers: dict[str, Object] = {
             "hardware_facts": {"ansible_facts": {"metalwake_hardware": hardware}},
             "power_guard": {"record": record},
             "lineinfile": {},
@@ -65,7 +77,7 @@ class SimulatedSite:
             (self.folder / name / f"{module}.json").write_text(json.dumps({"changed": False, **answer}))
         return {"ansible_host": address["address"], "simulated_answers": str(self.folder / name)}
 
-    def _finish_rollouts(self):
+    def _finish_rollouts(self) -> None:
         """In place of the controllers, whose API calls would be counted as ours. DaemonSets get no pods."""
         for kind in (DAEMON_SET, DEPLOYMENT):
             for workload in self.cluster.list(kind):
@@ -83,7 +95,7 @@ class SimulatedSite:
 
 
 @contextmanager
-def simulated_site(count):
+def simulated_site(count: int) -> Iterator[SimulatedSite]:
     with control_plane() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
         site = SimulatedSite(plane, cluster, Path(folder), count)
         site.install()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab.errors import Unavailable
-from lab.host import wait_until
+from lab.host import eventually
 
 MOUNT = Path("/sys/fs/cgroup")
 _KUBELET_NEEDS = {"cpu", "memory", "pids"}
@@ -65,7 +65,7 @@ def create(group: Path, *, for_groups: bool = False) -> None:
 
 def remove(groups: Sequence[Path]) -> None:
     """Remove these groups and all below them, killing what is left inside."""
-    wait_until(lambda: sum(not _try_to_remove(group) for group in groups) == 0, "the lab's processes to end", 60, 0.1)
+    eventually(lambda: sum(not _try_to_remove(group) for group in groups) == 0, 60, what="the lab's processes to end")
 
 
 def _try_to_remove(top: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import UNREADY_TAINTS
 from lab import nvidia
 from lab.errors import LabError
-from lab.host import wait_until
+from lab.host import eventually
 from lab.layout import MACHINES, MachineSpec
 from lab.machine import MachineStatus
 from lab.stand_ins.nvml.scenario import ScenarioFile
@@ -45,7 +45,7 @@ class Lab:
         """Wait for these machines' Nodes, or for all."""
         machines = [self.machine(name) for name in names or [spec.name for spec in MACHINES]]
         what = f"{', '.join(machine.name for machine in machines)} to be Ready"
-        wait_until(lambda: all(machine.is_ready for machine in machines), what, timeout, interval=0.5)
+        eventually(lambda: all(machine.is_ready for machine in machines), timeout, 0.5, what=what)
 
     def call(self, target: str, method: str, *arguments: object) -> Any:
         with socket.socket(socket.AF_UNIX) as connection:
@@ -141,7 +141,7 @@ class LabMachine:
         self._lab.call(self.name, "import_images", {name: str(path.resolve()) for name, path in archives.items()})
 
     def wait_on(self, timeout: float = 120) -> None:
-        wait_until(lambda: self.is_on, f"{self.name} to power on", timeout)
+        eventually(lambda: self.is_on, timeout, what=f"{self.name} to power on")
 
     def wait_off(self, timeout: float = 120) -> None:
-        wait_until(lambda: not self.is_on, f"{self.name} to power off", timeout)
+        eventually(lambda: not self.is_on, timeout, what=f"{self.name} to power off")

@@ -19,7 +19,7 @@ from typing import Self
 from lab import programs
 from lab.certificates import Authority, write_key
 from lab.errors import LabError
-from lab.host import log_tail, run, wait_until, write
+from lab.host import eventually, log_tail, run, write
 
 LOOPBACK = "127.0.0.1"
 SERVICE_NETWORK = IPv4Network("203.0.113.0/24")
@@ -195,7 +195,7 @@ class ControlPlane:
                 return False
             return True
 
-        wait_until(answers, f"{path} on the API server (logs are in {self._workdir})", timeout=170)
+        eventually(answers, 170, 0.2, what=f"{path} on the API server (logs are in {self._workdir})")
 
 
 def _free_ports(count: int) -> Sequence[int]:

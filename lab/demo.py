@@ -8,7 +8,7 @@ import time
 from lab import site
 from lab.client import Lab
 from lab.errors import LabError
-from lab.host import CHECKOUT, wait_until
+from lab.host import CHECKOUT, eventually
 from lab.layout import MACHINES
 
 _POD = "wants-nvidia"
@@ -48,7 +48,7 @@ class Demo:
     def wake(self) -> None:
         self.say("A pod asks for an NVIDIA GPU.")
         self.show("kubectl", "create", "--filename=lab/gpu-pod.yml")
-        wait_until(lambda: any(machine.is_on for machine in self._sleepers), "a machine to wake", 240)
+        eventually(lambda: any(machine.is_on for machine in self._sleepers), 240, what="a machine to wake")
         self.say(f"A magic packet woke {', '.join(machine.name for machine in self._sleepers if machine.is_on)}.")
         self.show("kubectl", "wait", f"pod/{_POD}", "--for=condition=Ready", "--timeout=240s")
         self.say("The pod runs there, and the other machines sleep on.")

@@ -9,11 +9,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal, TypeVar
 
 from lab.errors import LabError
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_T = TypeVar("_T")
 
 
 def run(*command: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
@@ -37,12 +40,16 @@ def log_tail(log: Path, lines: int = 15) -> str:
     return "\n".join([f"The end of {log}:", *log.read_text(errors="replace").splitlines()[-lines:]])
 
 
-def wait_until(condition: Callable[[], object], what: str, timeout: float = 120, interval: float = 0.2) -> None:
+def eventually(
+    probe: Callable[[], _T | Literal[False] | None], timeout: float = 120, interval: float = 0.1, *, what: str = ""
+) -> _T:
+    """The first true value of `probe()`."""
     deadline = time.monotonic() + timeout
-    while not condition():
+    while not (value := probe()):
         if time.monotonic() > deadline:
-            raise LabError(f"Gave up after {timeout:g} s of waiting for {what}.")
+            raise LabError(f"Gave up after {timeout:g} s of waiting for {what or probe}.")
         time.sleep(interval)
+    return value
 
 
 def free_port() -> int:

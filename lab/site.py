@@ -31,7 +31,7 @@ from lab import (
 )
 from lab.client import Lab
 from lab.errors import LabError, Unavailable
-from lab.host import CHECKOUT, SYSTEM_PATH, locked, log_tail, run, wait_until, write
+from lab.host import CHECKOUT, SYSTEM_PATH, eventually, locked, log_tail, run, write
 from lab.layout import LOGIN_USER, MACHINES
 from lab.state import DIRECTORY_VARIABLE, State
 
@@ -76,7 +76,7 @@ def down(state: State) -> None:
             run("ssh", "-F", "none", "-S", connection, "-O", "exit", "lab")
     if pid := site_pid(state):
         os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not site_pid(state), "the supervisor to end")
+    eventually(lambda: not site_pid(state), what="the supervisor to end")
     if state.cgroups.exists():
         cgroups.remove([Path(line) for line in state.cgroups.read_text().splitlines()])
     # The marker goes last, so that an interrupted `down` can be run again.
@@ -215,7 +215,7 @@ def _wait_until_ready(state: State) -> None:
         return all(machine.is_ready for machine in machines)
 
     try:
-        wait_until(ready, "the Nodes to be Ready", timeout=240, interval=0.5)
+        eventually(ready, 240, 0.5, what="the Nodes to be Ready")
     except LabError as error:
         raise LabError("\n".join([str(error), log_tail(state.log), *_journals(lab)])) from error
 

@@ -12,8 +12,7 @@ from hypothesis import settings
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE, connect
 from lab.control_plane import ControlPlane
 from lab.errors import Unavailable
-
-ROOT = Path(__file__).parent.parent
+from lab.host import CHECKOUT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -74,7 +73,7 @@ def ansible(tmp_path):
         }
         done = subprocess.run(
             [Path(sys.executable).with_name(program), *map(str, arguments)],
-            cwd=ROOT,
+            cwd=CHECKOUT,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,22 +1,12 @@
 """Builders that tests of several parts share."""
 
-import time
-from pathlib import Path
-
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Site
+from lab.host import CHECKOUT, eventually  # noqa: F401
+from lab.samples import make_gpu, make_hardware, make_node  # noqa: F401
 
-ROOT = Path(__file__).parent.parent
-
-
-def eventually(probe, timeout=60, interval=0.1):
-    """The first true value of `probe()`."""
-    deadline = time.monotonic() + timeout
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"{probe} still gives {value!r} after {timeout} s"
-        time.sleep(interval)
-    return value
+ROOT = CHECKOUT
 
 
 def role_settings(role, **overrides):
@@ -25,45 +15,6 @@ def role_settings(role, **overrides):
     settings = {name.removeprefix(f"{role}_"): value for name, value in defaults.items()}
     assert overrides.keys() <= settings.keys()
     return {**settings, **overrides}
-
-
-def make_node(name, *, ready=True, labels=None, annotations=None, taints=(), allocatable=None):
-    resources = {"cpu": "4", "memory": "8Gi", "pods": "110", **(allocatable or {})}
-    usual = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {**usual, **(labels or {})}, "annotations": dict(annotations or {})},
-        "spec": {"taints": list(taints)},
-        "status": {
-            "capacity": resources,
-            "allocatable": dict(resources),
-            "conditions": [{"type": "Ready", "status": "True" if ready else "Unknown"}],
-            "nodeInfo": {"machineID": f"id-of-{name}", "systemUUID": f"uuid-of-{name}"},
-        },
-    }
-
-
-def make_gpu(vendor="nvidia", **overrides):
-    driver = {"nvidia": "nvidia", "intel": "i915", "amd": "amdgpu"}[vendor]
-    gpu = {"vendor": vendor, "pci_address": "0000:01:00.0", "device_id": "0x2330", "driver": driver, "usable": True}
-    return {**gpu, **overrides}
-
-
-def make_hardware(name, **overrides):
-    return {
-        "hostname": name,
-        "machine_id": f"id-of-{name}",
-        "system_uuid": f"uuid-of-{name}",
-        "architecture": "x86_64",
-        "cpu": {"count": 4, "model": "Test CPU"},
-        "memory": {"total_bytes": 8 << 30},
-        "gpus": [],
-        "nvidia_runtime": {"installed": True, "handler": True},
-        "tun": {"usable": True, "loaded": True, "reason": None},
-        "nics": [],
-        **overrides,
-    }
 
 
 def make_machine(name, *, gpus=(), may_sleep=False, variables=None, records=None, hardware=None, **node):

@@ -1,26 +1,30 @@
 """From a pending pod to a running one, once for each of the lab's sleeping machines, cut into who takes the time."""
 
+from __future__ import annotations
+
 import socket
 import threading
 import time
+from collections.abc import Iterator, Mapping
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
-from ansible_collections.metalwake.k8s.services.autoscaler.view import view_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster
+from ansible_collections.metalwake.k8s.services.autoscaler.view import View, view_of
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_asleep, installed
-from tests.lab.test_autoscaler import INTEL, NVIDIA, PATIENCE
-from tests.support import eventually
+from lab.scene import INTEL, NVIDIA, PATIENCE, Scene
 
 _WAKE_PORT = 9
 
+History = list[tuple[float, str, View]]
 
-def _record_nodes(cluster, history):
+
+def _record_nodes(cluster: Cluster, history: History) -> None:
     for _change, node in cluster.follow(NODE):
         if node:
             history.append((time.time(), node["metadata"]["name"], view_of(node)))
 
 
-def _stages(scene, limits, history):
+def _stages(scene: Scene, limits: Mapping[str, str], history: History) -> dict[str, float]:
     """Seconds that each stage took. The lab's machines share this clock."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as lan:
         lan.bind(("", _WAKE_PORT))
@@ -28,31 +32,30 @@ def _stages(scene, limits, history):
         created, pod = time.time(), scene.pod(limits)
         lan.recv(200)
         heard = time.time()
-    eventually(lambda: scene.cluster.get(POD, pod, "default")["status"]["phase"] == "Running", PATIENCE)
-    running, name = time.time(), scene.running_on(pod)
+    name, running = scene.running_on(pod), time.time()
     views = [(at, view) for at, node, view in history if node == name and at > heard]
     records = (view.marks.record for at, node, view in history if node == name and at > created)
-    waking = next(record for record in records if record.phase == "waking")
+    waking = next(record for record in records if record and record.phase == "waking")
     booted = [(at, view) for at, view in views if view.ready and view.life != waking.stale_life]
-    usable = next(at for at, view in booted if not view.starting and set(waking.devices) <= view.working_devices)
-    lifted = next(at for at, view in booted if not view.marks.hard_taint)
+    usable = next(at for at, view in booted if set(waking.devices) <= view.working_devices)
+    lifted = next(at for at, view in booted if not (view.marks.hard_taint or view.marks.stale_taints))
     return {
         "Cluster Autoscaler's scan": waking.since - created,
         "ours: its request to the magic packet": heard - waking.since,
         "boot to Node Ready": booted[0][0] - heard,
-        "until it has devices and no not-ready taint": usable - booted[0][0],
-        "ours: lifting the taint": lifted - usable,
+        "until the kubelet advertises its devices": usable - booted[0][0],
+        "ours: lifting the taints": lifted - usable,
         "scheduling and starting the pod": running - lifted,
     }
 
 
-def _ours(stages):
+def _ours(stages: Mapping[str, float]) -> float:
     return sum(seconds for stage, seconds in stages.items() if stage.startswith("ours"))
 
 
-def measure():
+def measure() -> Iterator[Figure]:
     with all_asleep(installed()) as scene:
-        history = []
+        history: History = []
         threading.Thread(target=_record_nodes, args=(scene.cluster, history), daemon=True).start()
         worst = max((_stages(scene, limits, history) for limits in (NVIDIA, INTEL, NVIDIA)), key=_ours)
     total = sum(worst.values())

@@ -1,6 +1,10 @@
 """A scrape of 8 GPUs and 200 processes, beside the same bytes from Python's file server."""
 
+from __future__ import annotations
+
+import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
@@ -8,33 +12,33 @@ from ansible_collections.metalwake.k8s.services import exporter
 from benchmarks.figure import Figure
 from benchmarks.gpus import GPUS, PROCESSES, stand_in_gpus
 from benchmarks.probes import family_of, mebibytes, medians, running
-from lab.host import run
+from lab.host import eventually, free_port, run
 from lab.stand_ins.nvml.scenario import uuid
-from tests.autoscaler_rack import free_port
-from tests.integration.exporter.conftest import Kubelet
-from tests.support import eventually
+from lab.stand_ins.pod_resources import Kubelet
 
 SCRAPES = 2000
 
 
-def _get(port):
+def _get(port: int) -> bytes:
     with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
         connection.request("GET", "/metrics")
         return connection.getresponse().read()
 
 
-def _full_page(port):
+def _full_page(port: int) -> bytes | None:
     with suppress(ConnectionRefusedError):
         page = _get(port)
-        return page.count(b'pid="') >= PROCESSES and b'"job-0"' in page and page
+        if page.count(b'pid="') >= PROCESSES and b'"job-0"' in page:
+            return page
+    return None
 
 
-def measure():
+def measure() -> Iterator[Figure]:
     # As the pod's init container does. A process that has to compile its libraries keeps the memory that this took.
     run(sys.executable, "-c", "import google.protobuf.message_factory, grpc, prometheus_client, pynvml", env={})
     with stand_in_gpus() as folder, ExitStack() as stack:
 
-        def start(module, *flags):
+        def start(module: str, *flags: object) -> subprocess.Popen[bytes]:
             return stack.enter_context(running(sys.executable, "-m", module, *flags))
 
         kubelet, port, file_port = Kubelet(folder), free_port(), free_port()

@@ -1,23 +1,26 @@
 """site.yml with nothing to change, on the lab, beside one ping of the same hosts."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_awake, installed
 from benchmarks.probes import medians
 from lab.host import run
-from tests.lab_support import IMPATIENT, changed_tasks, play
+from lab.playbooks import IMPATIENT, changed_tasks, play
 
 # Each run then pays for its own logins, and none inherits the connections of the one before.
 _FRESH_LOGINS = "--ssh-extra-args=-o ControlPath={folder}/%h-{number}"
 
 
-def measure():
+def measure() -> Iterator[Figure]:
     lab = installed()
     logins = (_FRESH_LOGINS.format(folder=lab.state.ssh_connections, number=number) for number in range(100))
 
-    def unchanged(*arguments):
+    def unchanged(*arguments: str) -> str:
         output = play(*IMPATIENT, next(logins), *arguments)
         assert not changed_tasks(output), output
         return output

@@ -1,20 +1,26 @@
 """From the start of an IncreaseSize call until its magic packets have been heard."""
 
+from __future__ import annotations
+
 import select
+import socket
 import statistics
 import time
+from collections.abc import Iterator
 
 from benchmarks.figure import Figure
 from benchmarks.loopback import bare_fleet, settle
+from lab.rack import Rack
 
 MACHINES, SINGLE_WAKES, MASS_WAKES = 100, 200, 3
 
 
-def _wake(rack, wire, count):
+def _wake(rack: Rack, wire: socket.socket, count: int) -> float:
     """The wake is then cancelled, which makes the machines wakeable again."""
     while select.select([wire], [], [], 0.05)[0]:
         wire.recv(200)
-    started, heard = time.perf_counter(), set()
+    heard: set[bytes] = set()
+    started = time.perf_counter()
     rack.increase(count)
     while len(heard) < count:
         heard.add(wire.recv(200))
@@ -23,7 +29,7 @@ def _wake(rack, wire, count):
     return seconds
 
 
-def measure():
+def measure() -> Iterator[Figure]:
     with bare_fleet(MACHINES, on=False) as (plane, rack, wire):
         single, mass = [_wake(rack, wire, 1) * 1e3 for _ in range(SINGLE_WAKES)], []
         for _ in range(MASS_WAKES):

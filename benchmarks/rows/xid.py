@@ -1,27 +1,30 @@
 """From a fatal XID on one of the lab's machines to its Node's condition, through the installed pods."""
 
+from __future__ import annotations
+
 import random
 import time
+from collections.abc import Iterator
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_awake, installed
 from benchmarks.probes import timed
-from tests.lab.test_gpu_health import clear, wait_for
-from tests.support import eventually
+from lab.health import clear, wait_for
+from lab.host import eventually
 
 FAULTS = 5
 # The poll period of the detector's external-monitor sample. It is a setting, and is not run here.
 SAMPLE_POLL_SECONDS = 30
 
 
-def measure():
+def measure() -> Iterator[Figure]:
     lab, chance, delays = installed(), random.Random(0), []
     cluster = connect(str(lab.kubeconfig))
 
-    def reported():
-        return condition(cluster.get(NODE, "gpu1"), "GPUResetRequired")["status"] == "True"
+    def reported() -> bool:
+        return condition(cluster.request("GET", NODE.path("gpu1")), "GPUResetRequired").get("status") == "True"
 
     with all_awake(lab):
         for _ in range(FAULTS):

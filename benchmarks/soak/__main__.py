@@ -1,4 +1,6 @@
-"""Sleep and wake cycles with random faults. SOAK_SEED chooses others. See docs/performance.md."""
+"""Sleep and wake cycles with random faults. SOAK_SEED chooses others, SOAK_CYCLES how many. See docs/performance.md."""
+
+from __future__ import annotations
 
 import importlib
 import os
@@ -8,11 +10,12 @@ import time
 from benchmarks.runner import main
 
 
-def soak(name):
-    """A soak is a module whose `soak(random)` returns a Ledger, or raises at the first wrong outcome."""
+def soak(name: str) -> bool:
+    """A soak is a module whose `soak(random, cycles)` returns a Ledger, or raises at the first wrong outcome."""
     seed, started = os.environ.get("SOAK_SEED", "1"), time.monotonic()
     print(f"\nSoak of {name} machines, seed {seed}", flush=True)
-    ledger = importlib.import_module(f"benchmarks.soak.{name}").soak(random.Random(seed))
+    module = importlib.import_module(f"benchmarks.soak.{name}")
+    ledger = module.soak(random.Random(seed), int(os.environ.get("SOAK_CYCLES", module.CYCLES)))
     print(f"{ledger.cycles} cycles in {time.monotonic() - started:.0f} s: none stranded, none woken without need.")
     growth = list(ledger.growth())
     print(*growth, sep="\n", flush=True)

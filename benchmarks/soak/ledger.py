@@ -1,5 +1,9 @@
 """What a soak has done, and the service's size after each round."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
 from statistics import median
 
 from benchmarks.figure import Figure
@@ -9,17 +13,19 @@ from benchmarks.probes import proc_field
 _ALLOWED_GROWTH = (("memory", "MiB", 2), ("threads", "", 2), ("descriptors", "", 2))
 
 
-def shuffled(chance, faults):
+def shuffled(chance: Random, faults: Sequence[str]) -> Iterator[str]:
     """Every fault comes once before any comes again."""
     while True:
         yield from chance.sample(faults, len(faults))
 
 
 class Ledger:
-    def __init__(self):
-        self.cycles, self._sizes, self._pid = 0, [], None
+    def __init__(self) -> None:
+        self.cycles = 0
+        self._sizes: list[tuple[float, int, int]] = []
+        self._pid: object = None
 
-    def note(self, fault, cycles, pid, run):
+    def note(self, fault: str, cycles: int, pid: object, run: Callable[..., str]) -> None:
         """`run` runs a command where the service is."""
         if pid != self._pid:
             self._sizes, self._pid = [], pid
@@ -29,7 +35,7 @@ class Ledger:
         self.cycles += cycles
         print(f"  {self.cycles:4} {fault:28}" + "{:6.1f} MiB {:3} threads {:3} descriptors".format(*size), flush=True)
 
-    def growth(self):
+    def growth(self) -> Iterator[Figure]:
         """The median in the second half of the service's life, less that in the first. A peak may be a job's pipes."""
         half = len(self._sizes) // 2
         assert half >= 2, "The service restarted by itself."

@@ -1,15 +1,20 @@
 """20 cycles of the lab's machines, driven by pods through the installed Cluster Autoscaler."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from random import Random
+
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
 from benchmarks.on_lab import all_asleep, installed
 from benchmarks.soak.ledger import Ledger, shuffled
-from tests.lab.test_autoscaler import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS
+from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS, Scene
 
 CYCLES = 20
 FAULTS = ["lost packets", "power cut", "API outage while waking", "Cluster Autoscaler killed"]
 
 
-def _round(scene, chance, fault, demands):
+def _round(scene: Scene, chance: Random, fault: str, demands: Sequence[Mapping[str, str]]) -> None:
     lab = scene.lab
     if fault == "lost packets":
         for name in SLEEPERS:
@@ -20,7 +25,7 @@ def _round(scene, chance, fault, demands):
         lab.stop_api()
         lab.start_api()
     if fault == "Cluster Autoscaler killed":
-        lab.machine("base1").run("sh", "-c", f"kill -9 {scene.process(CLUSTER_AUTOSCALER)}")
+        scene.kill(scene.process(CLUSTER_AUTOSCALER))
     serving = sorted(map(scene.running_on, pods))
     if fault == "power cut":
         victim = scene.running_on(pods.pop(chance.randrange(len(pods))))
@@ -36,10 +41,10 @@ def _round(scene, chance, fault, demands):
     scene.all_asleep()
 
 
-def soak(chance):
+def soak(chance: Random, cycles: int) -> Ledger:
     lab, ledger, faults = installed(), Ledger(), shuffled(chance, FAULTS)
     with all_asleep(lab) as scene:
-        while ledger.cycles < CYCLES:
+        while ledger.cycles < cycles:
             # A needless wake can show only in a round that leaves a machine asleep.
             demands = [INTEL, NVIDIA, NVIDIA][: chance.choice((2, 3, 3))]
             _round(scene, chance, fault := next(faults), demands)

@@ -1,15 +1,21 @@
 """200 cycles of simulated machines, with the real service and API server. The soak plays Cluster Autoscaler."""
 
+from __future__ import annotations
+
 import time
 from contextlib import suppress
+from functools import partial
+from random import Random
 
 import grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
 from benchmarks.loopback import admit, empty_rack
 from benchmarks.soak.ledger import Ledger, shuffled
-from lab.host import run
-from tests.support import eventually
+from lab.control_plane import ControlPlane
+from lab.host import eventually, run
+from lab.rack import Rack
+from lab.stand_ins.machine import SimulatedMachine
 
 CYCLES, MACHINES = 200, 16
 KILLS = ["kill -9 while waking", "kill -9 while stopping"]
@@ -21,10 +27,10 @@ _ALL = 10**6
 class Round:
     """Wakes `count` machines and puts them back to sleep, with one fault."""
 
-    def __init__(self, plane, rack, chance, fault, count):
+    def __init__(self, plane: ControlPlane, rack: Rack, chance: Random, fault: str, count: int) -> None:
         self.plane, self.rack, self.chance, self.fault, self.count = plane, rack, chance, fault, count
 
-    def play(self):
+    def play(self) -> None:
         machines = self.rack.machines
         boots = [machine.boots for machine in machines]
         self._sleep(self._wake())
@@ -33,7 +39,7 @@ class Round:
         booted = sum(machine.boots for machine in machines) - sum(boots)
         assert (booted, self.rack.target) == (self.count, 0), f"{booted} boots for {self.count} requests."
 
-    def _wake(self):
+    def _wake(self) -> list[SimulatedMachine]:
         rack = self.rack
         for machine in rack.machines:
             lost = {"lost packets": self.chance.randint(1, 5), "no boot": _ALL}.get(self.fault, 0)
@@ -45,12 +51,12 @@ class Round:
                 machine.packets_to_lose *= machine is dead
         self._interrupt("waking")
 
-        def in_service():
+        def in_service() -> list[SimulatedMachine]:
             found = [machine for machine in rack.machines if machine.phase == "on" and not machine.tainted]
             # A request that was killed before it was stored is lost, and Cluster Autoscaler asks again.
             if self.fault in KILLS and (short := self.count - rack.target) > 0 and len(found) == rack.target:
                 rack.increase(short)
-            return len(found) >= self.count and found
+            return found if len(found) >= self.count else []
 
         serving = eventually(in_service)
         for machine in serving:
@@ -58,7 +64,7 @@ class Round:
             assert machine.node["status"]["allocatable"]["nvidia.com/gpu"] == "1", f"{machine.name} lacks its GPU."
         return serving
 
-    def _sleep(self, serving):
+    def _sleep(self, serving: list[SimulatedMachine]) -> None:
         rack, victim = self.rack, self.chance.choice(serving)
         if self.fault == "power cut":
             run(*victim.power["command"]["powerOff"])
@@ -77,16 +83,17 @@ class Round:
         if self.fault in KILLS:
             self._release(serving)
 
-    def _release(self, machines):
-        def accepted(machine):
+    def _release(self, machines: list[SimulatedMachine]) -> None:
+        def accepted(machine: SimulatedMachine) -> bool:
             with suppress(grpc.RpcError):
                 self.rack.delete(machine)
                 return True
+            return False
 
         for machine in machines:
-            eventually(lambda machine=machine: accepted(machine))
+            eventually(partial(accepted, machine))
 
-    def _interrupt(self, moment):
+    def _interrupt(self, moment: str) -> None:
         if not self.fault.endswith(moment):
             return
         time.sleep(self.chance.uniform(0, 0.5))
@@ -98,11 +105,11 @@ class Round:
             self.plane.start_api()
 
 
-def soak(chance):
+def soak(chance: Random, cycles: int) -> Ledger:
     ledger = Ledger()
     with empty_rack() as (plane, rack):
 
-        def play(fault, count):
+        def play(fault: str, count: int) -> None:
             try:
                 Round(plane, rack, chance, fault, count).play()
             except Exception as error:
@@ -119,7 +126,7 @@ def soak(chance):
             play(fault, chance.randint(4, 8))
         play("none", MACHINES)
         faults = shuffled(chance, FAULTS)
-        while ledger.cycles < CYCLES - MACHINES:
+        while ledger.cycles < cycles - MACHINES:
             play(next(faults), chance.randint(4, 8))
         # Those that have failed are woken last, so only this shows that they are not stranded.
         play("none", MACHINES)

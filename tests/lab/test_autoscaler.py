@@ -1,89 +1,22 @@
 """The installed autoscaler on machines that really power off. Each test starts with all of them asleep."""
 
 import json
-import secrets
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, NODE, POD, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, NODE
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, DEFAULT_NAMESPACE
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from ansible_collections.metalwake.k8s.services.autoscaler.view import SCALE_DOWN_DISABLED, view_of
-from lab.images import WORKLOAD_IMAGE
-from lab.layout import MACHINES
+from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS, Scene
 from tests.lab_support import IMPATIENT, play
-from tests.support import eventually
-
-NVIDIA, INTEL = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}
-SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]
-# The brackets keep each pattern from matching the shell that looks for it.
-SERVICE, CLUSTER_AUTOSCALER = "[s]ervices.autoscaler.main", "[c]loud-provider=externalgrpc"
-PATIENCE = 180
 
 pytestmark = pytest.mark.timeout(600)
 
 
 def install(*arguments):
     play("--tags", "power,autoscaler", *IMPATIENT, *arguments)
-
-
-class Scene:
-    def __init__(self, lab):
-        self.lab, self.cluster, self.made = lab, connect(str(lab.kubeconfig)), []
-
-    def summary(self, name):
-        return summarize(self.cluster.get(NODE, name))
-
-    def until(self, probe):
-        return eventually(probe, PATIENCE, interval=0.5)
-
-    def all_asleep(self):
-        self.until(lambda: all((found := self.summary(name)) and found.state == "asleep" for name in SLEEPERS))
-        assert not any(self.lab.machine(name).is_on for name in SLEEPERS)
-        self._boots = {name: self.lab.machine(name).boots for name in SLEEPERS}
-
-    def boots(self):
-        """Each boot since all were asleep, as its machine's name."""
-        return [name for name, before in self._boots.items() for _ in range(self.lab.machine(name).boots - before)]
-
-    def create(self, kind, spec, name=None):
-        name = name or f"autoscaler-{secrets.token_hex(4)}"
-        self.cluster.create(kind, {"metadata": {"name": name}, "spec": spec}, "default")
-        self.made.append((kind, name))
-        return name
-
-    def pod(self, limits=None, **spec):
-        container = {"name": "main", "image": WORKLOAD_IMAGE, "command": ["sleep", "3600"]}
-        containers = [{**container, "resources": {"limits": limits or {}}}]
-        return self.create(POD, {"containers": containers, "terminationGracePeriodSeconds": 0, **spec})
-
-    def running_on(self, pod):
-        self.until(lambda: self.cluster.get(POD, pod, "default")["status"]["phase"] == "Running")
-        return self.cluster.get(POD, pod, "default")["spec"]["nodeName"]
-
-    def clear(self):
-        while self.made:
-            self.cluster.delete(*self.made.pop(), "default")
-
-    def process(self, pattern):
-        """The ID of one of the autoscaler pod's programs, inside the always-on machine."""
-        find = f"grep -las '{pattern}' /proc/[0-9]*/cmdline | cut -d/ -f3"
-        (pid,) = self.until(lambda: self.lab.machine("base1").run("sh", "-c", find).split())
-        return pid
-
-    def kill_at(self, pattern, name, phase):
-        pid = self.process(pattern)
-        for _change, node in self.cluster.follow(NODE, fields=f"metadata.name={name}"):
-            if node and summarize(node).state == phase:
-                break
-        self.lab.machine("base1").run("sh", "-c", f"kill -9 {pid}")
-        self.until(lambda: self.process(pattern) != pid)
-
-    def restart_pod(self):
-        """The kubelet waits ever longer to restart a container that was killed, and forgets that with the pod."""
-        self.lab.kubectl("-n", DEFAULT_NAMESPACE, "delete", "pod", "-l", f"app.kubernetes.io/name={AUTOSCALER_APP}")
-        self.lab.kubectl("-n", DEFAULT_NAMESPACE, "rollout", "status", f"deployment/{AUTOSCALER_APP}")
 
 
 @pytest.fixture

@@ -1,45 +1,16 @@
 """The health daemon and the detector as pods. These need a lab on which site.yml has run."""
 
-import json
-
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import (
-    GPU_CONDITIONS,
-    STALE,
     VERDICT_DIR,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint import is_tainted
+from lab.health import PATIENCE, clear, node, on_daemon, statuses, wait_for
+from lab.playbooks import play
 from tests.support import eventually
-
-PATIENCE = 180
-CLEAR = ("python", "-m", "ansible_collections.metalwake.k8s.services.gpu_health.main", "clear")
-
-
-def node(lab, name="gpu1"):
-    return json.loads(lab.kubectl("get", "node", name, "-o", "json"))
-
-
-def statuses(lab, name="gpu1"):
-    """One letter each for Unavailable, ResetRequired, HardwareFault, Degraded and MonitorStale."""
-    current = node(lab, name)
-    return "".join(condition(current, each.type).get("status", "-")[0] for each in (*GPU_CONDITIONS, STALE))
-
-
-def wait_for(lab, wanted):
-    eventually(lambda: statuses(lab) == wanted, PATIENCE, interval=0.5)
-
-
-def on_daemon(lab, verb, *arguments):
-    where = ("-l", f"{names.APP_LABEL}=metalwake-gpu-health", "--field-selector=spec.nodeName=gpu1")
-    pod = lab.kubectl("get", "pod", "-n", names.DEFAULT_NAMESPACE, *where, "-o", "name").strip()
-    return lab.kubectl(verb, "-n", names.DEFAULT_NAMESPACE, pod, "-c", "gpu-health", *arguments)
-
-
-def clear(lab):
-    return on_daemon(lab, "exec", "--", *CLEAR)
 
 
 @pytest.fixture
@@ -52,11 +23,9 @@ def gpu1(lab, awake):
 
 
 @pytest.fixture
-def run_role(lab, ansible):
+def run_role(lab):
     def run(*settings):
-        extra = [f"--extra-vars=gpu_health_{setting}" for setting in settings]
-        done = ansible("-i", lab.inventory, "site.yml", "--tags=gpu_health", *extra, program="ansible-playbook")
-        assert done.returncode == 0, done.output
+        play("--tags=gpu_health", *(f"--extra-vars=gpu_health_{setting}" for setting in settings))
 
     yield run
     run()

@@ -10,7 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import KEEP_AW
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
 from lab import programs
 from lab.errors import LabError
-from lab.host import run, wait_until
+from lab.host import eventually, run
 from lab.layout import BROADCAST, MACHINES, WORKLOAD_IMAGE
 from lab.network import magic_pattern
 
@@ -21,7 +21,7 @@ def send_magic_packet(machine):
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         sender.sendto(magic_pattern(machine.mac), (BROADCAST, 9))
-    wait_until(lambda: machine.magic_packets == before + 1, "the packet")
+    eventually(lambda: machine.magic_packets == before + 1)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def awake(lab, awake):
 def kubectl(lab):
     namespace = f"lab-{uuid.uuid4().hex[:8]}"
     lab.kubectl("create", "namespace", namespace)
-    wait_until(lambda: lab.kubectl("get", "serviceaccounts", "-n", namespace), "the default service account")
+    eventually(lambda: lab.kubectl("get", "serviceaccounts", "-n", namespace))
     yield lambda *arguments: lab.kubectl("--namespace", namespace, *arguments)
     lab.kubectl("delete", "namespace", namespace, "--wait=false")
 
@@ -147,7 +147,7 @@ def test_a_machine_comes_back_from_a_reboot(lab, awake):
     machine = awake("intel1")
     boots = machine.boots
     machine.run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=10ms", "systemctl", "reboot")
-    wait_until(lambda: machine.boots == boots + 1, "the next boot")
+    eventually(lambda: machine.boots == boots + 1)
     lab.wait_ready("intel1")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from lab.control_plane import ControlPlane
-from tests.autoscaler_rack import Rack
+from lab.rack import Rack
 
 
 @pytest.fixture(scope="package")

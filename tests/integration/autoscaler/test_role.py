@@ -16,7 +16,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Plan
-from tests.autoscaler_rack import free_port
+from lab.host import free_port
 from tests.support import eventually, make_hardware, make_site, role_settings
 
 NVIDIA, INTEL = "nvidia.com/gpu", "gpu.intel.com/i915"

@@ -2,14 +2,11 @@ import os
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import grpc
 import pytest
 
-from ansible_collections.metalwake.k8s.services.exporter import kubelet_pod_resources_pb2 as api
-from ansible_collections.metalwake.k8s.services.rpc import add_service
+from lab.stand_ins.pod_resources import Kubelet
 from tests.exporter_support import Metrics, get
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
 from tests.support import eventually
@@ -60,32 +57,6 @@ def exporter(nvml, spawn, tmp_path):  # noqa: F811
             return Exporter(spawn(*_module("main"), *usual, *flags, stderr=output, env=env), log)
 
     return start
-
-
-class Kubelet:
-    """Stands in for the kubelet's PodResources service."""
-
-    def __init__(self, directory):
-        self.socket = directory / "kubelet.sock"
-        self.flag = f"--allocations-file={directory}/allocations.json"
-        self.reply = api.ListPodResourcesResponse()
-
-    def start(self):
-        self._server = grpc.server(ThreadPoolExecutor(1))
-        add_service(self._server, api.DESCRIPTOR.services_by_name["PodResourcesLister"], self)
-        self._server.add_insecure_port(f"unix:{self.socket}")
-        self._server.start()
-
-    def stop(self):
-        self._server.stop(0).wait()
-
-    def give(self, pod, resource, *device_ids):
-        container = {"name": "main", "devices": [{"resource_name": resource, "device_ids": device_ids}]}
-        pods = [*self.reply.pod_resources, {"name": pod, "namespace": "team", "containers": [container]}]
-        self.reply = api.ListPodResourcesResponse(pod_resources=pods)
-
-    def list(self, request, context):
-        return self.reply
 
 
 @pytest.fixture

@@ -1,0 +1,40 @@
+"""Reading the GPU conditions of the lab's Nodes, and reaching the health daemon on gpu1."""
+
+from __future__ import annotations
+
+import json
+
+from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
+from lab.client import Lab
+from lab.host import eventually
+
+PATIENCE = 180
+_CLEAR = ("python", "-m", "ansible_collections.metalwake.k8s.services.gpu_health.main", "clear")
+
+
+def node(lab: Lab, name: str = "gpu1") -> Object:
+    found: Object = json.loads(lab.kubectl("get", "node", name, "-o", "json"))
+    return found
+
+
+def statuses(lab: Lab, name: str = "gpu1") -> str:
+    """One letter each for Unavailable, ResetRequired, HardwareFault, Degraded and MonitorStale."""
+    current = node(lab, name)
+    return "".join(condition(current, each.type).get("status", "-")[0] for each in (*GPU_CONDITIONS, STALE))
+
+
+def wait_for(lab: Lab, wanted: str) -> None:
+    eventually(lambda: statuses(lab) == wanted, PATIENCE, interval=0.5, what=f"the conditions {wanted}")
+
+
+def on_daemon(lab: Lab, verb: str, *arguments: str) -> str:
+    where = ("-l", f"{names.APP_LABEL}=metalwake-gpu-health", "--field-selector=spec.nodeName=gpu1")
+    pod = lab.kubectl("get", "pod", "-n", names.DEFAULT_NAMESPACE, *where, "-o", "name").strip()
+    return lab.kubectl(verb, "-n", names.DEFAULT_NAMESPACE, pod, "-c", "gpu-health", *arguments)
+
+
+def clear(lab: Lab) -> str:
+    return on_daemon(lab, "exec", "--", *_CLEAR)
