@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from lab.host import CHECKOUT
 
 
 def generate(proto: Path) -> dict[Path, bytes]:
@@ -24,12 +24,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true")
     check = parser.parse_args().check
-    for proto in sorted([*ROOT.glob("services/**/*.proto"), *ROOT.glob("lab/**/*.proto")]):
+    for proto in sorted([*CHECKOUT.glob("services/**/*.proto"), *CHECKOUT.glob("lab/**/*.proto")]):
         for path, content in generate(proto).items():
             if path.exists() and path.read_bytes() == content:
                 continue
             if check:
-                sys.exit(f"{path.relative_to(ROOT)} does not match {proto.name}. Run `make protos`.")
+                sys.exit(f"{path.relative_to(CHECKOUT)} does not match {proto.name}. Run `make protos`.")
             path.write_bytes(content)
 
 

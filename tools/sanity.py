@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from lab import packages
+from lab.host import CHECKOUT
 
-ROOT = Path(__file__).resolve().parent.parent
 # The others first download a pip bootstrap script.
 _OFFLINE_TESTS = (
     *("action-plugin-docs", "compile", "empty-init", "ignores", "line-endings", "no-assert", "no-get-exception"),
@@ -27,7 +27,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # ansible-test insists on this path.
         collection = Path(scratch, "ansible_collections/metalwake/k8s")
-        subprocess.run(["ansible-galaxy", "collection", "build", "--output-path", scratch], cwd=ROOT, check=True)
+        subprocess.run(["ansible-galaxy", "collection", "build", "--output-path", scratch], cwd=CHECKOUT, check=True)
         with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
             archive.extraction_filter = lambda member, path: member
             archive.extractall(collection)

@@ -7,15 +7,14 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES, is_per_host
+from lab.host import CHECKOUT
 
-ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs/variables.md"
+PAGE = CHECKOUT / "docs/variables.md"
 _HEAD = """\
 # Variables
 
@@ -43,9 +42,8 @@ def _rows(options: Mapping[str, Any], parent: str = "") -> Iterator[str]:
 def render() -> str:
     lines = [_HEAD]
     for role in ROLES:
-        spec = yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_bytes())["argument_specs"][
-            "main"
-        ]
+        specs = yaml.safe_load((CHECKOUT / "roles" / role / "meta/argument_specs.yml").read_bytes())
+        spec = specs["argument_specs"]["main"]
         lines += [f"## {role}", "", _text(spec["description"]), ""]
         lines += ["| Variable | Type | Default | Meaning |", "|---|---|---|---|", *_rows(spec["options"]), ""]
     return "\n".join(lines)
@@ -57,7 +55,7 @@ def main() -> None:
     if not parser.parse_args().check:
         PAGE.write_text(render())
     elif PAGE.read_text() != render():
-        sys.exit(f"{PAGE.relative_to(ROOT)} does not match the argument specs. Run `make docs`.")
+        sys.exit(f"{PAGE.relative_to(CHECKOUT)} does not match the argument specs. Run `make docs`.")
 
 
 if __name__ == "__main__":
