@@ -3,3 +3,4 @@
   metalwake.k8s.component:
     name: autoscaler
   run_once: true
+  register: __autoscaler_result

@@ -3,3 +3,4 @@
   metalwake.k8s.component:
     name: descheduler
   run_once: true
+  register: __descheduler_result

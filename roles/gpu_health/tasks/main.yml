@@ -3,7 +3,7 @@
   metalwake.k8s.component:
     name: gpu_health
   run_once: true
-  register: __gpu_health_component
+  register: __gpu_health_result
 
 # They are on tmpfs, so a machine that is off has none.
 - name: Remove the verdicts and latches
@@ -12,4 +12,7 @@
     state: absent
   become: true
   ignore_unreachable: true
-  when: not gpu_health_enabled | bool and metalwake_awake and __gpu_health_component is changed
+  when:
+    - metalwake_awake
+    - not gpu_health_enabled | bool
+    - __gpu_health_result is changed

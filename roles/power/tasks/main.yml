@@ -16,3 +16,4 @@
   metalwake.k8s.component:
     name: power
   run_once: true
+  register: __power_result

@@ -9,18 +9,22 @@
     # Or Ansible makes a folder in the home of root, and warns of it.
     ansible_remote_tmp: /tmp
   block:
-    - name: Load the tun module
-      ansible.builtin.command: modprobe tun
-      changed_when: true
-      when: tun_plugin_enabled | bool and __tun_plugin_device.usable and not __tun_plugin_device.loaded
+    - name: Provide the device
+      when:
+        - tun_plugin_enabled | bool
+        - __tun_plugin_device.usable
+      block:
+        - name: Load the tun module
+          ansible.builtin.command: modprobe tun
+          changed_when: true
+          when: not __tun_plugin_device.loaded
 
-    - name: Load it at each boot
-      ansible.builtin.lineinfile:
-        path: "{{ __tun_plugin_file }}"
-        line: tun
-        create: true
-        mode: "0644"
-      when: tun_plugin_enabled | bool and __tun_plugin_device.usable
+        - name: Load it at each boot
+          ansible.builtin.lineinfile:
+            path: "{{ __tun_plugin_file }}"
+            line: tun
+            create: true
+            mode: "0644"
 
     - name: Stop loading it at boot
       ansible.builtin.file:
