@@ -37,14 +37,11 @@ class ActionModule(SiteAction):
             outcome.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
         self.record(outcome)
         self.settle(outcome, site.shared["wait_timeout"], plan.resources, plan.excused)
-        if hasattr(component, "after_apply"):
-            self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
+        self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
         return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 
     def _remove(self, name: str, site: Site) -> dict[str, Any]:
-        component = load_component(name)
-        if hasattr(component, "before_removal"):
-            self.result["changed"] = component.before_removal(site, self.check_mode)
+        self.result["changed"] = load_component(name).before_removal(site, self.check_mode)
         outcome = realize(site, name, Plan())
         self.record(outcome)
         self.settle(outcome, site.shared["wait_timeout"])

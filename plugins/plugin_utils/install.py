@@ -3,24 +3,37 @@
 from __future__ import annotations
 
 import importlib
-from types import ModuleType
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from ..module_utils.cluster.node_marks import sync_node_marks
 from ..module_utils.cluster.object_set import ObjectSet, Outcome
 from ..module_utils.errors import MetalwakeError
-from .site import Plan, Site, set_name
+from .site import Plan, Settings, Site, set_name
 from .variables import ROLES
 
 
-def load_component(name: str) -> ModuleType:
-    """A module with `plan(site, settings)`.
+@dataclass(frozen=True)
+class Component:
+    """The functions of `components/ROLE.py`.
 
-    For what a plan cannot express it may have `before_removal(site, dry_run)` and
-    `after_apply(site, settings, dry_run)`, which say whether they changed anything.
+    The last two are optional, for what a plan cannot express. They get `dry_run`, and say whether anything changed.
     """
+
+    plan: Callable[[Site, Settings], Plan]
+    after_apply: Callable[[Site, Settings, bool], bool]
+    before_removal: Callable[[Site, bool], bool]
+
+
+def load_component(name: str) -> Component:
     if name not in ROLES:
         raise MetalwakeError(f"There is no component {name}. There are: {', '.join(ROLES)}.")
-    return importlib.import_module(f".components.{name}", __package__)
+    found = vars(importlib.import_module(f".components.{name}", __package__))
+    return Component(found["plan"], found.get("after_apply", _no_change), found.get("before_removal", _no_change))
+
+
+def _no_change(*_arguments: object) -> bool:
+    return False
 
 
 def realize(site: Site, name: str, plan: Plan) -> Outcome:

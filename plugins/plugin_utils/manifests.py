@@ -10,10 +10,13 @@ from typing import Any
 
 from ..module_utils.cluster.client import Object
 from ..module_utils.names import APP_LABEL, PREFIX
-from .site import Site
+from .site import Settings, Site
 
 TOLERATE_ALL = [{"operator": "Exists"}]
 """A waking machine keeps the autoscaler's taint until its devices are advertised, so node agents must ignore it."""
+
+PROMETHEUS_OPERATOR = "monitoring.coreos.com/v1"
+NODE_RELABELING = {"action": "replace", "sourceLabels": ["__meta_kubernetes_pod_node_name"], "targetLabel": "node"}
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -99,6 +102,11 @@ def literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
+def texts(labels: Mapping[str, object]) -> dict[str, str]:
+    """Labels or annotations, where YAML may have made a value a boolean or a number."""
+    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()}
+
+
 def checksum(*content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -140,11 +148,11 @@ def metrics_service(name: str, port: int) -> Object:
     return manifest("v1", "Service", name, spec={"selector": {APP_LABEL: name}, "ports": ports})
 
 
-def service_monitor(site: Site, name: str, labels: Mapping[str, str] | None = None, **endpoint: Any) -> list[Object]:
+def service_monitor(site: Site, name: str, labels: Settings | None = None, **endpoint: Any) -> list[Object]:
     """A ServiceMonitor for `metrics_service(name)`, or nothing where the Prometheus Operator is not installed."""
-    if not site.serves("monitoring.coreos.com/v1", "ServiceMonitor"):
+    if not site.serves(PROMETHEUS_OPERATOR, "ServiceMonitor"):
         return []
     spec = {"selector": {"matchLabels": {APP_LABEL: name}}, "endpoints": [{"port": "metrics", **endpoint}]}
-    monitor = manifest("monitoring.coreos.com/v1", "ServiceMonitor", name, spec=spec)
-    monitor["metadata"]["labels"].update({**site.shared["monitor_labels"], **(labels or {})})
+    monitor = manifest(PROMETHEUS_OPERATOR, "ServiceMonitor", name, spec=spec)
+    monitor["metadata"]["labels"].update(texts({**site.shared["monitor_labels"], **(labels or {})}))
     return [monitor]

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..module_utils.cluster.client import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, Cluster, Kind, Object
+from ..module_utils.cluster.client import Cluster, Kind, Object
 from ..module_utils.cluster.nodes import is_awake
+from ..module_utils.cluster.wait import Resources
 from ..module_utils.hardware.model import Hardware
 from ..module_utils.names import ROLE_SET_PREFIX, SET_LABEL, gpu_label
 from .images import default_images, mirrored
+from .workloads import Workload, active_workloads
 
 Settings = Mapping[str, Any]
 
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
-_CRON_JOB = Kind("batch/v1", "CronJob", "cronjobs", namespaced=True)
 
 
 def no_variables(name: str, default: Any = None) -> Any:
@@ -58,12 +59,16 @@ class Plan:
     objects: list[Object] = field(default_factory=list)
     node_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     node_annotations: dict[str, dict[str, str]] = field(default_factory=dict)
-    resources: dict[str, Mapping[str, int | None]] = field(default_factory=dict)
-    """By node, what it must advertise before the component counts as working. None stands for at least one."""
+    resources: Resources = field(default_factory=dict)
+    """What the nodes must advertise before the component counts as working."""
     excused: set[str] = field(default_factory=set)
     """Nodes on which it is known not to work, and is not waited for."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def yielding_to(cls, rival: str, what: str) -> Plan:
+        return cls(notes=[f"The {what} is left out: the cluster already runs {rival}."])
 
 
 @dataclass
@@ -92,40 +97,22 @@ class Site:
         return [machine for machine in self.machines if machine.labels.get(label) == "true"]
 
     @cached_property
-    def foreign_workloads(self) -> list[Object]:
-        """The DaemonSets, Deployments and CronJobs that are not ours, unless they run nowhere."""
-        found = [item for kind in (DAEMON_SET, DEPLOYMENT, _CRON_JOB) for item in self.cluster.list(kind)]
-        return [item for item in found if not is_ours(item) and not _runs_nowhere(item)]
+    def foreign_workloads(self) -> list[Workload]:
+        return [workload for workload in active_workloads(self.cluster) if not is_ours(workload.obj)]
 
     def rival(self, *image_names: str, argument: str = "", host_path: str = "") -> str | None:
         """Someone else's workload that runs such an image.
 
-        A name is the end of a repository, such as `rocm/k8s-device-plugin`, so that it matches under any registry.
-        Some images serve several purposes. Then the workload must also have `argument` in its command line or
-        ConfigMaps, or mount a `host_path` of that name.
+        Some images serve several purposes. Then it must also mention `argument`, or mount `host_path`.
         """
-        endings = tuple(f"/{name}" for name in image_names)
         for workload in self.foreign_workloads:
-            metadata, pod = (
-                workload["metadata"],
-                workload["spec"].get("jobTemplate", workload)["spec"]["template"]["spec"],
-            )
-            paths = [
-                volume["hostPath"]["path"].rstrip("/") for volume in pod.get("volumes", []) if "hostPath" in volume
-            ]
             if (
-                any(_repository(container["image"]).endswith(endings) for container in pod["containers"])
-                and (not host_path or any(path.endswith(f"/{host_path}") for path in paths))
-                and (not argument or any(argument in text for text in self._configuration(pod, metadata["namespace"])))
+                workload.runs(*image_names)
+                and (not host_path or workload.mounts(host_path))
+                and (not argument or workload.mentions(argument, self.cluster))
             ):
-                return f"{workload['kind']} {metadata['namespace']}/{metadata['name']}"
+                return str(workload)
         return None
-
-    def _configuration(self, pod: Object, namespace: str) -> Iterator[str]:
-        for container in pod["containers"]:
-            yield from (*container.get("command", []), *container.get("args", []))
-        for name in (volume["configMap"]["name"] for volume in pod.get("volumes", []) if "configMap" in volume):
-            yield from (self.cluster.get(CONFIG_MAP, name, namespace) or {}).get("data", {}).values()
 
     @cached_property
     def nvidia_runtime_class(self) -> str:
@@ -146,18 +133,3 @@ def is_ours(obj: Object) -> bool:
 
 def set_name(component: str) -> str:
     return ROLE_SET_PREFIX + component.replace("_", "-")
-
-
-def _runs_nowhere(workload: Object) -> bool:
-    status = workload.get("status", {})
-    # A DaemonSet's pods on sleeping nodes count as misscheduled.
-    no_node = (
-        status.get("observedGeneration")
-        and status.get("desiredNumberScheduled") == status.get("numberMisscheduled") == 0
-    )
-    return bool(no_node or workload["spec"].get("replicas") == 0)
-
-
-def _repository(image: str) -> str:
-    folder, _slash, last = image.partition("@")[0].rpartition("/")
-    return f"/{folder}/{last.partition(':')[0]}"

@@ -13,7 +13,7 @@ from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
-from .components import discovery
+from .components import facts
 from .site import Machine, Site
 
 _TIME_TO_START = timedelta(minutes=2)
@@ -49,7 +49,7 @@ def _row(machine: Machine) -> Object:
     return {
         "name": machine.name,
         "power": power,
-        "gpus": discovery.describe_gpus(machine.hardware),
+        "gpus": facts.describe_gpus(machine.hardware),
         "resources": {name: count for name, count in devices.items() if count},
         "health": (", ".join(fault["type"] for fault in _faults(machine)) or "ok") if on else "",
         "stays_awake": stays_awake if on else "",
@@ -62,7 +62,7 @@ def _faults(machine: Machine) -> list[Object]:
 
 
 def _problems(machine: Machine) -> Iterator[str]:
-    yield from discovery.problems(machine.hardware)
+    yield from facts.problems(machine.hardware)
     summary = summarize(machine.node)
     if summary and summary.problem:
         yield f"{summary.problem} {summary.cure}"

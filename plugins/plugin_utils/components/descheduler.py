@@ -7,12 +7,12 @@ import re
 import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
 
+from ...module_utils.cluster.client import Object
 from ...module_utils.names import MAY_SLEEP_LABEL
 from .. import manifests as make
 from ..images import DESCHEDULER_SURVIVES_ONE_NODE, default_images, mirrored
 from ..site import Plan, Settings, Site
 from .descheduler_policy import has_gpu, policy
-from .device_plugin import left_out
 
 _NAME = "metalwake-descheduler"
 _PORT = 10258
@@ -27,7 +27,7 @@ _RULES = (
 
 def plan(site: Site, settings: Settings) -> Plan:
     if rival := site.rival("descheduler"):
-        return left_out("descheduler", rival)
+        return Plan.yielding_to(rival, "descheduler")
     result = Plan()
     balance = settings["balance"] == "always" or (settings["balance"] == "auto" and not _is_autoscaled(site))
     if settings["balance"] == "auto" and not balance:
@@ -47,6 +47,19 @@ def plan(site: Site, settings: Settings) -> Plan:
         result.notes.append(f"Using {image}: the release for this cluster crashes while only one node is Ready.")
     tag = re.search(r":v?0\.(\d+)\.", image)
     text = yaml.safe_dump(policy(site, settings, int(tag[1]) if tag else site.minor, balance), sort_keys=False)
+    result.objects = [
+        *make.rbac(site, _NAME, _RULES),
+        make.config_map(_NAME, {"policy.yaml": text}),
+        make.deployment(site, _NAME, _pod(settings, image), restart_on=text),
+    ]
+    if settings["metrics"]:
+        # Its certificate is self-signed, and new at each start.
+        monitor = make.service_monitor(site, _NAME, scheme="https", tlsConfig={"insecureSkipVerify": True})
+        result.objects += [make.metrics_service(_NAME, _PORT), *monitor]
+    return result
+
+
+def _pod(settings: Settings, image: str) -> Object:
     container = {
         "name": "descheduler",
         "image": image,
@@ -65,7 +78,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     }
     container["livenessProbe"] = {**container["readinessProbe"], "periodSeconds": 30, "timeoutSeconds": 5}
     stays_on = {"matchExpressions": [{"key": MAY_SLEEP_LABEL, "operator": "DoesNotExist"}]}
-    pod = {
+    return {
         "serviceAccountName": _NAME,
         "priorityClassName": "system-cluster-critical",
         "affinity": {
@@ -80,16 +93,6 @@ def plan(site: Site, settings: Settings) -> Plan:
         "containers": [container],
         "volumes": [make.config_volume("policy", _NAME)],
     }
-    result.objects = [
-        *make.rbac(site, _NAME, _RULES),
-        make.config_map(_NAME, {"policy.yaml": text}),
-        make.deployment(site, _NAME, pod, restart_on=text),
-    ]
-    if settings["metrics"]:
-        # Its certificate is self-signed, and new at each start.
-        monitor = make.service_monitor(site, _NAME, scheme="https", tlsConfig={"insecureSkipVerify": True})
-        result.objects += [make.metrics_service(_NAME, _PORT), *monitor]
-    return result
 
 
 def _is_autoscaled(site: Site) -> bool:

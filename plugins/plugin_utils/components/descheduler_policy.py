@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from contextlib import suppress
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.durations import parse_duration
@@ -17,11 +17,9 @@ _IGNORED_TAINTS = ("node.kubernetes.io/unschedulable", AUTOSCALER_HARD_TAINT, GP
 
 def policy(site: Site, settings: Settings, release: int, balance: bool) -> Object:
     """`release` is the descheduler's minor version."""
-    for name in ("interval", "min_pod_age"):
-        if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", settings[name]):
-            raise MetalwakeError(f"descheduler_{name} is {settings[name]!r}. Give it a unit, as in 90s, 60m or 2h.")
-    if not parse_duration(settings["interval"]):
-        raise MetalwakeError("descheduler_interval must be more than zero, or each restart would run a cycle.")
+    _seconds(settings, "min_pod_age")
+    if _seconds(settings, "interval") < 1:
+        raise MetalwakeError("descheduler_interval must be 1s or more, or one cycle would follow another at once.")
     spared = {"exclude": sorted({*settings["protected_namespaces"], site.namespace})}
     rules = {name: {**arguments, "namespaces": spared} for name, arguments in _rules(settings).items()}
     balancers = {"LowNodeUtilization": {**_thresholds(settings), "evictableNamespaces": spared}} if balance else {}
@@ -36,6 +34,15 @@ def policy(site: Site, settings: Settings, release: int, balance: bool) -> Objec
         **({"maxNoOfPodsToEvictTotal": settings["max_evictions"]} if release >= 31 else {}),
     }
     return {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", **caps, "profiles": profiles}
+
+
+def _seconds(settings: Settings, name: str) -> float:
+    text = settings[name]
+    # The descheduler gets the text as it is, and takes neither a bare number nor spaces.
+    if text == text.strip() and text[-1:].isalpha():
+        with suppress(MetalwakeError):
+            return parse_duration(text)
+    raise MetalwakeError(f"descheduler_{name} is {text!r}. Give it a unit, as in 90s, 60m or 2h.")
 
 
 def _profile(name: str, evictor: Object, rules: Object, balancers: Object) -> Object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from ...module_utils.cluster.client import Object
@@ -14,6 +13,8 @@ from ..site import Machine, Plan, Settings, Site
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
 _SHARE_VARIABLE = "gpu_shared_across_max_pods"
+_TITLES = {"nvidia": "NVIDIA", "intel": "Intel", "amd": "AMD"}
+_AMD64_ONLY = ("intel", "amd")
 _NFD_LABELS = {
     "nvidia": ("pci-0300_10de", "pci-0302_10de", "pci-10de"),
     "intel": ("pci-0300_8086", "pci-0380_8086"),
@@ -21,7 +22,7 @@ _NFD_LABELS = {
 }
 
 
-def plugin_pod(container: Object, volumes: Sequence[Object] = (), **fields: object) -> Object:
+def plugin_pod(container: Object, volumes: Sequence[Object], **fields: object) -> Object:
     mounts = [mount("device-plugins", _PLUGIN_FOLDER), *container.get("volumeMounts", [])]
     return {
         "priorityClassName": "system-node-critical",
@@ -32,42 +33,64 @@ def plugin_pod(container: Object, volumes: Sequence[Object] = (), **fields: obje
     }
 
 
-def left_out(what: str, rival: str) -> Plan:
-    return Plan(notes=[f"The {what} is left out: the cluster already runs {rival}."])
-
-
 def rival_plugin(site: Site, image_name: str) -> str | None:
     """Vendors ship their node labellers in their plugins' images, but only a plugin talks to the kubelet."""
     return site.rival(image_name, host_path="device-plugins")
 
 
-def selecting_labels(vendor: str, settings: Settings) -> list[str]:
+def gpu_machines(site: Site, vendor: str, settings: Settings) -> list[Machine]:
+    """Where the vendor's plugin runs."""
+    selector = _architecture(vendor)
+    return [machine for machine in _selected(site, vendor, settings) if selector.items() <= machine.labels.items()]
+
+
+def nowhere_to_run(site: Site, vendor: str, settings: Settings) -> Plan:
+    title = _TITLES[vendor]
+    if others := _selected(site, vendor, settings):
+        why = f"it runs only on amd64, so not on {', '.join(machine.name for machine in others)}"
+    elif settings["select_by"] == "nfd":
+        why = f"no node has Node Feature Discovery's label for an {title} GPU"
+    else:
+        why = f"no node has a usable {title} GPU"
+    return Plan(notes=[f"The {title} GPU plugin is left out: {why}."])
+
+
+def gpu_plugin_pod(
+    vendor: str, settings: Settings, container: Object, volumes: Sequence[Object], *also: Object
+) -> Object:
+    """A pod for those of `gpu_machines` that `also` meet these node selector requirements."""
+    terms = [
+        {"matchExpressions": [{"key": label, "operator": "In", "values": ["true"]}, *also]}
+        for label in _selecting_labels(vendor, settings)
+    ]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    return plugin_pod(container, volumes, affinity=affinity, nodeSelector=_architecture(vendor))
+
+
+def _architecture(vendor: str) -> dict[str, str]:
+    return {"kubernetes.io/arch": "amd64"} if vendor in _AMD64_ONLY else {}
+
+
+def _selecting_labels(vendor: str, settings: Settings) -> list[str]:
     """A node that has any of these labels gets the vendor's plugin."""
     if settings["select_by"] == "nfd":
         return [f"feature.node.kubernetes.io/{name}.present" for name in _NFD_LABELS[vendor]]
     return [gpu_label(vendor)]
 
 
-def selected(machines: Sequence[Machine], labels: Sequence[str]) -> list[Machine]:
-    return [machine for machine in machines if any(machine.labels.get(label) == "true" for label in labels)]
+def _selected(site: Site, vendor: str, settings: Settings) -> list[Machine]:
+    labels = _selecting_labels(vendor, settings)
+    return [machine for machine in site.machines if any(machine.labels.get(label) == "true" for label in labels)]
 
 
-def affinity(labels: Sequence[str], *also: Object) -> Object:
-    terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": ["true"]}, *also]} for label in labels]
-    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-
-
-def by_share(machines: Sequence[Machine], vendor: str) -> dict[int, list[Machine]]:
+def share_of(machine: Machine, vendor: str) -> int:
     """A plugin has one sharing factor for all its nodes, so each factor in use gets a plugin of its own."""
-    groups: dict[int, list[Machine]] = defaultdict(list)
-    for machine in machines:
-        # A machine that this inventory does not have keeps what it has.
-        unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)
-        share = str(machine.variable(_SHARE_VARIABLE, unset)).strip()
-        if not share.isdecimal() or int(share) < 1:
-            raise MetalwakeError(f"{_SHARE_VARIABLE} of {machine.host} is {share!r}. Give a whole number, 1 or more.")
-        groups[int(share)].append(machine)
-    return dict(sorted(groups.items()))
+    # A machine that this inventory does not have keeps what it has.
+    unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)
+    share = str(machine.variable(_SHARE_VARIABLE, unset)).strip()
+    if not share.isdecimal() or int(share) < 1:
+        raise MetalwakeError(f"{_SHARE_VARIABLE} of {machine.host} is {share!r}. Give a whole number, 1 or more.")
+    return int(share)
 
 
 def share_labels(vendor: str, share: int, *, always: bool = False) -> dict[str, str]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import copy
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils.cluster.records import record_object
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.hardware.model import Gpu, Hardware
+from ...module_utils.hardware.model import Hardware
 from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
 from ..site import Machine, Plan, Settings, Site
+from .facts import describe, problems, schedulable_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
@@ -43,55 +43,6 @@ def _dynamic_allocation(site: Site) -> list[str]:
         for name in names
         if name.startswith("gpu.")
     ]
-
-
-def schedulable_gpus(hardware: Hardware, vendor: str) -> list[Gpu]:
-    if vendor == "nvidia" and not hardware["nvidia_runtime"]["installed"]:
-        return []
-    return [gpu for gpu in hardware["gpus"] if gpu["vendor"] == vendor and gpu["usable"]]
-
-
-def lacks_nvidia_handler(site: Site, machine: Machine) -> bool:
-    # A class that the user chose may stand for a runtime of any name.
-    return (
-        site.shared["nvidia_runtime_class"] in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
-    )
-
-
-def without_nvidia_driver(site: Site, machines: Sequence[Machine]) -> set[str]:
-    """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
-    return {
-        machine.name
-        for machine in machines
-        if not (gpus := schedulable_gpus(machine.hardware, "nvidia"))
-        or any("trouble" in gpu for gpu in gpus)
-        or lacks_nvidia_handler(site, machine)
-    }
-
-
-def describe(hardware: Hardware) -> str:
-    parts = [f"{hardware['cpu']['count']} CPUs", f"{hardware['memory']['total_bytes'] / (1 << 30):.0f} GiB"]
-    return ", ".join([*parts, describe_gpus(hardware) or "no GPU", "TUN" if hardware["tun"]["usable"] else "no TUN"])
-
-
-def describe_gpus(hardware: Hardware) -> str:
-    models = Counter(gpu.get("model") or f"{gpu['vendor']} GPU {gpu['device_id']}" for gpu in hardware["gpus"])
-    return ", ".join(f"{count} x {model}" for model, count in models.items())
-
-
-def problems(hardware: Hardware) -> Iterator[str]:
-    """Hardware that is there and cannot be used, each with its cure."""
-    for gpu in hardware["gpus"]:
-        if problem := gpu.get("reason") or gpu.get("trouble"):
-            yield f"the {gpu['vendor']} GPU at {gpu['pci_address']} cannot be used. {problem}"
-    driven = any(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in hardware["gpus"])
-    if driven and not hardware["nvidia_runtime"]["installed"]:
-        yield (
-            "pods cannot use its NVIDIA GPUs. Install the NVIDIA Container Toolkit, add its runtime to containerd "
-            "or CRI-O (k3s and RKE2 find it when restarted), and run again."
-        )
-    if not hardware["tun"]["usable"]:
-        yield f"pods cannot have a TUN device. {hardware['tun']['reason']}"
 
 
 def _own_labels(machine: Machine) -> dict[str, str]:

@@ -1,8 +1,12 @@
-"""What a pod needs in order to use NVML, and to obey the pause switch."""
+"""What a pod needs in order to use NVIDIA's driver and obey the pause switch, and where it cannot have the driver."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..manifests import host_path, mount
+from ..site import Machine, Site
+from .facts import schedulable_gpus
 
 _PAUSE_DIR = "/run/metalwake/nvml"
 
@@ -10,3 +14,21 @@ PAUSE_VOLUME = host_path("pause", _PAUSE_DIR, "DirectoryOrCreate")
 PAUSE_MOUNT = mount("pause", _PAUSE_DIR, read_only=True)
 # The runtime adds the driver's library and devices. No GPU is requested, so none is taken from workloads.
 DRIVER_ENVIRONMENT = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
+
+
+def lacks_nvidia_handler(site: Site, machine: Machine) -> bool:
+    # A class that the user chose may stand for a runtime of any name.
+    return (
+        site.shared["nvidia_runtime_class"] in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
+    )
+
+
+def without_nvidia_driver(site: Site, machines: Sequence[Machine]) -> set[str]:
+    """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
+    return {
+        machine.name
+        for machine in machines
+        if not (gpus := schedulable_gpus(machine.hardware, "nvidia"))
+        or any("trouble" in gpu for gpu in gpus)
+        or lacks_nvidia_handler(site, machine)
+    }

@@ -10,19 +10,28 @@ import yaml
 from ...module_utils.cluster.client import NAMESPACE, Object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import gpu_label
-from ..manifests import config_map, daemon_set, manifest, metrics_service, service_account, service_monitor
+from ..manifests import (
+    NODE_RELABELING,
+    PROMETHEUS_OPERATOR,
+    config_map,
+    daemon_set,
+    manifest,
+    metrics_service,
+    service_account,
+    service_monitor,
+    texts,
+)
 from ..service_pod import ServicePod, service_pod
 from ..site import Machine, Plan, Settings, Site
 from ..variables import COLLECTION_ROOT
-from .discovery import without_nvidia_driver
+from .gpu_driver import without_nvidia_driver
 from .gpu_exporter_dashboard import dashboard
-from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds, texts
+from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds
 
 ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
 _JOB = "metalwake-gpu-exporter"
 _RIVALS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
-_PROMETHEUS_OPERATOR = "monitoring.coreos.com/v1"
 
 
 def plan(site: Site, settings: Settings) -> Plan:
@@ -100,15 +109,12 @@ def _scraping(site: Site, settings: Settings, name: str) -> list[Object]:
         objects += service_monitor(
             site,
             name,
-            texts(settings["service_monitor_labels"]),
+            settings["service_monitor_labels"],
             interval=_prometheus_duration(seconds(settings, "service_monitor_interval")),
             scrapeTimeout=_prometheus_duration(seconds(settings, "service_monitor_scrape_timeout")),
             path=settings["service_monitor_path"],
             honorLabels=settings["service_monitor_honor_labels"],
-            relabelings=[
-                {"action": "replace", "sourceLabels": ["__meta_kubernetes_pod_node_name"], "targetLabel": "node"},
-                {"action": "replace", "replacement": _JOB, "targetLabel": "job"},
-            ],
+            relabelings=[NODE_RELABELING, {"action": "replace", "replacement": _JOB, "targetLabel": "job"}],
         )
     return objects
 
@@ -129,8 +135,8 @@ def _alerts(site: Site, settings: Settings, name: str) -> list[Object]:
     if not settings["alerts_enabled"]:
         return []
     text = ALERTS.read_text(encoding="utf-8")
-    if not site.serves(_PROMETHEUS_OPERATOR, "PrometheusRule"):
+    if not site.serves(PROMETHEUS_OPERATOR, "PrometheusRule"):
         return [config_map(f"{name}-alerts", {"metalwake.yml": text})]
-    rules = manifest(_PROMETHEUS_OPERATOR, "PrometheusRule", name, spec=yaml.safe_load(text))
+    rules = manifest(PROMETHEUS_OPERATOR, "PrometheusRule", name, spec=yaml.safe_load(text))
     rules["metadata"]["labels"].update(texts(site.shared["monitor_labels"]))
     return [rules]

@@ -6,7 +6,7 @@ from ...module_utils import names
 from ...module_utils.cluster.client import Object
 from ...module_utils.durations import parse_duration
 from ...module_utils.errors import MetalwakeError
-from ..manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount
+from ..manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount, texts
 from ..service_pod import ServicePod
 from ..site import Settings, Site
 from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
@@ -70,11 +70,6 @@ def pod_spec(site: Site, settings: Settings, code: ServicePod, kubelet_dir: str)
         "tolerations": tolerations,
         **{key: value for key, value in optional.items() if value},
     }
-
-
-def texts(labels: Settings) -> dict[str, str]:
-    """Labels or annotations, where YAML may have made a value a boolean or a number."""
-    return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()}
 
 
 def _exporter(settings: Settings, code: ServicePod) -> Object:

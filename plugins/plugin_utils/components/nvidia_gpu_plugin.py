@@ -8,20 +8,27 @@ from ...module_utils.cluster.client import Object
 from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
 from ..site import Machine, Plan, Settings, Site
 from . import device_plugin as shared
-from .discovery import lacks_nvidia_handler, schedulable_gpus, without_nvidia_driver
+from .facts import schedulable_gpus
+from .gpu_driver import lacks_nvidia_handler, without_nvidia_driver
 
 _NAME = "metalwake-nvidia-gpu-plugin"
 _RESOURCE = "nvidia.com/gpu"
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    machines = shared.selected(site.machines, shared.selecting_labels("nvidia", settings))
+    machines = shared.gpu_machines(site, "nvidia", settings)
     if not machines:
-        return Plan(notes=["The NVIDIA GPU plugin is left out: no node has a usable NVIDIA GPU."])
+        return shared.nowhere_to_run(site, "nvidia", settings)
     managers = ("nvidia/gpu-operator", "k8s-dra-driver-gpu", "dra-driver-nvidia-gpu")
     if rival := site.rival(*managers) or shared.rival_plugin(site, "nvidia/k8s-device-plugin"):
-        return shared.left_out("NVIDIA GPU plugin", rival)
-    result = Plan(excused=without_nvidia_driver(site, machines))
+        return Plan.yielding_to(rival, "NVIDIA GPU plugin")
+    shares = {machine.name: shared.share_of(machine, "nvidia") for machine in machines}
+    result = Plan(
+        objects=[obj for share in sorted(set(shares.values())) for obj in _objects(site, settings, share)],
+        node_labels={name: shared.share_labels("nvidia", share) for name, share in shares.items()},
+        resources={m.name: _expected(m, shares[m.name], settings["mig_strategy"]) for m in machines},
+        excused=without_nvidia_driver(site, machines),
+    )
     result.warnings = [
         f"{machine.host or machine.name}: no container runtime named nvidia was found, so pods may not get its GPUs. "
         "Run `nvidia-ctk runtime configure` and restart containerd or CRI-O (k3s and RKE2 need only the restart)."
@@ -32,11 +39,6 @@ def plan(site: Site, settings: Settings) -> Plan:
         result.notes.append(
             f"A pod that asks for {_RESOURCE} also needs runtimeClassName: {site.nvidia_runtime_class}."
         )
-    for share, group in shared.by_share(machines, "nvidia").items():
-        result.objects += _objects(site, settings, share)
-        for machine in group:
-            result.node_labels[machine.name] = shared.share_labels("nvidia", share)
-            result.resources[machine.name] = _expected(machine, share, settings["mig_strategy"])
     return result
 
 
@@ -62,8 +64,8 @@ def _objects(site: Site, settings: Settings, share: int) -> list[Object]:
         "securityContext": {**security, "readOnlyRootFilesystem": False, "allowPrivilegeEscalation": uses_mig},
         "volumeMounts": [mount("config", "/config", read_only=True)],
     }
-    affinity = shared.affinity(shared.selecting_labels("nvidia", settings), shared.share_term("nvidia", share))
-    pod = shared.plugin_pod(container, [config_volume("config", name)], affinity=affinity)
+    volumes = [config_volume("config", name)]
+    pod = shared.gpu_plugin_pod("nvidia", settings, container, volumes, shared.share_term("nvidia", share))
     if site.nvidia_runtime_class:
         pod["runtimeClassName"] = site.nvidia_runtime_class
     return [

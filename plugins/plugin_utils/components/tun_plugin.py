@@ -10,7 +10,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import TUN_LABEL
 from ..manifests import daemon_set, host_path, literal, metrics_service, mount, service_monitor
 from ..site import Plan, Settings, Site
-from .device_plugin import left_out, plugin_pod
+from .device_plugin import plugin_pod
 
 _NAME = "metalwake-tun-plugin"
 _TUN = ["/dev/net/tun"]
@@ -21,7 +21,7 @@ _LONGEST_RESOURCE = 39
 
 def plan(site: Site, settings: Settings) -> Plan:
     if rival := site.rival("generic-device-plugin", argument=_TUN[0]):
-        return left_out("TUN plugin", rival)
+        return Plan.yielding_to(rival, "TUN plugin")
     domain, devices = settings["domain"], settings["devices"]
     tun_only = all(device["paths"] == _TUN for device in devices)
     machines = site.labelled(TUN_LABEL)

@@ -16,10 +16,16 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     gpu_label,
 )
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_access import (
+    DAEMON,
+    DETECTOR,
+    TAINTER,
+)
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.workloads import Workload
 from tests.support import eventually, make_gpu, make_machine, make_node, make_site, role_settings
 
-TAINTER = "ansible_collections.metalwake.k8s.services.gpu_health.tainter"
+TAINTER_MODULE = "ansible_collections.metalwake.k8s.services.gpu_health.tainter"
 
 
 @pytest.fixture
@@ -82,7 +88,7 @@ def condition_types(cluster, node):
 def test_the_detector_may_report_on_its_own_node_alone(cluster, node, kubeconfig_of, request):
     other = cluster.create(NODE, make_node(f"{node}-other"))["metadata"]["name"]
     request.addfinalizer(lambda: cluster.delete(NODE, other))
-    detector = connect(kubeconfig_of(gpu_health.DETECTOR))
+    detector = connect(kubeconfig_of(DETECTOR))
     fault = {"status": {"conditions": [{"type": "GPUUnavailable", "status": "True"}]}}
     eventually(lambda: "its own Node" in refusal(detector, NODE.path(other, subresource="status"), fault))
     own = NODE.path(node, subresource="status")
@@ -92,8 +98,8 @@ def test_the_detector_may_report_on_its_own_node_alone(cluster, node, kubeconfig
 
 
 def test_the_taint_follows_the_faults_and_the_tainter_may_do_nothing_else(cluster, node, kubeconfig_of, start):
-    kubeconfig = kubeconfig_of(gpu_health.TAINTER)
-    start(sys.executable, "-m", TAINTER, f"--kubeconfig={kubeconfig}")
+    kubeconfig = kubeconfig_of(TAINTER)
+    start(sys.executable, "-m", TAINTER_MODULE, f"--kubeconfig={kubeconfig}")
     tainter = connect(kubeconfig)
     for patch in ({"spec": {"taints": []}}, {"spec": {"unschedulable": True}}, {"metadata": {"labels": {"a": "b"}}}):
         eventually(lambda patch=patch: "may change only" in refusal(tainter, NODE.path(node), patch))
@@ -137,14 +143,15 @@ def test_under_the_users_detector_our_conditions_stay_only_if_it_writes_them(clu
     arguments = ["--config.custom-plugin-monitor=/metalwake/monitors/GPUMonitorStale.json"] if attached else []
     container = {"image": "registry.invalid/node-problem-detector:v1", "args": arguments}
     spec = {"template": {"spec": {"containers": [container]}}}
-    site.foreign_workloads = [{"kind": "DaemonSet", "metadata": {"name": "npd", "namespace": "theirs"}, "spec": spec}]
+    theirs = {"kind": "DaemonSet", "metadata": {"name": "npd", "namespace": "theirs"}, "spec": spec}
+    site.foreign_workloads = [Workload(theirs)]
     gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
     assert "KernelDeadlock" in condition_types(cluster, node)
     assert ("GPUUnavailable" in condition_types(cluster, node)) == attached
 
 
 def test_removal_waits_for_the_pods_of_awake_nodes_alone(cluster, node, site):
-    metadata = {"name": "lingering", "labels": {APP_LABEL: gpu_health.DAEMON}}
+    metadata = {"name": "lingering", "labels": {APP_LABEL: DAEMON}}
     spec = {"nodeName": node, "containers": [{"name": "c", "image": "none"}]}
     cluster.create(POD, {"metadata": metadata, "spec": spec}, site.namespace)
     site.shared["wait_timeout"] = 0

@@ -6,9 +6,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.expectations import parse_expectations
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_access import DAEMON, DETECTOR
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import MONITORS
 from tests.support import EmptyCluster, make_gpu, make_machine, make_site, role_settings
-
-DAEMON, DETECTOR = gpu_health.DAEMON, gpu_health.DETECTOR
 
 
 def plan(cluster=None, variables=None, **settings):
@@ -50,7 +50,7 @@ def test_the_detector_is_given_every_config_file_and_its_usual_ones(image):
     result = plan(external_monitor_image=image, check_tun=True)
     flags = dict(argument.split("=") for argument in pod(result, DETECTOR)["containers"][0]["args"])
     given = {path for flag, paths in flags.items() if flag.startswith("--config.") for path in paths.split(",")}
-    files = named(result, "ConfigMap")[gpu_health.MONITORS]["data"]
+    files = named(result, "ConfigMap")[MONITORS]["data"]
     ours = {f"/metalwake/monitors/{name}" for name in files if name.endswith(".json")}
     assert given == ours | {"/config/kernel-monitor.json", "/config/readonly-monitor.json"}
     assert ("--config.external-monitor" in flags) == bool(image)
@@ -68,7 +68,7 @@ def test_the_users_detector_is_left_to_do_the_reporting():
     (note,) = result.notes
     assert "kube-system/npd" in note
     assert "--config.custom-plugin-monitor=" in note
-    assert "gpu-nodes-only" in named(result, "ConfigMap")[gpu_health.MONITORS]["data"]["GPUMonitorStale.json"]
+    assert "gpu-nodes-only" in named(result, "ConfigMap")[MONITORS]["data"]["GPUMonitorStale.json"]
 
 
 @pytest.mark.parametrize(

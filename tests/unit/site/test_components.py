@@ -6,9 +6,12 @@ import yaml
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Kind
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import load_component
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import role_options
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import COLLECTION_ROOT, ROLES, role_options
 from tests.support import EmptyCluster, make_gpu, make_machine, make_site
+
+ARCH = "kubernetes.io/arch"
 
 
 def plan(role, machines, cluster=None, minor=34, shared=None, **settings):
@@ -191,9 +194,16 @@ def test_a_descheduler_that_can_do_nothing_says_so():
     assert "will evict nothing" in plan("descheduler", [make_machine("a", gpus=[make_gpu("intel")])]).warnings[0]
 
 
-@pytest.mark.parametrize("interval", ["0s", "60", "soon"])
-def test_a_bad_interval_is_refused(interval):
-    with pytest.raises(MetalwakeError, match="descheduler_interval"):
+@pytest.mark.parametrize("text", ["60", "soon", " 60m", ""])
+@pytest.mark.parametrize("name", ["interval", "min_pod_age"])
+def test_a_time_that_the_descheduler_cannot_read_is_refused(name, text):
+    with pytest.raises(MetalwakeError, match=f"descheduler_{name}"):
+        plan("descheduler", [make_machine("a")], **{name: text})
+
+
+@pytest.mark.parametrize("interval", ["0s", "60ms"])
+def test_cycles_need_a_pause(interval):
+    with pytest.raises(MetalwakeError, match="descheduler_interval must be 1s or more"):
         plan("descheduler", [make_machine("a")], interval=interval)
 
 
@@ -272,3 +282,117 @@ def test_a_usb_device_is_offered_on_every_node():
     device = json.loads(spec["containers"][0]["args"][1].removeprefix("--device="))
     assert device["groups"] == [{"count": 1, "usb": [{"vendor": "10c4", "product": "ea60"}]}]
     assert "metalwake.io/tun" not in spec["nodeSelector"]
+
+
+@pytest.mark.parametrize(("vendor", "runs"), [("intel", False), ("amd", False), ("nvidia", True)])
+def test_a_plugin_without_an_image_for_the_node_says_so(vendor, runs):
+    result = plan(f"{vendor}_gpu_plugin", [make_machine("a", gpus=[make_gpu(vendor)], labels={ARCH: "arm64"})])
+    assert bool(result.objects) == runs
+    assert ("only on amd64, so not on a" in result.notes[0]) != runs
+    [daemons] = of_kind(plan(f"{vendor}_gpu_plugin", [make_machine("a", gpus=[make_gpu(vendor)])]), "DaemonSet")
+    assert (ARCH in pod(daemons)["nodeSelector"]) != runs
+
+
+def test_a_missing_feature_label_is_not_called_a_missing_gpu():
+    [note] = plan("amd_gpu_plugin", [make_machine("a", gpus=[make_gpu("amd")])], select_by="nfd").notes
+    assert "Node Feature Discovery" in note
+
+
+def test_monitor_labels_that_yaml_made_no_strings():
+    cluster = EmptyCluster()
+    cluster.kinds = lambda api_version: {"ServiceMonitor": None}
+    result = plan("tun_plugin", [make_machine("a")], cluster, shared={"monitor_labels": {"scrape": True, "tier": 1}})
+    [monitor] = of_kind(result, "ServiceMonitor")
+    assert monitor["metadata"]["labels"].items() >= {"scrape": "true", "tier": "1"}.items()
+
+
+@pytest.mark.parametrize("role", [role for role in ROLES if role != "metalwake"])
+def test_each_role_keeps_its_result_where_check_mode_looks_for_it(role):
+    tasks = yaml.safe_load((COLLECTION_ROOT / "roles" / role / "tasks/main.yml").read_text())
+    [task] = [task for task in tasks if "metalwake.k8s.component" in task]
+    assert task["metalwake.k8s.component"] == {"name": role}
+    assert (task["run_once"], task["register"]) == (True, f"__{role}_result")
+
+
+def test_a_components_hooks_are_found_and_optional():
+    health, plain = load_component("gpu_health"), load_component("descheduler")
+    assert (health.after_apply, health.before_removal) == (gpu_health.after_apply, gpu_health.before_removal)
+    assert plain.after_apply(make_site(), {}, False) is plain.before_removal(make_site(), False) is False
+
+
+def test_a_machine_outside_this_inventory_keeps_its_labels():
+    labels = {"metalwake.io/may-sleep": "true", "metalwake.io/nvidia-gpu-share": "3"}
+    machine = make_machine("a", gpus=[make_gpu()], labels=labels, records={"hardware": {"host": "elsewhere"}})
+    machine.host = None
+    assert "metalwake.io/may-sleep" in plan("discovery", [machine]).node_labels["a"]
+    assert plan("nvidia_gpu_plugin", [machine]).node_labels["a"] == {"metalwake.io/nvidia-gpu-share": "3"}
+
+
+def test_what_the_run_itself_changes_on_a_host_is_not_remembered():
+    def record(done):
+        tun, nic = {"usable": True, "loaded": done, "reason": None}, {"wake_on_lan": {"enabled": done}}
+        return plan("discovery", [make_machine("a", hardware={"tun": tun, "nics": [nic]})]).objects
+
+    assert record(False) == record(True)
+
+
+@pytest.mark.parametrize("vendor", ["intel", "nvidia"])
+def test_the_plugins_of_two_sharing_factors_never_meet_on_a_node(vendor):
+    def share_terms(daemons):
+        required = pod(daemons)["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        return [term["matchExpressions"][1:] for term in required["nodeSelectorTerms"]]
+
+    machines = [
+        make_machine(f"x{share}", gpus=[make_gpu(vendor)], variables={"gpu_shared_across_max_pods": share})
+        for share in (1, 2)
+    ]
+    whole, halves = map(share_terms, of_kind(plan(f"{vendor}_gpu_plugin", machines), "DaemonSet"))
+    key = f"metalwake.io/{vendor}-gpu-share"
+    assert whole == [[{"key": key, "operator": "DoesNotExist"}]]
+    assert halves == [[{"key": key, "operator": "In", "values": ["2"]}]]
+
+
+def test_without_sharing_intel_gets_no_allocation_policy():
+    result = plan("intel_gpu_plugin", [make_machine("a", gpus=[make_gpu("intel")])], allocation_policy="packed")
+    assert "-allocation-policy=none" in pod(result.objects[0])["containers"][0]["args"]
+
+
+def test_a_plugin_whose_nodes_all_sleep_is_still_a_rival():
+    status = {"observedGeneration": 1, "desiredNumberScheduled": 0, "numberMisscheduled": 1}
+    cluster = EmptyCluster(workload("nvidia/k8s-device-plugin") | {"status": status})
+    assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], cluster).objects == []
+
+
+def test_a_deployment_scaled_to_nothing_is_no_rival():
+    theirs = workload("descheduler", "Deployment")
+    theirs["spec"]["replicas"] = 0
+    assert plan("descheduler", [make_machine("a")], EmptyCluster(theirs)).objects
+
+
+def test_someone_elses_namespace_and_runtime_class_are_used_and_not_taken_over():
+    namespace = {"kind": "Namespace", "metadata": {"name": "metalwake-system"}}
+    cluster = EmptyCluster(namespace, {"kind": "RuntimeClass", "metadata": {"name": "nvidia"}})
+    machine = make_machine("a", gpus=[make_gpu()], hardware={"nvidia_runtime": {"installed": True, "handler": False}})
+    assert plan("metalwake", [machine], cluster).objects == []
+    assert pod(of_kind(plan("nvidia_gpu_plugin", [machine], cluster), "DaemonSet")[0])["runtimeClassName"] == "nvidia"
+    namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "baseline"}
+    with pytest.raises(MetalwakeError, match="forbids the host paths"):
+        plan("metalwake", [machine], cluster)
+
+
+def test_what_the_descheduler_spares():
+    machines = [make_machine("a"), make_machine("unlabelled", allocatable={"nvidia.com/gpu": "1"})]
+    plugins = descheduler_plugins(plan("descheduler", machines, max_restarts=7, protected_namespaces=["db"]))
+    restarts = plugins["RemovePodsHavingTooManyRestarts"]
+    assert restarts["podRestartThreshold"] == 8
+    assert restarts["namespaces"] == {"exclude": ["db", "metalwake-system"]}
+    assert "ToBeDeletedByClusterAutoscaler" in plugins["RemovePodsViolatingNodeTaints"]["excludedTaints"]
+    assert "kubernetes.io/hostname notin (unlabelled)" in plugins["DefaultEvictor"]["nodeSelector"]
+
+
+def test_a_new_policy_restarts_the_descheduler():
+    def template(max_restarts):
+        result = plan("descheduler", [make_machine("a")], max_restarts=max_restarts)
+        return of_kind(result, "Deployment")[0]["spec"]["template"]
+
+    assert template(1) == template(1) != template(2)

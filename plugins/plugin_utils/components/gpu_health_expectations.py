@@ -1,0 +1,40 @@
+"""How many GPUs and NVLinks each node should have, which is how the daemon notices one that is gone."""
+
+from __future__ import annotations
+
+from ...module_utils.cluster.client import CONFIG_MAP
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.gpu_health.expectations import Expectations, parse_expectations
+from ..site import Machine, Site
+from .gpu_health_access import DAEMON
+
+EXPECTATIONS = f"{DAEMON}-expectations"
+
+
+def expect(site: Site, watched: list[Machine]) -> tuple[dict[str, str], list[str]]:
+    """Each node's expectations, and warnings. Only the user lowers a count, or a run would hide a dead card."""
+    stored = (site.cluster.get(CONFIG_MAP, EXPECTATIONS, site.namespace) or {}).get("data", {})
+    expected, warnings = {}, []
+    for machine in site.machines:
+        before = Expectations()
+        if machine.name in stored:
+            before = parse_expectations(stored[machine.name].encode(), f"The ConfigMap {EXPECTATIONS}")
+        if machine in watched:
+            found = sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
+            gpus = _count(machine, "expected_gpus") or max(found, before.gpus)
+            expected[machine.name] = Expectations(gpus, _count(machine, "expected_nvlinks")).dump()
+            if found < gpus:
+                warnings.append(
+                    f"{machine.name} has {found} of {gpus} expected NVIDIA GPUs. "
+                    f"If that is as it should be, set gpu_health_expected_gpus to {found} for that host."
+                )
+        elif before.gpus:
+            warnings.append(f"{machine.name} has no usable NVIDIA GPU left, so its GPU conditions are removed.")
+    return expected, warnings
+
+
+def _count(machine: Machine, name: str) -> int:
+    value = machine.variable(f"gpu_health_{name}", 0)
+    if not str(value).isdecimal():
+        raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")
+    return int(value)

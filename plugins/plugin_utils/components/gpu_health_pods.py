@@ -1,0 +1,133 @@
+"""The workloads of GPU health: the daemon, the detector and the tainter."""
+
+from __future__ import annotations
+
+from ...module_utils.cluster.client import Object
+from ...module_utils.gpu_health.conditions import VERDICT_DIR
+from ...module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
+from ..manifests import (
+    NODE_RELABELING,
+    TOLERATE_ALL,
+    config_volume,
+    daemon_set,
+    deployment,
+    environment,
+    hardened,
+    host_path,
+    metrics_service,
+    mount,
+    service_monitor,
+)
+from ..service_pod import ServicePod
+from ..site import Settings, Site
+from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
+from .gpu_health_access import DAEMON, DETECTOR, TAINTER
+from .gpu_health_expectations import EXPECTATIONS
+from .gpu_health_monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
+
+_EXPECTATIONS_DIR = "/metalwake/expectations"
+_METRICS_PORT = 20257
+_GPU_LABEL = gpu_label("nvidia")
+_ON_GPU_NODES = {
+    "nodeSelector": {_GPU_LABEL: "true"},
+    "tolerations": TOLERATE_ALL,
+    "priorityClassName": "system-node-critical",
+}
+_VERDICTS = host_path("verdicts", VERDICT_DIR, "DirectoryOrCreate")
+# Kubernetes lets only a privileged container open a device that no device plugin hands out.
+_PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True}
+
+
+def daemon(site: Site, settings: Settings, code: ServicePod, monitors: Monitors) -> Object:
+    arguments = [
+        f"--verdict-dir={VERDICT_DIR}",
+        f"--expectations={_EXPECTATIONS_DIR}/$(NODE_NAME)",
+        *(f"--{name.replace('_', '-')}={value}" for name, value in monitors.parameters.items()),
+        *(f"--xid={code}={xid_class.value}" for code, xid_class in sorted(monitors.xid_classes.items())),
+    ]
+    volumes = [_VERDICTS, PAUSE_VOLUME, config_volume("expectations", EXPECTATIONS)]
+    mounts = [
+        mount("verdicts", VERDICT_DIR),
+        PAUSE_MOUNT,
+        mount("expectations", _EXPECTATIONS_DIR, read_only=True),
+    ]
+    if monitors.external:
+        arguments.append(f"--socket={VERDICT_DIR}/{SOCKET_NAME}")
+    if not settings["kernel_log"]:
+        arguments.append("--kernel-log=/dev/null")
+    if settings["check_tun"]:
+        # The container's own /dev is a copy, made when it started.
+        arguments.append("--tun-device=/host/dev/net/tun")
+        volumes.append(host_path("tun", "/dev/net", "DirectoryOrCreate"))
+        mounts.append(mount("tun", "/host/dev/net"))
+    container = code.container(
+        "gpu-health",
+        "gpu_health.main",
+        arguments,
+        env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
+        resources=settings["resources"],
+        securityContext=_PRIVILEGED if settings["kernel_log"] or settings["check_tun"] else hardened(user=None),
+        volumeMounts=mounts,
+    )
+    spec = {
+        **_ON_GPU_NODES,
+        **({"runtimeClassName": site.nvidia_runtime_class} if site.nvidia_runtime_class else {}),
+        "initContainers": code.init_containers,
+        "containers": [container],
+        "volumes": [*code.volumes, *volumes],
+    }
+    return daemon_set(site, DAEMON, spec, restart_on=code.version)
+
+
+def detector(site: Site, settings: Settings, monitors: Monitors) -> list[Object]:
+    """It has a pod of its own, so that it still reports when a broken GPU keeps the daemon's from starting."""
+    container = {
+        "name": "detector",
+        "image": site.image("node-problem-detector", settings["external_monitor_image"] or settings["detector_image"]),
+        "command": ["/node-problem-detector"],
+        "args": [
+            *monitors.flags(with_stock_monitors=True),
+            "--port=0",
+            "--prometheus-address=0.0.0.0",
+            f"--prometheus-port={_METRICS_PORT}",
+        ],
+        "env": environment({}, NODE_NAME="spec.nodeName"),
+        "ports": [{"name": "metrics", "containerPort": _METRICS_PORT}],
+        "readinessProbe": {"tcpSocket": {"port": "metrics"}, "periodSeconds": 3},
+        "resources": settings["detector_resources"],
+        "securityContext": _PRIVILEGED if settings["kernel_log"] else hardened(user=None),
+        "volumeMounts": [mount("verdicts", VERDICT_DIR, read_only=True), mount("monitors", CONFIG_DIR, read_only=True)],
+    }
+    spec = {
+        **_ON_GPU_NODES,
+        "serviceAccountName": DETECTOR,
+        "containers": [container],
+        "volumes": [_VERDICTS, config_volume("monitors", MONITORS)],
+    }
+    return [
+        daemon_set(site, DETECTOR, spec, restart_on=monitors.files()),
+        metrics_service(DETECTOR, _METRICS_PORT),
+        *service_monitor(site, DETECTOR, interval="30s", relabelings=[NODE_RELABELING]),
+    ]
+
+
+def tainter(site: Site, code: ServicePod) -> Object:
+    def without(label: str) -> Object:
+        return {"matchExpressions": [{"key": label, "operator": "NotIn", "values": ["true"]}]}
+
+    # It must neither keep a machine awake nor sleep with one, and it is safer away from the GPUs' workloads.
+    places = [
+        {"weight": 100, "preference": without(MAY_SLEEP_LABEL)},
+        {"weight": 50, "preference": without(_GPU_LABEL)},
+    ]
+    tolerated = (GPU_FAULT_TAINT, "node-role.kubernetes.io/control-plane")
+    resources = {"requests": {"cpu": "5m", "memory": "96Mi"}}
+    spec = {
+        "serviceAccountName": TAINTER,
+        "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": places}},
+        "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
+        "initContainers": code.init_containers,
+        "containers": [code.container("tainter", "gpu_health.tainter", resources=resources)],
+        "volumes": code.volumes,
+    }
+    return deployment(site, TAINTER, spec, restart_on=code.version)
