@@ -22,6 +22,8 @@ Object = dict[str, Any]
 
 _CONNECT_SECONDS = 5
 _PAGE_SIZE = 250
+# A service keeps the memory that its largest page took, and 250 real Nodes take over 20 MiB.
+_FOLLOW_PAGE_SIZE = 40
 _WATCH_SECONDS = 240
 
 
@@ -100,7 +102,7 @@ class Cluster:
     def list(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = ""
     ) -> builtins.list[Object]:
-        return [item for page in self._pages(kind, namespace, labels, fields) for item in page["items"]]
+        return [item for page in self._pages(kind, namespace, labels, fields, _PAGE_SIZE) for item in page["items"]]
 
     def create(self, kind: Kind, body: Object, namespace: str | None = None) -> Object:
         return self.request("POST", kind.path(namespace=namespace), body=body)
@@ -131,7 +133,7 @@ class Cluster:
     ) -> Iterator[tuple[str, Object]]:
         """Every object as ADDED, then SYNCED, then each change. It ends only by raising; call it again then."""
         version = ""
-        for page in self._pages(kind, namespace, labels, fields):
+        for page in self._pages(kind, namespace, labels, fields, _FOLLOW_PAGE_SIZE):
             version = page["metadata"]["resourceVersion"]
             for item in page["items"]:
                 yield "ADDED", item
@@ -171,8 +173,8 @@ class Cluster:
         found = (self.kinds(version).get(name) for version in (versions if group else ["v1"]))
         return next(filter(None, found), None)
 
-    def _pages(self, kind: Kind, namespace: str | None, labels: str, fields: str) -> Iterator[Object]:
-        query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE_SIZE}
+    def _pages(self, kind: Kind, namespace: str | None, labels: str, fields: str, size: int) -> Iterator[Object]:
+        query = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
         while True:
             page = self.request("GET", kind.path(namespace=namespace), query=query)
             page["items"] = [
