@@ -72,6 +72,11 @@ class Shutdown:
             doubt = self._power_off(reachable)
         except (MetalwakeError, AnsibleConnectionFailure) as error:
             raise MetalwakeError(f"{self._host} stays on: {str(error).rstrip('.')}.{self._undo()}") from error
+        if doubt and not (reachable or answered_directly or self._config.tells_power_state):
+            # Logins failed before the request too, so that they still fail confirms nothing.
+            raise MetalwakeError(
+                f"{self._host} may still be on{doubt}. Look at its console. Its Node stays cordoned until `wake`."
+            )
         self._confirm_off(answered_directly, doubt)
         return {"msg": f"{self._host} is off, and stays off until `wake`.", "evicted": evicted}
 
