@@ -2,7 +2,7 @@
 
 import json
 import os
-import socket
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +17,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import accepts_connections
 from lab import packages
 from lab.errors import Unavailable
-from tests.autoscaler_rack import Rack
+from lab.host import free_port
+from lab.rack import Rack
 from tests.support import eventually, make_node
 
 BMC_PASSWORD = "bmc-password"
@@ -50,18 +51,12 @@ def _make_key(path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path], check=True)
 
 
-def _free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 class Sandbox:
     user = "admin1"
 
     def __init__(self, folder):
         self.folder = folder
-        self.port = _free_port()
+        self.port = free_port()
         self.machine_id = uuid.uuid4().hex
         self.off_mark = folder / "powered-off"
         self.power_off_command = ["touch", str(self.off_mark)]
@@ -81,6 +76,11 @@ class Sandbox:
     def inside(self, *command):
         spaces = f"/proc/{self.process.pid}/ns"
         return ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children", *command]
+
+    def start(self, name):
+        """Leave an idle process of this name running in there."""
+        program = shutil.copy("/bin/sh", self.folder / name)
+        subprocess.run(self.inside(program, "-c", "(sleep 600; :) &"), check=True)
 
     def ssh(self, key, *arguments):
         login = ["-o", "IdentitiesOnly=yes", "-i", self.folder / key, "-p", str(self.port), f"{self.user}@127.0.0.1"]
@@ -112,11 +112,6 @@ def sandbox(tmp_path):
     yield box
     box.process.kill()
     box.process.wait()
-
-
-@pytest.fixture
-def free_port():
-    return _free_port
 
 
 @pytest.fixture
@@ -166,7 +161,7 @@ def budget(cluster, namespace):
 
 @pytest.fixture
 def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
-    """Run a module for the sandbox, with more host variables."""
+    """Run a module for the sandbox, with more flags and host variables."""
     identity = {"machineID": sandbox.machine_id, "systemUUID": ""}
     cluster.patch(NODE, node, {"status": {"nodeInfo": identity}}, subresource="status")
     mark = str(sandbox.off_mark)
@@ -186,10 +181,10 @@ def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
         },
     }
 
-    def call(module, arguments="", **variables):
+    def call(module, arguments="", *flags, **variables):
         inventory = tmp_path / "inventory.json"
         inventory.write_text(json.dumps({"all": {"hosts": {"box": {**host, **variables}}}}))
-        done = ansible("box", "-vvv", "-i", inventory, "-m", module, "-a", arguments)
+        done = ansible("box", "-vvv", "-i", inventory, "-m", module, "-a", arguments, *flags)
         assert BMC_PASSWORD not in done.output
         return done.result()
 

@@ -1,12 +1,15 @@
 """`wake` and `shutdown` through Ansible, against the sandbox's sshd and a real API server."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
+from lab.host import free_port
+from tests.support import eventually
 
 WAKE, SHUTDOWN = "metalwake.k8s.wake", "metalwake.k8s.shutdown"
 
@@ -42,13 +45,46 @@ def test_an_unfinished_drain_leaves_the_machine_on_and_uncordoned(run, sandbox, 
     assert marks(cluster, node) == (False, False)
 
 
-def test_the_controller_and_a_machine_that_cannot_be_woken_are_refused(run, sandbox):
-
+def test_all_reasons_to_stay_on_are_given_before_anything_is_evicted(run, sandbox, cluster, node, add_pod):
     (sandbox.folder / "boot_id").write_text(Path("/proc/sys/kernel/random/boot_id").read_text())
-    message = run(SHUTDOWN, power_command=None)["msg"]
-    assert "the machine that runs Ansible" in message
-    assert "give it power_mac" in message
+    add_pod("bare", owner=None)
+    sandbox.start("etcd")
+    sandbox.start("ceph-osd")
+    result = run(SHUTDOWN, power_command=None, power_control_plane_groups=["ungrouped"])
+    reasons = ("recreate its pods", "runs Ansible", "group ungrouped", "runs etcd", "give it power_mac", "Ceph OSD")
+    assert [reason for reason in reasons if reason not in result["msg"]] == []
+    assert (result["changed"], sandbox.off_mark.exists(), marks(cluster, node)) == (False, False, (False, False))
+
+
+@pytest.mark.parametrize("by_switch", [False, True])
+def test_a_hold_that_begins_during_the_drain_counts(run, sandbox, cluster, node, add_pod, budget, by_switch):
+    add_pod("guarded", labels={"app": "guarded"})
+    command = {"power_on": ["true"], "power_off": sandbox.power_off_command if by_switch else []}
+    with ThreadPoolExecutor() as pool:
+        shutdown = pool.submit(run, SHUTDOWN, "timeout=0 drain_timeout=60", power_command=command)
+        eventually(lambda: marks(cluster, node) == (True, True), timeout=60)
+        sandbox.start("ceph-osd")
+        budget(1)
+        assert "stays on: it runs a Ceph OSD" in shutdown.result()["msg"]
     assert not sandbox.off_mark.exists()
+    assert marks(cluster, node) == (False, False)
+
+
+def test_check_mode_switches_nothing(run, sandbox, cluster, node):
+    assert run(SHUTDOWN, "timeout=0", "--check")["changed"]
+    assert (sandbox.off_mark.exists(), marks(cluster, node)) == (False, (False, False))
+
+
+def test_a_machine_that_is_off_already_is_only_marked(run, sandbox, cluster, node):
+    sandbox.off_mark.touch()
+    assert [run(SHUTDOWN, ansible_port=free_port())["changed"] for call in range(2)] == [True, False]
+    assert marks(cluster, node) == (True, True)
+
+
+def test_a_host_with_no_node_goes_off_only_when_forced_and_undrained(run, sandbox):
+    assert "no telling what runs on it" in run(SHUTDOWN, "force=true", metalwake_node_name="missing")["msg"]
+    assert not sandbox.off_mark.exists()
+    assert "is off" in run(SHUTDOWN, "force=true drain=false", metalwake_node_name="missing")["msg"]
 
 
 def test_force_does_not_pass_the_node_of_another_machine(run, sandbox, cluster, node):
@@ -69,7 +105,7 @@ def test_a_power_off_command_that_fails_may_have_worked_so_the_cordon_stays(run,
     assert marks(cluster, node) == (True, True)
 
 
-def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox, free_port):
+def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox):
     status = ["sh", "-c", '[ -e "$0" ] && echo off || echo on', str(sandbox.off_mark)]
     hung = {"ansible_port": free_port(), "power_command": {"force_off": sandbox.power_off_command, "status": status}}
     assert run(SHUTDOWN, "force=true drain=false", **hung)["unreachable"]
@@ -78,15 +114,31 @@ def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox, free_p
     assert sandbox.off_mark.exists()
 
 
+def test_with_no_status_a_hung_machine_counts_as_off_only_if_the_command_worked(run):
+    def cut_power(command):
+        hung = {"ansible_port": free_port(), "power_command": {"force_off": [command]}}
+        return run(SHUTDOWN, "force=true drain=false cut_power=true", **hung)["msg"]
+
+    assert "false ended with status 1" in cut_power("false")
+    assert "is off, and stays off" in cut_power("true")
+
+
 def test_force_does_not_pass_a_local_connection(run, sandbox):
     assert "local connection" in run(SHUTDOWN, "force=true drain=false", ansible_connection="local")["msg"]
     assert not sandbox.off_mark.exists()
 
 
-def test_wake_keeps_waiting_when_only_a_repeat_is_refused(run, free_port, tmp_path):
+def test_wake_keeps_waiting_when_only_a_repeat_is_refused(run, tmp_path):
     once = {"ansible_port": free_port(), "power_command": {"power_on": ["mkdir", str(tmp_path / "starting")]}}
     assert "did not come up in 4 s" in run(WAKE, "timeout=4", **once)["msg"]
     assert run(WAKE, "timeout=4", **once)["msg"].startswith("mkdir ended with status 1")
+
+
+def test_wake_waits_until_the_node_takes_pods(run, cluster, node):
+    cluster.patch(NODE, node, {"spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}})
+    assert "its Node is not Ready" in run(WAKE, "wait=ready timeout=1")["msg"]
+    cluster.patch(NODE, node, {"spec": {"taints": None}})
+    assert run(WAKE, "wait=ready")["msg"] == "box was already up."
 
 
 def test_a_peer_sends_the_packet_for_another_machine(run, listener):

@@ -1,5 +1,6 @@
 """The SSH driver, sshd, sudo and the installed guard together."""
 
+import json
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
+from lab.host import free_port
 from tests.support import eventually
 
 KEYS = "/run/admin/.ssh/authorized_keys"
@@ -50,7 +52,7 @@ def test_an_idle_ssh_connection_holds_it_unless_overridden(sandbox, power):
     assert sandbox.off_mark.exists()
 
 
-def test_a_wrong_machine_key_or_host_key_is_a_refusal_and_a_closed_port_is_no_answer(sandbox, power, free_port):
+def test_a_wrong_machine_key_or_host_key_is_a_refusal_and_a_closed_port_is_no_answer(sandbox, power):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", sandbox.folder / "other"], check=True)
     with pytest.raises(Refused, match="another machine"):
         power(machine_id="0" * 32).power_off()
@@ -102,3 +104,20 @@ def test_a_machine_that_nothing_could_wake_gets_no_key(sandbox):
     sandbox.enrol()
     assert sandbox.enrol(needs_card=True)[0] == {"armed": []}
     assert b"metalwake" not in sandbox.path(KEYS).read_bytes()
+
+
+def test_a_machine_that_runs_the_control_plane_stays_on_and_loses_its_key(sandbox, power):
+    sandbox.start("etcd")
+    with pytest.raises(Refused, match="control plane never sleeps"):
+        power().power_off()
+    assert not sandbox.off_mark.exists()
+    assert sandbox.enrol()[0] == {"control_plane": "etcd"}
+    assert b"metalwake" not in sandbox.path(KEYS).read_bytes()
+
+
+def test_a_machine_that_has_lost_its_card_stays_on(sandbox, power):
+    settings = sandbox.path("/opt/metalwake/guard.json")
+    settings.write_text(json.dumps({**json.loads(settings.read_text()), "macs": ["00:00:5e:00:53:01"]}))
+    with pytest.raises(Held, match="wake-on-lan"):
+        power().power_off()
+    assert not sandbox.off_mark.exists()

@@ -1,6 +1,5 @@
 """The IPMI driver, the modules and the service against OpenIPMI's simulator."""
 
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from uuid import UUID
@@ -12,6 +11,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
 from lab import packages
+from lab.host import free_port
 from tests.support import eventually
 
 SYSTEM = "27946b59-9e44-4fa7-8e91-f3527a1ef094"
@@ -62,12 +62,12 @@ class Simulator:
 
 
 @pytest.fixture
-def start_bmc(tmp_path_factory, free_port):
+def start_bmc(tmp_path_factory):
     packages.require("openipmi")
     started = []
 
     def start(port=None):
-        started.append(Simulator(tmp_path_factory.mktemp("bmc"), port or free_port(socket.SOCK_DGRAM)))
+        started.append(Simulator(tmp_path_factory.mktemp("bmc"), port or free_port()))
         eventually(lambda: machine(started[-1].port).is_on() is False, timeout=20)
         return started[-1]
 
@@ -133,7 +133,7 @@ def test_many_bmcs_are_asked_side_by_side_and_no_session_is_left_open(start_bmc)
         assert list(answers) == [[False] * 4] * len(machines)
 
 
-def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_service):
+def test_the_modules_and_the_service_switch_it(bmc, run, cycle_by_service):
     ipmi = {"host": "127.0.0.1", "port": bmc.port, "user": USER, "password": PASSWORD}
     variables = {"power_command": None, "power_ipmi": ipmi}
     assert run("metalwake.k8s.wake", "wait=none", ansible_port=free_port(), **variables)["changed"]
@@ -142,7 +142,7 @@ def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_ser
     assert bmc.stop() == ["power on", "shut down"] * 2
 
 
-def test_shutdown_checks_the_bmc_against_the_node_where_no_hardware_is_remembered(bmc, run, cluster, node, free_port):
+def test_shutdown_checks_the_bmc_against_the_node_where_no_hardware_is_remembered(bmc, run, cluster, node):
     cluster.patch(NODE, node, {"status": {"nodeInfo": {"systemUUID": SYSTEM.replace("2", "3")}}}, subresource="status")
     machine(bmc.port).power_on()
     ipmi = {"host": "127.0.0.1", "port": bmc.port, "user": USER, "password": PASSWORD}

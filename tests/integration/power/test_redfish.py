@@ -13,6 +13,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
 from lab.certificates import Authority
+from lab.host import free_port
 
 FIRST, SECOND = "27946b59-9e44-4fa7-8e91-f3527a1ef094", "5b0c5c5e-54a4-4d0c-9f0e-0c3d2f1f6a77"
 
@@ -113,7 +114,7 @@ def test_the_checks_can_be_waived(bmc):
     assert bmc.machine(ca_certificate="", system=FIRST, **waived).is_on() is False
 
 
-def test_a_dead_bmc_gives_no_answer(bmc, free_port):
+def test_a_dead_bmc_gives_no_answer(bmc):
     power = bmc.machine(url=f"https://127.0.0.1:{free_port()}")
     assert power.is_on() is None
     with pytest.raises(NoAnswer):
@@ -127,7 +128,7 @@ def test_a_server_error_does_not_show_that_the_machine_stays_on(bmc):
         bmc.machine().power_off()
 
 
-def test_the_modules_and_the_service_switch_it(bmc, run, free_port, cycle_by_service):
+def test_the_modules_and_the_service_switch_it(bmc, run, cycle_by_service):
     where = {"url": f"https://127.0.0.1:{bmc.server.port}", "ca_certificate": bmc.authority, "system": SECOND}
     variables = {"power_command": None, "power_redfish": {**where, "user": "admin", "password": "bmc-password"}}
     assert run("metalwake.k8s.wake", "wait=none", ansible_port=free_port(), **variables)["changed"]
