@@ -130,9 +130,14 @@ class _File(_Section):
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         # YAML keeps the last of two equal keys, so a forgotten dash would give one machine another's MAC.
-        lines = ((key.value, f"line {key.start_mark.line + 1}") for key, _value in node.value)
-        _refuse_repeats("key", ((str(key), line) for key, line in lines))
+        keys = (key for key, _value in node.value if isinstance(key, yaml.ScalarNode))
+        _refuse_repeats("key", ((key.value, f"line {key.start_mark.line + 1}") for key in keys))
         return super().construct_mapping(node, deep)
+
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        # Before the entries are built, which is what takes the time.
+        _refuse_too_many(len(node.value), f"the list at line {node.start_mark.line + 1}")
+        return super().construct_sequence(node, deep)
 
 
 _T = TypeVar("_T")
@@ -143,6 +148,17 @@ def _convert(data: object, kind: type[_T], what: str) -> _T:
         return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:
         raise MetalwakeError(f"{what}: {error}") from error
+
+
+def _convert_each(entries: list[dict[str, Any]], kind: type[_T], what: str, name_key: str) -> list[_T]:
+    # Only text serves as a name: through YAML's aliases, a short file can hold a list too large to print.
+    names = (name if isinstance(name := entry.get(name_key), str) else n for n, entry in enumerate(entries, 1))
+    return [_convert(entry, kind, f"{what} {name}") for entry, name in zip(entries, names, strict=True)]
+
+
+def _refuse_too_many(count: int, what: str) -> None:
+    if count > MAX_MACHINES:
+        raise MetalwakeError(f"{what} has {count} entries, and the limit is {MAX_MACHINES}")
 
 
 def _refuse_repeats(what: str, owners: Iterable[tuple[str, str]]) -> None:
@@ -158,13 +174,10 @@ def parse(data: object) -> Config:
     if version is not None and _convert(version, int, "version") > FORMAT_VERSION:
         raise MetalwakeError(f"it has format {version}, and this Metalwake reads up to {FORMAT_VERSION}. Upgrade it")
     file = _convert(data, _File, "at the top level")
-    if len(file.nodes) > MAX_MACHINES:
-        raise MetalwakeError(f"it lists {len(file.nodes)} nodes, and the limit is {MAX_MACHINES}")
+    _refuse_too_many(len(file.nodes), "`nodes`")
     entries = file.node_groups if file.node_group is None else [file.node_group, *file.node_groups]
-    groups = [_convert(entry, Group, f"group {entry.get('id', n)}") for n, entry in enumerate(entries, 1)]
-    machines = [
-        _convert(entry, MachineConfig, f"node {entry.get('hostname', n)}") for n, entry in enumerate(file.nodes, 1)
-    ]
+    groups = _convert_each(entries, Group, "group", "id")
+    machines = _convert_each(file.nodes, MachineConfig, "node", "hostname")
     if not groups:
         raise MetalwakeError("it has no group. Add `nodeGroup`, or a list `nodeGroups`")
     _refuse_repeats("id", ((group.id, f"group {n}") for n, group in enumerate(groups, 1)))

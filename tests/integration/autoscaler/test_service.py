@@ -10,6 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE, POD
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import LEASE, LEASE_NAME, running
 from ansible_collections.metalwake.k8s.services.autoscaler import cloud_provider_pb2 as wire
+from ansible_collections.metalwake.k8s.services.autoscaler.listener import MAX_REQUEST_BYTES
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from lab.certificates import Authority
@@ -182,6 +183,19 @@ def test_a_dry_run_switches_nothing_and_marks_no_node(rack):
 
     second = subprocess.run(rack.service.args, capture_output=True, text=True, check=False, timeout=60)
     assert "already listens" in second.stderr
+
+
+def test_a_request_over_the_limit_is_refused_and_the_service_goes_on(rack):
+    machine = rack.add(on=True)
+    rack.start()
+    node = on_the_wire(machine.node)
+    node.annotations["large"] = "x" * (MAX_REQUEST_BYTES - 1000)
+    assert rack.call("NodeGroupForNode", node=node).nodeGroup.id == "g"
+    node.annotations["large"] += "x" * 1000
+    answer = refusal(rack.call, "NodeGroupForNode", node=node)
+    assert answer.startswith("RESOURCE_EXHAUSTED")
+    assert str(MAX_REQUEST_BYTES) in answer
+    assert rack.target == 1
 
 
 def test_mutual_tls_admits_only_clients_with_a_certificate(rack):

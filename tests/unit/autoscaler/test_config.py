@@ -10,6 +10,8 @@ NODE = '  - hostname: "a"\n    ip: "192.0.2.10"\n    mac: "02:11:22:33:44:55"\n 
 PLAIN = f"{GROUP}\nnodes:\n{NODE}"
 OTHER = NODE.replace('"a"', '"b"').replace("55", "66")
 SSH = "    power: {ssh: {host: 192.0.2.10, user: u, keyFile: k, hostKeys: [k]}}\n"
+# A billion values, if anything were to print them.
+NESTED_ALIASES = ", ".join(["a0: &a0 [1]", *(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]" for n in range(9))])
 
 
 @pytest.fixture
@@ -65,7 +67,9 @@ def test_numbers_may_be_text(load):
         ("", "Expected `object`"),
         ("nodes: [", "not valid YAML"),
         ("[" * 100_000 + "]" * 100_000, "nesting depth"),
-        (GROUP + "nodes: [" + "{}," * 5001 + "]", "limit is 5000"),
+        (GROUP + "nodes: [" + "{}," * 5001 + "]", "line 5 has 5001 entries, and the limit is 5000"),
+        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, hostname: *a9}}]", "node 1: .*unknown field `a0`"),
+        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, *a9 : 1}}]", "not valid YAML"),
         ("#" * (config.MAX_BYTES + 1), "limit of 4 MiB"),
     ],
     ids=lambda value: value[-30:],
