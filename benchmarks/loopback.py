@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from benchmarks.probes import api_calls
 from lab.control_plane import ControlPlane
 from lab.host import eventually, run

@@ -6,7 +6,8 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Kind, Object, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Kind, Object
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import APP_LABEL, AUTOSCALER_APP, DEFAULT_NAMESPACE
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import Summary, summarize
 from lab.client import Lab

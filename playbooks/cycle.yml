@@ -12,6 +12,7 @@
   tasks:
     - name: Drain, power off and confirm
       metalwake.k8s.shutdown:
+        drain_timeout: "{{ shutdown_drain_timeout | default(omit) }}"
         ignore_holds: "{{ shutdown_ignore_holds | default(omit, true) }}"
 
     - name: Power on and wait until the Node is Ready

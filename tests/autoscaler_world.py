@@ -14,7 +14,7 @@ from ansible_collections.metalwake.k8s.services.autoscaler.config import parse
 from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, Refusal
 from ansible_collections.metalwake.k8s.services.autoscaler.state import Job, wanted_marks
 from ansible_collections.metalwake.k8s.services.autoscaler.view import put_marks, view_of
-from tests.support import make_node
+from lab.samples import make_node
 
 HARD, SOFT = names.AUTOSCALER_HARD_TAINT, names.AUTOSCALER_SOFT_TAINT
 GPU = "nvidia.com/gpu"

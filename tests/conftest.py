@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from lab.control_plane import ControlPlane
 from lab.errors import Unavailable
 from lab.host import CHECKOUT

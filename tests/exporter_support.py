@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter_dashboard import dashboard
 from lab import packages
-from tests.support import ROOT, eventually
+from lab.host import CHECKOUT, eventually
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _GRAFANA_VARIABLES = {"$machine": ".*", "$__range": "1h", "$__rate_interval": "1m"}
@@ -42,7 +42,7 @@ def dashboard_queries():
 
 
 def manual_queries():
-    blocks = re.findall(r"```promql\n(.*?)```", (ROOT / "docs/gpu-metrics.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```promql\n(.*?)```", (CHECKOUT / "docs/gpu-metrics.md").read_text(), re.DOTALL)
     return [query for block in blocks for query in block.split("\n\n")]
 
 

@@ -3,15 +3,13 @@
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Site
-from lab.host import CHECKOUT, eventually  # noqa: F401
-from lab.samples import make_gpu, make_hardware, make_node  # noqa: F401
-
-ROOT = CHECKOUT
+from lab.host import CHECKOUT
+from lab.samples import make_hardware, make_node
 
 
 def role_settings(role, **overrides):
     """The role's defaults as its component gets them."""
-    defaults = yaml.safe_load((ROOT / "roles" / role / "defaults/main.yml").read_text())
+    defaults = yaml.safe_load((CHECKOUT / "roles" / role / "defaults/main.yml").read_text())
     settings = {name.removeprefix(f"{role}_"): value for name, value in defaults.items()}
     assert overrides.keys() <= settings.keys()
     return {**settings, **overrides}

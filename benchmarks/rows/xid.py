@@ -6,7 +6,8 @@ import random
 import time
 from collections.abc import Iterator
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_awake, installed

@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from prometheus_client import MetricsHandler
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.durations import parse_duration
 
 _ARGUMENTS = {

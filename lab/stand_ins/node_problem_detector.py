@@ -21,7 +21,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from prometheus_client import Gauge, start_http_server
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE, Cluster, Object, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE, Cluster, Object
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 
 _HEARTBEAT_SECONDS = 300

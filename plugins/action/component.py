@@ -32,16 +32,17 @@ class ActionModule(SiteAction):
         plan = component.plan(site, settings)
         for note in plan.notes:
             self._display.display(f"  {note}")
+        self.result["changed"] = component.before_apply(site, plan)
         outcome = realize(site, name, plan)
         if not plan.objects and any(change.after is None for change in outcome.changes):
             outcome.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
         self.record(outcome)
         self.settle(outcome, site.shared["wait_timeout"], plan.resources, plan.excused)
-        self.result["changed"] |= component.after_apply(site, settings, self.check_mode)
+        self.result["changed"] |= component.after_apply(site, settings)
         return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 
     def _remove(self, name: str, site: Site) -> dict[str, Any]:
-        self.result["changed"] = load_component(name).before_removal(site, self.check_mode)
+        self.result["changed"] = load_component(name).before_removal(site)
         outcome = realize(site, name, Plan())
         self.record(outcome)
         self.settle(outcome, site.shared["wait_timeout"])

@@ -10,10 +10,11 @@ from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
+from ..plugin_utils.action import role_settings
 from ..plugin_utils.fleet import Fleet
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import refuse_disagreement, refuse_typos
+from ..plugin_utils.variables import ROLES, is_per_host, refuse_disagreement, refuse_typos
 
 
 class ActionModule(SiteAction):
@@ -23,6 +24,9 @@ class ActionModule(SiteAction):
         for warning in refuse_typos(set(self.task_vars).union(*variables.values())):
             self._display.warning(warning)
         refuse_disagreement(variables)
+        for role in ROLES:
+            # Or a bad value for the last role would stop a run that is half done. A host's own may use its facts.
+            role_settings(role, lambda name: None if is_per_host(name) else self.variable(name))
         self._refuse_second_installation()
         fleet = Fleet(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
         nodes = {host.name: fleet.node_of(host) for host in hosts}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,11 +13,12 @@ from ansible import constants
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.cluster.client import Cluster, connect
+from ..module_utils.cluster.client import Cluster
+from ..module_utils.cluster.credentials import connect
 from ..module_utils.cluster.object_set import Outcome
 from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
-from .variables import COLLECTION_ROOT
+from .variables import COLLECTION_ROOT, role_options
 
 # Ansible loads action plugins before it forks a worker for each task, so this slow import is paid once a run.
 with suppress(ImportError):
@@ -48,6 +49,13 @@ def validated(spec: Mapping[str, Any], values: Mapping[str, Any], **constraints:
         raise MetalwakeError("; ".join(result.error_messages))
     parameters: dict[str, Any] = result.validated_parameters
     return parameters
+
+
+def role_settings(role: str, variable: Callable[[str], Any]) -> dict[str, Any]:
+    """A role's variables: checked, converted, with their defaults and without their prefix."""
+    options = role_options(role)
+    given = {name: value for name in options if (value := variable(name)) is not None}
+    return {name.removeprefix(f"{role}_"): value for name, value in validated(options, given).items()}
 
 
 class ControllerAction(ActionBase):

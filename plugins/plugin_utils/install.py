@@ -17,19 +17,22 @@ from .variables import ROLES
 class Component:
     """The functions of `components/ROLE.py`.
 
-    The last two are optional, for what a plan cannot express. They get `dry_run`, and say whether anything changed.
+    `plan` only reads. The others are optional, for what a plan cannot express. They obey `site.check_mode`, and say
+    whether anything changed.
     """
 
     plan: Callable[[Site, Settings], Plan]
-    after_apply: Callable[[Site, Settings, bool], bool]
-    before_removal: Callable[[Site, bool], bool]
+    before_apply: Callable[[Site, Plan], bool]
+    after_apply: Callable[[Site, Settings], bool]
+    before_removal: Callable[[Site], bool]
 
 
 def load_component(name: str) -> Component:
     if name not in ROLES:
         raise MetalwakeError(f"There is no component {name}. There are: {', '.join(ROLES)}.")
     found = vars(importlib.import_module(f".components.{name}", __package__))
-    return Component(found["plan"], found.get("after_apply", _no_change), found.get("before_removal", _no_change))
+    hooks = {hook: found.get(hook, _no_change) for hook in ("before_apply", "after_apply", "before_removal")}
+    return Component(found["plan"], **hooks)
 
 
 def _no_change(*_arguments: object) -> bool:

@@ -9,7 +9,7 @@ from ..module_utils.cluster.client import NODE
 from ..module_utils.cluster.node_marks import owned_marks
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
-from .action import ControllerAction, plain, validated
+from .action import ControllerAction, plain, role_settings
 from .fleet import Fleet, Host
 from .site import Machine, Settings, Site, set_name
 from .variables import ROLES, role_options
@@ -24,10 +24,7 @@ class SiteAction(ControllerAction):
         return super().variable(name, default)
 
     def settings(self, role: str) -> Settings:
-        """A role's variables, checked, converted and without their prefix."""
-        options = role_options(role)
-        given = {name: value for name in options if (value := self.variable(name)) is not None}
-        return {name.removeprefix(f"{role}_"): value for name, value in validated(options, given).items()}
+        return role_settings(role, self.variable)
 
     @cached_property
     def shared(self) -> Settings:

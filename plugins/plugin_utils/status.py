@@ -80,11 +80,13 @@ def _problems(machine: Machine) -> Iterator[str]:
 
 def _stuck_pods(site: Site) -> Iterator[tuple[str, str]]:
     asleep = {node["metadata"]["name"] for node in site.nodes if not is_awake(node)}
-    for pod in site.cluster.list(POD, site.namespace, labels="app.kubernetes.io/part-of=metalwake"):
+    for pod in site.cluster.list(POD, labels="app.kubernetes.io/part-of=metalwake"):
         leaving = "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Succeeded"
         if not (is_ready(pod) or leaving or node_of(pod) in asleep or _is_starting(pod)):
-            look = f"kubectl -n {site.namespace} describe pod {pod['metadata']['name']}"
-            yield site.namespace, f"{why_stuck(site.cluster, pod)} (see: {look})"
+            # The exporter may have a namespace of its own.
+            namespace = pod["metadata"]["namespace"]
+            look = f"kubectl -n {namespace} describe pod {pod['metadata']['name']}"
+            yield namespace, f"{why_stuck(site.cluster, pod)} (see: {look})"
 
 
 def _is_starting(pod: Object) -> bool:

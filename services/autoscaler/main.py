@@ -14,7 +14,7 @@ from pathlib import Path
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 
-from ...plugins.module_utils.cluster.client import connect
+from ...plugins.module_utils.cluster.credentials import connect
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.secrets import secrets_in
 from .. import rpc

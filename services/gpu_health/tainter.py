@@ -11,7 +11,8 @@ import signal
 import sys
 import time
 
-from ...plugins.module_utils.cluster.client import NODE, Cluster, Object, connect
+from ...plugins.module_utils.cluster.client import NODE, Cluster, Object
+from ...plugins.module_utils.cluster.credentials import connect
 from ...plugins.module_utils.cluster.nodes import edit_node
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.gpu_health.taint import is_tainted, set_taint, should_be_tainted

@@ -2,14 +2,15 @@
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_awake, is_ready
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.wait import wait_until_ready
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from lab.host import eventually
 from lab.layout import WORKLOAD_IMAGE
-from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, play
-from tests.support import eventually
+from lab.playbooks import IMPATIENT, WAKE_SLEEPERS, play
 
 CRASH = ["sh", "-c", "echo no licence found; exit 3"]
 

@@ -13,10 +13,9 @@ import yaml
 
 from lab import debian
 from lab.base_images import PIP_CONF
-from lab.host import run
+from lab.host import CHECKOUT, run
 from lab.layout import MACHINES
-from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
-from tests.support import ROOT
+from lab.playbooks import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
 
 pytestmark = pytest.mark.slow
 
@@ -33,10 +32,21 @@ def galaxy(*arguments):
 
 
 def test_it_runs_from_a_tarball_a_git_url_and_a_wheel(installed, tmp_path):
-    galaxy("build", ROOT, "--output-path", tmp_path)
+    galaxy("build", CHECKOUT, "--output-path", tmp_path)
     galaxy("install", "--force", next(tmp_path.glob("*.tar.gz")), "-p", tmp_path / "tarball")
-    galaxy("install", "--force", f"git+file://{ROOT}", "-p", tmp_path / "git")
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "-w", tmp_path, ROOT)
+    galaxy("install", "--force", f"git+file://{CHECKOUT}", "-p", tmp_path / "git")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "-w",
+        tmp_path,
+        CHECKOUT,
+    )
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "wheel")
     for form, variable in (
         ("tarball", "ANSIBLE_COLLECTIONS_PATH"),
@@ -60,8 +70,8 @@ def test_awx_jobs_need_only_credentials_and_keep_nothing(lab, installed, tmp_pat
         "K8S_AUTH_SSL_CA_CERT": str(tmp_path / "ca"),
         "K8S_AUTH_VERIFY_SSL": "True",
     }
-    templates = yaml.safe_load((ROOT / "examples/awx/job-templates.yml").read_text())["job_templates"]
-    files = run("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines()
+    templates = yaml.safe_load((CHECKOUT / "examples/awx/job-templates.yml").read_text())["job_templates"]
+    files = run("git", "-C", CHECKOUT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines()
 
     def job(name, **answers):
         [template] = [template for template in templates if template["name"] == f"Metalwake {name}"]
@@ -70,7 +80,7 @@ def test_awx_jobs_need_only_credentials_and_keep_nothing(lab, installed, tmp_pat
         assert answers.keys() <= {question["variable"] for question in survey}
         folder = tmp_path / name
         (folder / "project").mkdir(parents=True)
-        subprocess.run(["cp", "--no-dereference", "--parents", *files, folder / "project"], cwd=ROOT, check=True)
+        subprocess.run(["cp", "--no-dereference", "--parents", *files, folder / "project"], cwd=CHECKOUT, check=True)
         with monkeypatch.context() as patch:
             for variable in ("KUBECONFIG", "ANSIBLE_PRIVATE_KEY_FILE", "ANSIBLE_INVENTORY"):
                 patch.delenv(variable)
@@ -114,7 +124,7 @@ def test_the_services_run_from_the_containerfile(lab, installed, tmp_path):
     buildah("commit", "--rm", base, "localhost/base")
     archive, image = tmp_path / "services.tar", "lab.invalid/metalwake:1"
     options = ("--isolation=chroot", "--network=host", "--pull-never", "--build-arg", "BASE=localhost/base")
-    buildah("build", *options, "--tag", f"oci-archive:{archive}", ROOT)
+    buildah("build", *options, "--tag", f"oci-archive:{archive}", CHECKOUT)
     for spec in MACHINES:
         lab.machine(spec.name).import_images({image: archive})
 

@@ -7,10 +7,10 @@ import uuid
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from lab.host import eventually
 from lab.layout import WORKLOAD_IMAGE
 from lab.stand_ins.nvml.scenario import GIB, processes
 from tests.exporter_support import Metrics, dashboard_queries, get, manual_queries, prometheus
-from tests.support import eventually
 
 EXPORTER = "metalwake-gpu-exporter"
 PAUSE_FILE = "/run/metalwake/nvml/paused"

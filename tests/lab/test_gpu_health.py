@@ -9,8 +9,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.condition
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint import is_tainted
 from lab.health import PATIENCE, clear, node, on_daemon, statuses, wait_for
+from lab.host import eventually
 from lab.playbooks import play
-from tests.support import eventually
 
 
 @pytest.fixture

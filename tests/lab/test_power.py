@@ -9,7 +9,8 @@ from functools import partial
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, SECRET, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, SECRET
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import edit_node, is_awake
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Ssh, WakeOnLan
@@ -17,10 +18,10 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import clear_shut_down
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.power.key import KEY_FILE, KEY_SECRET
+from lab.host import eventually
 from lab.images import WORKLOAD_IMAGE
 from lab.layout import BROADCAST, LOGIN_USER, MACHINES
-from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, play
-from tests.support import eventually
+from lab.playbooks import IMPATIENT, WAKE_SLEEPERS, play
 
 pytestmark = pytest.mark.timeout(400)
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES
+from lab.host import eventually
 from lab.layout import MACHINES, WORKLOAD_IMAGE
+from lab.playbooks import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
 from lab.stand_ins.nvml.scenario import VERSION_MISMATCH
-from tests.lab_support import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
-from tests.support import eventually
 
 SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]
 

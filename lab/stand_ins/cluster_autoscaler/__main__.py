@@ -12,7 +12,7 @@ from threading import Thread
 
 import grpc
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud
 from lab.stand_ins.cluster_autoscaler.flags import parse

@@ -40,6 +40,11 @@ def is_control_plane(node: Object) -> bool:
     return any(label in node["metadata"].get("labels", {}) for label in _CONTROL_PLANE_LABELS)
 
 
+def internal_address(node: Object) -> str | None:
+    addresses = node.get("status", {}).get("addresses") or []
+    return next((str(entry["address"]) for entry in addresses if entry["type"] == "InternalIP"), None)
+
+
 def taints(node: Object) -> list[Object]:
     return list(node.get("spec", {}).get("taints") or [])
 

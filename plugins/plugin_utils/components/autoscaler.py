@@ -21,6 +21,8 @@ from .autoscaler_pod import CONFIG_KEY, pod_objects
 from .autoscaler_release import release_others
 from .power import enrolled
 
+# Kubernetes allows 1 MiB, and a small file goes beside this one.
+_CONFIG_MAP_BYTES = 1023 << 10
 _TIMING_VARIABLES = {
     "boot": "boot_timeout",
     "devices": "device_timeout",
@@ -36,18 +38,19 @@ _TIMING_VARIABLES = {
 def plan(site: Site, settings: Settings) -> Plan:
     power = enrolled(site)
     rival = site.rival("cluster-autoscaler") if power else None
-    result = Plan(notes=[_why_left_out(rival)]) if rival or not power else _install(site, settings, power)
-    # Last, so that a mistake in the settings stops nothing.
-    release_others(site, result.node_labels, dry_run=site.check_mode)
-    return result
+    if rival:
+        return Plan.yielding_to(rival, "autoscaler")
+    if not power:
+        return Plan(notes=["The autoscaler is left out: no host is enrolled to sleep."])
+    return _install(site, settings, power)
 
 
-def before_removal(site: Site, dry_run: bool) -> bool:
-    return release_others(site, (), dry_run=dry_run)
+def before_apply(site: Site, planned: Plan) -> bool:
+    return release_others(site, keep=planned.node_labels)
 
 
-def _why_left_out(rival: str | None) -> str:
-    return f"The autoscaler is left out: {f'{rival} already runs' if rival else 'no host is enrolled to sleep'}."
+def before_removal(site: Site) -> bool:
+    return release_others(site, keep=())
 
 
 def _install(site: Site, settings: Settings, power: Mapping[str, PowerConfig]) -> Plan:
@@ -70,6 +73,11 @@ def _install(site: Site, settings: Settings, power: Mapping[str, PowerConfig]) -
             gpu = gpu_type(machine, devices[machine.name], image)
             result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
     config = json.dumps(_config(site, settings, groups, devices, power), indent=1) + "\n"
+    if len(config) > _CONFIG_MAP_BYTES:
+        raise MetalwakeError(
+            f"The autoscaler's config for {len(machines)} machines takes {len(config) >> 10} KiB, and a ConfigMap "
+            f"holds {_CONFIG_MAP_BYTES >> 10}. Take hosts out of the sleep group, or run the service without the role."
+        )
     homes = [] if settings["node_selector"] else _homes(site, power, result.warnings)
     result.objects = [
         *pod_objects(site, settings, image=image, config=config, machine_count=len(machines), homes=homes),

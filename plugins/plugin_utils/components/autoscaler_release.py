@@ -18,13 +18,13 @@ from ..site import Site
 from .autoscaler_groups import GROUP_LABEL
 
 
-def release_others(site: Site, keep: Collection[str], *, dry_run: bool) -> bool:
+def release_others(site: Site, keep: Collection[str]) -> bool:
     """Remove our marks and Cluster Autoscaler's from the Nodes that leave. Returns whether there are any."""
     leaving = _leaving(site.nodes, keep)
     # Check mode only pretends to wake them.
-    if not (dry_run and site.shared["wake_sleepers"]):
+    if not (site.check_mode and site.shared["wake_sleepers"]):
         _refuse_sleepers(leaving)
-    if not leaving or dry_run:
+    if not leaving or site.check_mode:
         return bool(leaving)
     # While it runs it would put its marks back, or power one of them off. Applying the plan starts it again.
     _scale(site, 0)

@@ -59,27 +59,27 @@ def plan(site: Site, settings: Settings) -> Plan:
     return result
 
 
-def after_apply(site: Site, settings: Settings, dry_run: bool) -> bool:
+def after_apply(site: Site, settings: Settings) -> bool:
     """Take back what is no longer kept up to date."""
     gpu_nodes = {machine.name for machine in site.labelled(_GPU_LABEL)}
     abandoned = {has_gpu: _abandoned_types(site, settings, has_gpu) for has_gpu in (False, True)}
     changed = False
     for node in site.nodes:
         has_gpu = node["metadata"]["name"] in gpu_nodes
-        changed |= removal.drop_conditions(site, node, abandoned[has_gpu], dry_run)
+        changed |= removal.drop_conditions(site, node, abandoned[has_gpu])
         if not (has_gpu and settings["taint"]):
-            changed |= removal.lift_taint(site, node, dry_run)
+            changed |= removal.lift_taint(site, node)
     return changed
 
 
-def before_removal(site: Site, dry_run: bool) -> bool:
+def before_removal(site: Site) -> bool:
     types = removal.OUR_TYPES | (removal.KERNEL_TYPES if removal.has_our_detector(site) else set())
-    if not dry_run:
+    if not site.check_mode:
         removal.stop_pods(site)
     changed = False
     for node in site.cluster.list(NODE):
-        changed |= removal.drop_conditions(site, node, types, dry_run)
-        changed |= removal.lift_taint(site, node, dry_run)
+        changed |= removal.drop_conditions(site, node, types)
+        changed |= removal.lift_taint(site, node)
     return changed
 
 

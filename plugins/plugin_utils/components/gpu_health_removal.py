@@ -48,10 +48,10 @@ def _running_pods(site: Site) -> list[str]:
     return [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName") in awake]
 
 
-def drop_conditions(site: Site, node: Object, types: Collection[str], dry_run: bool) -> bool:
+def drop_conditions(site: Site, node: Object, types: Collection[str]) -> bool:
     """Every way of reporting sets STALE, so on a Node without it the same names are someone else's."""
     present = sorted(name for name in types if condition(node, name)) if condition(node, STALE.type) else []
-    if present and not dry_run:
+    if present and not site.check_mode:
         site.cluster.request(
             "PATCH",
             NODE.path(node["metadata"]["name"], subresource="status"),
@@ -61,7 +61,7 @@ def drop_conditions(site: Site, node: Object, types: Collection[str], dry_run: b
     return bool(present)
 
 
-def lift_taint(site: Site, node: Object, dry_run: bool) -> bool:
-    if is_tainted(node) and not dry_run:
+def lift_taint(site: Site, node: Object) -> bool:
+    if is_tainted(node) and not site.check_mode:
         edit_node(site.cluster, node["metadata"]["name"], lambda fresh: set_taint(fresh, wanted=False))
     return is_tainted(node)

@@ -45,8 +45,8 @@ def plan(site: Site, settings: Settings) -> Plan:
     return result
 
 
-def before_removal(site: Site, dry_run: bool) -> bool:
-    if not dry_run:
+def before_removal(site: Site) -> bool:
+    if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
     return False
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass
 
 from ...module_utils.cluster.client import Object
+from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import record_object
 from ...module_utils.power.config import PowerConfig
+from ..manifests import secret
 from ..power.key import KEY_FILE, KEY_SECRET, remove_key
 from ..power.settings import (
     NO_WAY_TO_WAKE,
@@ -18,7 +19,6 @@ from ..power.settings import (
     wake_macs,
     wakes_without_discovery,
 )
-from ..power.target import internal_address
 from ..site import Machine, Plan, Settings, Site
 
 PASSWORDS_SECRET = "metalwake-power-passwords"
@@ -62,15 +62,12 @@ def plan(site: Site, settings: Settings) -> Plan:
         if record and (opted_in(machine) or not machine.reached):
             result.objects.append(record_object(_TOPIC, machine.name, record))
     if secrets:
-        data = {key: base64.b64encode(value.encode()).decode() for key, value in secrets.items()}
-        result.objects.append(
-            {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": PASSWORDS_SECRET}, "data": data}
-        )
+        result.objects.append(secret(PASSWORDS_SECRET, secrets))
     return result
 
 
-def before_removal(site: Site, dry_run: bool) -> bool:
-    return remove_key(site.cluster, site.namespace, dry_run=dry_run)
+def before_removal(site: Site) -> bool:
+    return remove_key(site.cluster, site.namespace, dry_run=site.check_mode)
 
 
 def _record(machine: Machine) -> Object:

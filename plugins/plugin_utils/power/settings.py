@@ -11,9 +11,8 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware, Nic
 from ...module_utils.power.lan import LIMITED_BROADCAST
 from ...module_utils.power.mac import parse_mac, six_bytes
-from ..action import validated
+from ..action import role_settings
 from ..site import Machine, Settings
-from ..variables import role_options
 
 if TYPE_CHECKING:
     from ...module_utils.power.config import PowerConfig
@@ -25,13 +24,10 @@ NO_WAY_TO_WAKE = (
 
 
 def host_settings(host: str, variable: Callable[..., Any]) -> dict[str, Any]:
-    """The host's `power_*` variables without the prefix: checked, converted and with their defaults."""
-    given = {name: value for name in role_options("power") if (value := variable(name, None)) is not None}
     try:
-        values = validated(role_options("power"), given)
+        return role_settings("power", variable)
     except MetalwakeError as error:
         raise MetalwakeError(f"The power variables of {host}: {error}") from error
-    return {name.removeprefix("power_"): value for name, value in values.items()}
 
 
 def parse_macs(value: object) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils.cluster.client import NODE, Object
+from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import read_records
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
@@ -29,11 +30,6 @@ class Remembered:
     hardware: Hardware | None = None
     """From the cluster and not from this run's facts, since a later `wake` will have only that."""
     problem: str = ""
-
-
-def internal_address(node: Object) -> str | None:
-    addresses = node.get("status", {}).get("addresses") or []
-    return next((str(entry["address"]) for entry in addresses if entry["type"] == "InternalIP"), None)
 
 
 class HostAction(SiteAction):

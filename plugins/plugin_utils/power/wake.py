@@ -129,8 +129,13 @@ class Wake:
         config.wake_on_lan = [] if peer else local or targets
 
         def attempt() -> None:
-            if peer:
-                peer.send(targets, secrets.__getitem__)
+            try:
+                if peer:
+                    peer.send(targets, secrets.__getitem__)
+            except MetalwakeError as error:
+                if not config.can_power_on:
+                    raise
+                self._action.warn(str(error))
             if config.can_power_on:
                 Power(config, secrets.__getitem__).power_on()
 

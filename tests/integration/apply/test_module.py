@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import SECRET, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import SECRET
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 
 

@@ -18,7 +18,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records impo
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import is_running, running
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.wait import wait_until_ready
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from tests.support import make_node
+from lab.samples import make_node
 
 
 def thing(kind, name, api_version="v1", **content):

@@ -16,8 +16,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Plan
-from lab.host import free_port
-from tests.support import eventually, make_hardware, make_site, role_settings
+from lab.host import eventually, free_port
+from lab.samples import make_hardware
+from tests.support import make_site, role_settings
 
 NVIDIA, INTEL = "nvidia.com/gpu", "gpu.intel.com/i915"
 ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
@@ -45,6 +46,7 @@ class Installation:
 
     def apply(self):
         self.plan = autoscaler.plan(self.site(), self.settings)
+        autoscaler.before_apply(self.site(), self.plan)
         return realize(self.site(), "autoscaler", self.plan).changes
 
     def start(self, **settings):
@@ -98,7 +100,7 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
     assert [change.subject.split()[0] for change in installation.apply()] == ["Deployment"]
     cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, installation.namespace)
     with pytest.raises(MetalwakeError, match=f"{intel.name} .* asleep"):
-        autoscaler.before_removal(installation.site(), dry_run=False)
+        autoscaler.before_removal(installation.site())
 
     installation.restart_cluster_autoscaler()
     wanted = {"a": NVIDIA, "b": NVIDIA, "c": INTEL}
@@ -115,7 +117,7 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
         machine.boot_seconds = 0
         machine.switch_on()
     eventually(lambda: all(map(is_ready, cluster.list(NODE))))
-    assert autoscaler.before_removal(installation.site(), dry_run=False)
+    assert autoscaler.before_removal(installation.site())
     for node in cluster.list(NODE):
         marks = json.dumps([node["metadata"].get("annotations"), taints(node)])
         assert not re.search("power-state|stays-awake|cluster-autoscaler|ClusterAutoscaler", marks)

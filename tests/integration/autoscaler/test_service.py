@@ -14,10 +14,9 @@ from ansible_collections.metalwake.k8s.services.autoscaler.listener import MAX_R
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from lab.certificates import Authority
-from lab.host import free_port
+from lab.host import eventually, free_port
 from lab.rack import SERVICE
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, fake_node, on_the_wire
-from tests.support import eventually
 
 GPU, TUN = "nvidia.com/gpu", "squat.ai/tun"
 RESERVED = {"key": "example.com/reserved", "value": "yes", "effect": "NoSchedule"}

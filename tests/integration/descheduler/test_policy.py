@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE, NODE, POD, Kind, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE, NODE, POD, Kind
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import descheduler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
 from lab.control_plane import ControlPlane

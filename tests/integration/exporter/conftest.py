@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from lab.host import eventually
 from lab.stand_ins.pod_resources import Kubelet
 from tests.exporter_support import Metrics, get
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
-from tests.support import eventually
 
 
 @pytest.fixture

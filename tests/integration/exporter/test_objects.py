@@ -11,7 +11,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import plan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
-from tests.support import eventually, make_gpu, make_machine, make_site, role_settings
+from lab.host import eventually
+from lab.samples import make_gpu
+from tests.support import make_machine, make_site, role_settings
 
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 GROUP = "monitoring.coreos.com"

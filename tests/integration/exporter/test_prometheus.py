@@ -9,9 +9,9 @@ import yaml
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
+from lab.host import CHECKOUT, eventually
 from lab.stand_ins.nvml.scenario import GIB, ScenarioFile, consumer, data_centre, mig, processes, uuid
 from tests.exporter_support import dashboard_queries, manual_queries, prometheus, promtool
-from tests.support import ROOT, eventually
 
 RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
 
@@ -50,7 +50,7 @@ def test_promtool_objects_only_to_an_inherited_name_and_the_manual_lists_every_n
     metrics = everything.scrape()
     _status, complaints = promtool("check", "metrics", stdin=metrics.text)
     assert [line.split()[0] for line in complaints.splitlines()] == ["nvidia_gpu_process_count"]
-    manual = (ROOT / "docs/gpu-metrics.md").read_text()
+    manual = (CHECKOUT / "docs/gpu-metrics.md").read_text()
     names = {sample.name.removeprefix("nvidia_gpu_") for sample in metrics.samples}
     assert {name for name in names if f"`{name}`" not in manual} == set()
 

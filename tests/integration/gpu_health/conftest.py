@@ -5,8 +5,9 @@ import sys
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
+from lab.host import CHECKOUT
+from lab.samples import make_node
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
-from tests.support import ROOT, make_node
 
 SERVICE = "ansible_collections.metalwake.k8s.services.gpu_health"
 
@@ -17,7 +18,7 @@ def start():
     processes = []
 
     def start_one(*command):
-        processes.append(subprocess.Popen(list(map(str, command)), cwd=ROOT))
+        processes.append(subprocess.Popen(list(map(str, command)), cwd=CHECKOUT))
         return processes[-1]
 
     yield start_one

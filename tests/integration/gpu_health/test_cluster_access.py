@@ -2,11 +2,13 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, ApiError, connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, ApiError
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
@@ -23,7 +25,9 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_healt
 )
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.workloads import Workload
-from tests.support import eventually, make_gpu, make_machine, make_node, make_site, role_settings
+from lab.host import eventually
+from lab.samples import make_gpu, make_node
+from tests.support import make_machine, make_site, role_settings
 
 TAINTER_MODULE = "ansible_collections.metalwake.k8s.services.gpu_health.tainter"
 
@@ -118,22 +122,22 @@ def marked(cluster, node, site):
 
 @pytest.mark.usefixtures("marked")
 def test_removal_takes_ours_and_leaves_theirs(cluster, node, site):
-    assert gpu_health.before_removal(site, dry_run=True)
+    assert gpu_health.before_removal(replace(site, check_mode=True))
     assert GPU_FAULT_TAINT in taint_keys(cluster, node)
-    assert gpu_health.before_removal(site, dry_run=False)
+    assert gpu_health.before_removal(site)
     assert condition_types(cluster, node) == {"Ready", "Theirs"}
     assert taint_keys(cluster, node) == {"theirs"}
-    assert not gpu_health.before_removal(site, dry_run=False)
+    assert not gpu_health.before_removal(site)
 
 
 @pytest.mark.usefixtures("marked")
 def test_what_is_no_longer_kept_up_to_date_goes(cluster, node, site):
-    assert not gpu_health.after_apply(site, role_settings("gpu_health", taint=True), dry_run=False)
-    assert gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    assert not gpu_health.after_apply(site, role_settings("gpu_health", taint=True))
+    assert gpu_health.after_apply(site, role_settings("gpu_health"))
     assert taint_keys(cluster, node) == {"theirs"}
     assert "GPUUnavailable" in condition_types(cluster, node)
     site.machines[0].labels.clear()
-    gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    gpu_health.after_apply(site, role_settings("gpu_health"))
     assert condition_types(cluster, node) == {"Ready", "Theirs"}
 
 
@@ -145,7 +149,7 @@ def test_under_the_users_detector_our_conditions_stay_only_if_it_writes_them(clu
     spec = {"template": {"spec": {"containers": [container]}}}
     theirs = {"kind": "DaemonSet", "metadata": {"name": "npd", "namespace": "theirs"}, "spec": spec}
     site.foreign_workloads = [Workload(theirs)]
-    gpu_health.after_apply(site, role_settings("gpu_health"), dry_run=False)
+    gpu_health.after_apply(site, role_settings("gpu_health"))
     assert "KernelDeadlock" in condition_types(cluster, node)
     assert ("GPUUnavailable" in condition_types(cluster, node)) == attached
 
@@ -156,6 +160,6 @@ def test_removal_waits_for_the_pods_of_awake_nodes_alone(cluster, node, site):
     cluster.create(POD, {"metadata": metadata, "spec": spec}, site.namespace)
     site.shared["wait_timeout"] = 0
     with pytest.raises(MetalwakeError, match="lingering"):
-        gpu_health.before_removal(site, dry_run=False)
+        gpu_health.before_removal(site)
     report(cluster, node, Ready="Unknown")
-    assert not gpu_health.before_removal(site, dry_run=False)
+    assert not gpu_health.before_removal(site)

@@ -8,8 +8,8 @@ import pytest
 from ansible_collections.metalwake.k8s.services.gpu_health import external_monitor_pb2 as wire
 from ansible_collections.metalwake.k8s.services.gpu_health.external_monitor import SERVICE
 from ansible_collections.metalwake.k8s.services.rpc import unary_call
+from lab.host import eventually
 from lab.stand_ins.nvml import scenario
-from tests.support import eventually
 
 TYPES = ("GPUUnavailable", "GPUResetRequired", "GPUHardwareFault", "GPUDegraded")
 

@@ -10,7 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import Monitors
-from tests.support import eventually
+from lab.host import eventually
 
 
 def real(name):

@@ -22,9 +22,9 @@ from ansible_collections.metalwake.k8s.services.nvml.readings import (
     RetiredPages,
 )
 from ansible_collections.metalwake.k8s.services.nvml.sampler import Sampler
+from lab.host import eventually
 from lab.stand_ins.nvml import scenario
 from lab.stand_ins.nvml.scenario import GIB, MIB, consumer, data_centre, mig, processes, unified_memory, uuid
-from tests.support import eventually
 
 
 class Watcher:

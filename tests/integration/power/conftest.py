@@ -17,9 +17,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import accepts_connections
 from lab import packages
 from lab.errors import Unavailable
-from lab.host import free_port
+from lab.host import eventually, free_port
 from lab.rack import Rack
-from tests.support import eventually, make_node
+from lab.samples import make_node
 
 BMC_PASSWORD = "bmc-password"
 

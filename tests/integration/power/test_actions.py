@@ -8,8 +8,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
-from lab.host import free_port
-from tests.support import eventually
+from lab.host import eventually, free_port
 
 WAKE, SHUTDOWN = "metalwake.k8s.wake", "metalwake.k8s.shutdown"
 
@@ -145,6 +144,14 @@ def test_a_peer_sends_the_packet_for_another_machine(run, listener):
     packet = f"mac=0000.5E00.5301 secure_on=01-02-03-04-05-06 broadcast=127.0.0.1 port={listener.getsockname()[1]}"
     assert run(WAKE, packet, power_mac="00:00:5e:00:53:02").get("via") == "box"
     assert listener.recv(200) == b"\xff" * 6 + bytes.fromhex("00005e005301") * 16 + bytes(range(1, 7))
+
+
+def test_a_peer_that_cannot_send_does_not_keep_the_switch_from_being_tried(run, tmp_path):
+    packet = "via=box wait=none broadcast=127.0.0.1"
+    off = {"ansible_port": free_port(), "power_mac": "00:00:5e:00:53:02"}
+    assert "could not send" in run(WAKE, packet, power_command=None, **off)["msg"]
+    assert run(WAKE, packet, power_command={"power_on": ["touch", str(tmp_path / "on")]}, **off)["changed"]
+    assert (tmp_path / "on").exists()
 
 
 def test_a_mac_that_yaml_made_a_number_is_refused(ansible, tmp_path):

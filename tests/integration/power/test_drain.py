@@ -10,7 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import mark_shut_down
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.vacate import objections, vacate
-from tests.support import eventually
+from lab.host import eventually
 
 
 def left(cluster, node):

@@ -9,8 +9,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
-from lab.host import free_port
-from tests.support import eventually
+from lab.host import eventually, free_port
 
 KEYS = "/run/admin/.ssh/authorized_keys"
 

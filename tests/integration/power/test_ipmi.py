@@ -11,8 +11,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
 from lab import packages
-from lab.host import free_port
-from tests.support import eventually
+from lab.host import eventually, free_port
 
 SYSTEM = "27946b59-9e44-4fa7-8e91-f3527a1ef094"
 USER, PASSWORD = "admin", "bmc-password"

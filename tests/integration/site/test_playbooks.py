@@ -9,7 +9,7 @@ from ansible_collections.metalwake.k8s.plugins.filter.downloads import downloads
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import record_object
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
-from tests.support import ROOT
+from lab.host import CHECKOUT
 
 
 @pytest.mark.parametrize("playbook", ["site", "status", "uninstall"])
@@ -29,6 +29,12 @@ def test_a_mistyped_variable(ansible):
     run = ansible("site.yml", "-i", "localhost,", "-e", "deschedular_enabled=false", program="ansible-playbook")
     assert run.returncode != 0
     assert "deschedular_enabled (did you mean descheduler_enabled?)" in run.output
+
+
+def test_a_bad_value_for_the_last_role_stops_the_run_at_its_start(ansible):
+    run = ansible("site.yml", "-i", "localhost,", "-e", "autoscaler_boot_timeout=10min", program="ansible-playbook")
+    assert "autoscaler_boot_timeout" in run.output.rpartition("Check the settings and the cluster]")[2]
+    assert "Read the hardware" not in run.output
 
 
 @pytest.mark.parametrize(
@@ -78,8 +84,8 @@ def test_the_download_list(ansible):
 
 
 def test_each_survey_question_reaches_its_playbook():
-    variables = (ROOT / "roles/metalwake/defaults/main.yml").read_text()
-    for template in yaml.safe_load((ROOT / "examples/awx/job-templates.yml").read_text())["job_templates"]:
-        playbook = (ROOT / template["playbook"]).read_text()
+    variables = (CHECKOUT / "roles/metalwake/defaults/main.yml").read_text()
+    for template in yaml.safe_load((CHECKOUT / "examples/awx/job-templates.yml").read_text())["job_templates"]:
+        playbook = (CHECKOUT / template["playbook"]).read_text()
         for question in template.get("related", {}).get("survey_spec", {}).get("spec", []):
             assert question["variable"] in playbook + variables

@@ -9,6 +9,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler_groups import GPU_LABEL, GROUP_LABEL
 from ansible_collections.metalwake.k8s.services.autoscaler import record
+from lab.samples import make_mac
 from lab.stand_ins.cluster_autoscaler import flags
 from tests.support import EmptyCluster, make_machine, make_site, role_settings
 
@@ -18,7 +19,7 @@ LAN = "192.0.2.255"
 @pytest.fixture(autouse=True)
 def enrol_those_that_may_sleep(monkeypatch):
     def enrolled(site):
-        nics = {m.name: WakeOnLan(f"02:00:00:00:00:{n:02x}", LAN) for n, m in enumerate(site.machines) if m.may_sleep}
+        nics = {m.name: WakeOnLan(make_mac(n), LAN) for n, m in enumerate(site.machines) if m.may_sleep}
         return {name: PowerConfig([nic]) for name, nic in nics.items()}
 
     monkeypatch.setattr(autoscaler, "enrolled", enrolled)
@@ -141,8 +142,14 @@ def test_a_sleeping_machine_is_never_dropped():
     sleeper = nvidia("a", may_sleep=False)
     put_to_sleep(sleeper)
     for others in ([], [nvidia("b")]):
+        planned = plan(sleeper, *others)
         with pytest.raises(MetalwakeError, match=r"take a out .* Wake them"):
-            plan(sleeper, *others)
+            autoscaler.before_apply(make_site([sleeper, *others]), planned)
+
+
+def test_a_config_that_no_config_map_holds_is_refused():
+    with pytest.raises(MetalwakeError, match=r"5000 machines takes \d+ KiB, and a ConfigMap holds 1023"):
+        plan(*(machine(f"m{number}") for number in range(5000)))
 
 
 def test_it_is_left_out_with_a_note():

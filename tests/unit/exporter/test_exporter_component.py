@@ -9,7 +9,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.xids impo
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS, plan
 from ansible_collections.metalwake.k8s.services.exporter.options import parse_options
 from ansible_collections.metalwake.k8s.services.nvml.sampler import PAUSE_FILE
-from tests.support import EmptyCluster, make_gpu, make_machine, make_site, role_settings
+from lab.samples import make_gpu
+from tests.support import EmptyCluster, make_machine, make_site, role_settings
 
 NVIDIA = {names.gpu_label("nvidia"): "true"}
 

@@ -8,7 +8,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_lab
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_access import DAEMON, DETECTOR
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import MONITORS
-from tests.support import EmptyCluster, make_gpu, make_machine, make_site, role_settings
+from lab.samples import make_gpu
+from tests.support import EmptyCluster, make_machine, make_site, role_settings
 
 
 def plan(cluster=None, variables=None, **settings):

@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint import set_taint, should_be_tainted
-from tests.support import make_node
+from lab.samples import make_node
 
 
 @pytest.mark.parametrize("tainted", [False, True])

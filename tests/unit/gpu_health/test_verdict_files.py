@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import NOTICE, UNAVAILABLE
 from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Event, State, Verdict
 from ansible_collections.metalwake.k8s.services.gpu_health.verdict_files import VerdictFiles, uptime
-from tests.support import ROOT
+from lab.host import CHECKOUT
 
 
 def read(mode, path, grace=0, *more):
     # With nothing on its PATH, it can run no other program.
-    command = ["/bin/bash", ROOT / "roles/gpu_health/files/read-verdict.sh", mode, path, str(grace), *more]
+    command = ["/bin/bash", CHECKOUT / "roles/gpu_health/files/read-verdict.sh", mode, path, str(grace), *more]
     done = subprocess.run(command, env={"PATH": "/nowhere"}, capture_output=True, text=True, check=False)
     assert "not found" not in done.stderr
     return done.returncode, done.stdout.strip()

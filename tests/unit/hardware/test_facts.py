@@ -10,9 +10,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.hardware import nvid
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.addresses import ipv4_addresses
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.facts import gather
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.nics import find_nics
+from lab.samples import make_gpu
 from lab.stand_ins.nvml import scenario
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
-from tests.support import make_gpu
 
 NVIDIA, INTEL, AMD = "0x10de", "0x8086", "0x1002"
 

@@ -3,7 +3,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import SHUT_DOWN_ANNOTATION
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import clear_shut_down, mark_shut_down
-from tests.support import make_node
+from lab.samples import make_node
 
 
 @pytest.mark.parametrize("admins_cordon", [{}, {"unschedulable": True}])

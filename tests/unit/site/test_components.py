@@ -9,7 +9,8 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import valida
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import load_component
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import COLLECTION_ROOT, ROLES, role_options
-from tests.support import EmptyCluster, make_gpu, make_machine, make_site
+from lab.samples import make_gpu
+from tests.support import EmptyCluster, make_machine, make_site
 
 ARCH = "kubernetes.io/arch"
 

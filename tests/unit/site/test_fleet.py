@@ -2,7 +2,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.fleet import Fleet, Host
-from tests.support import make_hardware, make_node
+from lab.samples import make_hardware, make_node
 
 
 def remembered(node, host):

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.status import status
-from tests.support import EmptyCluster, make_gpu, make_machine, make_site
+from lab.samples import make_gpu
+from tests.support import EmptyCluster, make_machine, make_site
 
 
 def problems(machine, *objects):
@@ -20,7 +21,7 @@ def unready_pod(last_end, minutes_running):
     }
     return {
         "kind": "Pod",
-        "metadata": {"name": "p", "uid": "p", "creationTimestamp": "2020-01-01T00:00:00Z"},
+        "metadata": {"name": "p", "namespace": "monitoring", "uid": "p", "creationTimestamp": "2020-01-01T00:00:00Z"},
         "spec": {"nodeName": "a"},
         "status": {"phase": "Running", "containerStatuses": [container]},
     }
@@ -33,6 +34,7 @@ def unready_pod(last_end, minutes_running):
 def test_a_pod_that_is_starting_after_a_wake_is_no_problem(last_end, minutes_running, words):
     found = problems(make_machine("a"), unready_pod(last_end, minutes_running))
     assert len(found) == len(words)
+    assert all("kubectl -n monitoring" in problem for problem in found)
     assert all(word in problem for word, problem in zip(words, found, strict=True))
 
 

@@ -9,18 +9,18 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import (
     refuse_typos,
     role_options,
 )
-from tests.support import ROOT
+from lab.host import CHECKOUT
 
 
 def test_site_runs_every_role():
-    play = yaml.safe_load((ROOT / "playbooks/site.yml").read_text())[-1]
+    play = yaml.safe_load((CHECKOUT / "playbooks/site.yml").read_text())[-1]
     assert [entry["role"] for entry in play["roles"]] == [f"metalwake.k8s.{role}" for role in ROLES[1:]]
-    assert set(ROLES) == {folder.name for folder in (ROOT / "roles").iterdir()}
+    assert set(ROLES) == {folder.name for folder in (CHECKOUT / "roles").iterdir()}
 
 
 @pytest.mark.parametrize("role", ROLES)
 def test_defaults_and_argument_spec_agree(role):
-    defaults = yaml.safe_load((ROOT / "roles" / role / "defaults/main.yml").read_text())
+    defaults = yaml.safe_load((CHECKOUT / "roles" / role / "defaults/main.yml").read_text())
     options = role_options(role)
     assert defaults == {name: o.get("default") for name, o in options.items() if "default" in o or name in defaults}
     assert role == "metalwake" or defaults[f"{role}_enabled"] is True

@@ -1,0 +1,133 @@
+"""Whether a workload has finished rolling out on the nodes that are awake, and why not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+
+from ..errors import MetalwakeError
+from .client import POD, Cluster, Kind, Object
+from .nodes import condition, is_ready
+from .pods import last_warning, node_of, pods_of, why_stuck
+
+_REVISION = Kind("apps/v1", "ControllerRevision", "controllerrevisions", namespaced=True)
+_REVISION_LABEL = "controller-revision-hash"
+
+
+@dataclass
+class Unfinished:
+    summary: str
+    pods: list[Object] = field(default_factory=list)
+
+
+def is_workload(obj: Object) -> bool:
+    return (obj["apiVersion"], obj["kind"]) in _JUDGES
+
+
+def unfinished_of(cluster: Cluster, workloads: Sequence[Object], asleep: set[str]) -> list[tuple[Object, Unfinished]]:
+    found = []
+    for workload in workloads:
+        kind, metadata = cluster.kinds(workload["apiVersion"])[workload["kind"]], workload["metadata"]
+        live = cluster.request("GET", kind.path(metadata["name"], metadata["namespace"]))
+        if verdict := _JUDGES[kind.api_version, kind.name](cluster, live, asleep):
+            found.append((live, verdict))
+    return found
+
+
+def explain(cluster: Cluster, workload: Object, verdict: Unfinished) -> str:
+    metadata = workload["metadata"]
+    refusal = condition(workload, "ReplicaFailure").get("message")
+    causes = [why_stuck(cluster, pod) for pod in verdict.pods[:5]] or [refusal or last_warning(cluster, workload)]
+    head = f"{workload['kind']} {metadata['namespace']}/{metadata['name']}: {verdict.summary}"
+    return "\n  ".join([head, *filter(None, causes)])
+
+
+def _unseen(workload: Object) -> Unfinished | None:
+    if workload.get("status", {}).get("observedGeneration", 0) < workload["metadata"]["generation"]:
+        return Unfinished("its controller has not seen it yet")
+    return None
+
+
+def _leaving(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _judge_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) -> Unfinished | None:
+    if unseen := _unseen(daemon_set):
+        return unseen
+    pods = pods_of(cluster, daemon_set)
+    awake = [pod for pod in pods if node_of(pod) not in asleep]
+    starting = [pod for pod in awake if _leaving(pod) or not is_ready(pod)]
+    missing = daemon_set["status"].get("desiredNumberScheduled", 0) - len({node_of(pod) for pod in pods})
+    if starting or missing > 0:
+        return Unfinished(f"{len(starting) + max(missing, 0)} of its pods are not ready", starting)
+    rolling = daemon_set["spec"]["updateStrategy"].get("rollingUpdate")
+    if not rolling or not awake:
+        return None
+    current = _current_revision(cluster, daemon_set)
+    outdated = [pod for pod in awake if pod["metadata"]["labels"].get(_REVISION_LABEL) != current]
+    if not outdated:
+        return None
+    status = daemon_set["status"]
+    proven = status.get("numberAvailable", 0) == status["numberReady"] >= len(awake)
+    if proven and len(pods) - len(awake) >= _budget(rolling, len(pods)):
+        # The sleepers' pods never become available and use up the rollout's budget, so the controller has stopped.
+        # Going on by one pod, and only once all others have stayed ready, keeps a bad image to one node.
+        metadata = outdated[0]["metadata"]
+        cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
+    return Unfinished(f"{len(outdated)} of its pods still run the old version")
+
+
+def _budget(rolling: Object, pods: int) -> int:
+    limits = (str(rolling.get(key, 0)) for key in ("maxUnavailable", "maxSurge"))
+    return max(ceil(pods * int(limit[:-1]) / 100) if limit.endswith("%") else int(limit) for limit in limits)
+
+
+def _current_revision(cluster: Cluster, daemon_set: Object) -> str:
+    metadata = daemon_set["metadata"]
+    revisions = [
+        revision
+        for revision in cluster.list(_REVISION, metadata["namespace"])
+        if any(owner["uid"] == metadata["uid"] for owner in revision["metadata"].get("ownerReferences", []))
+    ]
+    return str(max(revisions, key=lambda revision: revision["revision"])["metadata"]["labels"][_REVISION_LABEL])
+
+
+def _judge_replicas(cluster: Cluster, workload: Object, asleep: set[str]) -> Unfinished | None:
+    if unseen := _unseen(workload):
+        return unseen
+    wanted, status = workload["spec"]["replicas"], workload["status"]
+    strategy = workload["spec"].get("updateStrategy", {})
+    held_back = strategy.get("type") == "OnDelete" or strategy.get("rollingUpdate", {}).get("partition")
+    ended = ("Succeeded", "Failed")
+    pods = [pod for pod in pods_of(cluster, workload) if not _leaving(pod) and pod["status"]["phase"] not in ended]
+    starting = [pod for pod in pods if node_of(pod) not in asleep and not is_ready(pod)]
+    rolled_out = held_back or status.get("updatedReplicas", 0) == status.get("replicas", 0) == wanted
+    if starting or len(pods) < wanted or not rolled_out:
+        return Unfinished(f"{len(pods) - len(starting)} of {wanted} pods are ready", starting)
+    return None
+
+
+def _judge_job(cluster: Cluster, job: Object, asleep: set[str]) -> Unfinished | None:
+    if condition(job, "Complete").get("status") == "True":
+        return None
+    verdict = Unfinished(condition(job, "Failed").get("message", "not complete"), pods_of(cluster, job))
+    if condition(job, "Failed").get("status") == "True":
+        raise MetalwakeError(explain(cluster, job, verdict))
+    return verdict
+
+
+def _judge_pod(cluster: Cluster, pod: Object, asleep: set[str]) -> Unfinished | None:
+    if is_ready(pod) or pod["status"]["phase"] == "Succeeded" or node_of(pod) in asleep:
+        return None
+    return Unfinished("not ready", [pod])
+
+
+_JUDGES: dict[tuple[str, str], Callable[[Cluster, Object, set[str]], Unfinished | None]] = {
+    ("apps/v1", "DaemonSet"): _judge_daemon_set,
+    ("apps/v1", "Deployment"): _judge_replicas,
+    ("apps/v1", "StatefulSet"): _judge_replicas,
+    ("batch/v1", "Job"): _judge_job,
+    ("v1", "Pod"): _judge_pod,
+}

@@ -1,1 +1,0 @@
-from lab.playbooks import *  # noqa: F403
