@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import KEEP_AWAKE_ANNOTATION
 from lab.client import Lab
+from lab.layout import SLEEPERS
 from lab.playbooks import IMPATIENT, play
-from lab.scene import SLEEPERS, Scene
+from lab.scene import Scene
 from lab.site import require_inside
 
 

@@ -9,7 +9,7 @@ from lab import site
 from lab.client import Lab
 from lab.errors import LabError
 from lab.host import CHECKOUT, eventually
-from lab.layout import MACHINES
+from lab.layout import SLEEPERS
 
 _POD = "wants-nvidia"
 
@@ -18,7 +18,7 @@ class Demo:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._started = time.monotonic()
-        self._sleepers = [lab.machine(spec.name) for spec in MACHINES if spec.may_sleep]
+        self._sleepers = [lab.machine(name) for name in SLEEPERS]
 
     def say(self, text: str) -> None:
         minutes, seconds = divmod(int(time.monotonic() - self._started), 60)

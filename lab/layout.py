@@ -51,3 +51,4 @@ MACHINES = (
     MachineSpec("gpu2", 3, "nvidia"),
     MachineSpec("intel1", 4, "intel"),
 )
+SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]

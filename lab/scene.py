@@ -13,10 +13,9 @@ from ansible_collections.metalwake.k8s.services.autoscaler.summary import Summar
 from lab.client import Lab
 from lab.errors import LabError
 from lab.host import eventually
-from lab.layout import MACHINES, WORKLOAD_IMAGE
+from lab.layout import SLEEPERS, WORKLOAD_IMAGE
 
 NVIDIA, INTEL = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}
-SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]
 # The brackets keep each pattern from matching the shell that looks for it.
 SERVICE, CLUSTER_AUTOSCALER = "[s]ervices.autoscaler.main", "[c]loud-provider=externalgrpc"
 PATIENCE = 180

@@ -32,7 +32,7 @@ from lab import (
 from lab.client import Lab
 from lab.errors import LabError, Unavailable
 from lab.host import CHECKOUT, SYSTEM_PATH, eventually, locked, log_tail, run, write
-from lab.layout import LOGIN_USER, MACHINES
+from lab.layout import LOGIN_USER, MACHINES, SLEEPERS
 from lab.state import DIRECTORY_VARIABLE, State
 
 _HOST_PACKAGES = ("mmdebstrap", "debian-archive-keyring", "gcc", "libc6-dev", "iproute2", "openssh-client")
@@ -157,7 +157,7 @@ def _write_access(state: State) -> None:
     disk.make_ssh_key(state.ssh_key)
     inventory = {
         "all": {"hosts": {spec.name: {"ansible_host": spec.address} for spec in MACHINES}},
-        "may_sleep": {"hosts": {spec.name: {} for spec in MACHINES if spec.may_sleep}},
+        "may_sleep": {"hosts": {name: {} for name in SLEEPERS}},
     }
     write(state.inventory, yaml.safe_dump(inventory))
 

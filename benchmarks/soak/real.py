@@ -8,7 +8,8 @@ from random import Random
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
 from benchmarks.on_lab import all_asleep, installed
 from benchmarks.soak.ledger import Ledger, shuffled
-from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS, Scene
+from lab.layout import SLEEPERS
+from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
 
 CYCLES = 20
 FAULTS = ["lost packets", "power cut", "API outage while waking", "Cluster Autoscaler killed"]

@@ -9,8 +9,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCA
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
 from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from ansible_collections.metalwake.k8s.services.autoscaler.view import SCALE_DOWN_DISABLED, view_of
+from lab.layout import SLEEPERS
 from lab.playbooks import IMPATIENT, play
-from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, SLEEPERS, Scene
+from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -5,12 +5,11 @@ import json
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES
+from lab.errors import LabError
 from lab.host import eventually
-from lab.layout import MACHINES, WORKLOAD_IMAGE
+from lab.layout import SLEEPERS, WORKLOAD_IMAGE
 from lab.playbooks import IMPATIENT, WAKE_SLEEPERS, changed_tasks, play
 from lab.stand_ins.nvml.scenario import VERSION_MISMATCH
-
-SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]
 
 
 def get(lab, *arguments):
@@ -36,7 +35,7 @@ def asleep(lab):
     play(*IMPATIENT)
     try:
         eventually(lambda: not any(lab.machine(name).is_on for name in SLEEPERS), 180, interval=1)
-    except AssertionError:
+    except LabError:
         pytest.fail(play(playbook="playbooks/status.yml"))
 
 
