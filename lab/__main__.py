@@ -16,6 +16,7 @@ from lab.client import Lab
 from lab.errors import LabError
 from lab.host import SYSTEM_PATH
 from lab.layout import MACHINES
+from lab.programs import UPSTREAM_VARIABLE
 from lab.state import DEFAULT_DIRECTORY, DIRECTORY_VARIABLE, State
 
 
@@ -23,8 +24,8 @@ def _add_start_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--upstream",
         type=Path,
-        default=os.environ.get("METALWAKE_UPSTREAM_DIR") or None,
-        help="a folder of real programs (NAME) or image archives (NAME.tar); default: $METALWAKE_UPSTREAM_DIR",
+        default=os.environ.get(UPSTREAM_VARIABLE) or None,
+        help=f"a folder of real programs (NAME) or image archives (NAME.tar); default: ${UPSTREAM_VARIABLE}",
     )
     parser.add_argument("--pull", action="store_true", help="pull the real images instead of using stand-ins")
 

@@ -14,6 +14,7 @@ from lab.cache import cached, directory
 from lab.errors import LabError, Unavailable
 from lab.host import run
 
+UPSTREAM_VARIABLE = "METALWAKE_UPSTREAM_DIR"
 KUBERNETES_VERSION = "1.34.3"
 ETCD_VERSION = "3.6.5"
 KUBERNETES_RELEASES = "https://dl.k8s.io/release"
@@ -21,6 +22,12 @@ ETCD_RELEASES = "https://github.com/etcd-io/etcd/releases/download"
 
 _KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl")
 _CONDA_PACKAGES = (*(f"kubernetes-{part}={KUBERNETES_VERSION}" for part in ("server", "node", "client")), "etcd")
+
+
+def upstream(name: str) -> Path | None:
+    """The real program of that name, if the user has supplied it."""
+    folder = os.environ.get(UPSTREAM_VARIABLE)
+    return Path(folder, name) if folder and Path(folder, name).is_file() else None
 
 
 def find(name: str) -> Path:

@@ -11,6 +11,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint imp
 from lab.health import PATIENCE, clear, node, on_daemon, statuses, wait_for
 from lab.host import eventually
 from lab.playbooks import play
+from lab.programs import upstream
 
 
 @pytest.fixture
@@ -34,11 +35,17 @@ def run_role(lab):
 @pytest.mark.timeout(600)
 def test_a_fatal_xid_stands_until_the_operator_clears_it(lab, gpu1):
     assert statuses(lab, "base1") == "-----"
-    assert condition(node(lab), "KernelDeadlock")["status"] == "False"
     gpu1.nvml.xid(0, 119)
     wait_for(lab, "FTFFF")
     assert "Cleared." in clear(lab)
     wait_for(lab, "FFFFF")
+
+
+@pytest.mark.skipif(
+    upstream("node-problem-detector") is not None, reason="the real one cannot open the lab's kernel log"
+)
+def test_the_detector_is_given_its_kernel_monitors(lab, gpu1):
+    assert condition(node(lab), "KernelDeadlock")["status"] == "False"
 
 
 @pytest.mark.slow

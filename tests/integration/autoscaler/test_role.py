@@ -1,10 +1,8 @@
 """What the role renders, as plain processes under its own RBAC, with the stand-in or the real Cluster Autoscaler."""
 
 import json
-import os
 import re
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -17,16 +15,17 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import au
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Plan
 from lab.host import eventually, free_port
+from lab.programs import upstream
 from lab.samples import make_hardware
 from tests.support import make_site, role_settings
 
 NVIDIA, INTEL = "nvidia.com/gpu", "gpu.intel.com/i915"
 ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
-REAL = Path(os.environ.get("METALWAKE_UPSTREAM_DIR", "/nonexistent"), "cluster-autoscaler")
+REAL = upstream("cluster-autoscaler")
 PROGRAMS = {"stand-in": [sys.executable, "-m", "lab.stand_ins.cluster_autoscaler"]}
-PROGRAMS |= {"real": [REAL]} if REAL.is_file() else {}
+PROGRAMS |= {"real": [REAL]} if REAL else {}
 
-at_length = pytest.mark.skipif(not REAL.is_file(), reason="checks the real program: set METALWAKE_UPSTREAM_DIR")
+at_length = pytest.mark.skipif(not REAL, reason="checks the real program: set METALWAKE_UPSTREAM_DIR")
 
 
 class Installation:

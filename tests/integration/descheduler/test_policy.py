@@ -1,8 +1,6 @@
 """The rendered policy, run by the real descheduler under the role's own RBAC."""
 
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,13 +10,14 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import descheduler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
 from lab.control_plane import ControlPlane
+from lab.programs import upstream
 from tests.support import make_machine, make_site, role_settings
 
-PROGRAM = Path(os.environ.get("METALWAKE_UPSTREAM_DIR", "/nowhere"), "descheduler")
+PROGRAM = upstream("descheduler")
 ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 GPU = {"nvidia.com/gpu": "1"}
 
-pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="needs the real descheduler in METALWAKE_UPSTREAM_DIR")
+pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs the real descheduler in METALWAKE_UPSTREAM_DIR")
 
 
 @pytest.fixture

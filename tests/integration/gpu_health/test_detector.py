@@ -1,8 +1,6 @@
 """From an XID to the Node, through a detector that runs on the role's own files."""
 
-import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,15 +9,10 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import Monitors
 from lab.host import eventually
+from lab.programs import upstream
 
-
-def real(name):
-    folder = os.environ.get("METALWAKE_UPSTREAM_DIR")
-    return [Path(folder, name)] if folder and Path(folder, name).is_file() else None
-
-
-STOCK = real("node-problem-detector") or [sys.executable, "-m", "lab.stand_ins.node_problem_detector"]
-EXTERNAL = real("node-problem-detector-external")
+REAL, EXTERNAL = upstream("node-problem-detector"), upstream("node-problem-detector-external")
+STOCK = [REAL] if REAL else [sys.executable, "-m", "lab.stand_ins.node_problem_detector"]
 
 
 @pytest.fixture
@@ -66,7 +59,7 @@ def test_stock_detector(nvml, daemon, start_detector, wait_for, cluster, node):
 
 @pytest.mark.skipif(not EXTERNAL, reason="METALWAKE_UPSTREAM_DIR has no node-problem-detector-external")
 def test_detector_with_external_monitors(nvml, daemon, start_detector, wait_for, cluster, node):
-    start_detector(EXTERNAL, external=True, parameters={"temperature_threshold": "30"})
+    start_detector([EXTERNAL], external=True, parameters={"temperature_threshold": "30"})
     wait_for("----U")
     daemon.start("--timeout=3")
     wait_for("FFFTF")
