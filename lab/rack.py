@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import select
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Cluster, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler_pod import SERVICE_ENVIRONMENT
 from lab.errors import LabError
 from lab.host import CHECKOUT, eventually, free_port
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, on_the_wire
@@ -57,9 +59,11 @@ class Rack:
         config = {"nodeGroup": {"id": "g", **(group or {})}, "nodes": nodes, "timing": timing, **more}
         self.config.write_text(json.dumps(config))
 
-    def spawn(self, log_name: str, *command: str) -> subprocess.Popen[bytes]:
+    def spawn(self, log_name: str, *command: str, **variables: str) -> subprocess.Popen[bytes]:
         with (self.folder / f"{log_name}.log").open("ab") as log:
-            process = subprocess.Popen(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                command, cwd=CHECKOUT, env={**os.environ, **variables}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         self._processes.append(process)
         return process
 
@@ -75,7 +79,12 @@ class Rack:
             self.configure()
         usual = [f"--config={self.config}", f"--address={self.address}", f"--kubeconfig={self.kubeconfig}"]
         self.service = self.spawn(
-            "service", *SERVICE, *usual, f"--metrics-address=127.0.0.1:{self.metrics_port}", *flags
+            "service",
+            *SERVICE,
+            *usual,
+            f"--metrics-address=127.0.0.1:{self.metrics_port}",
+            *flags,
+            **SERVICE_ENVIRONMENT,
         )
         self.channel = grpc.insecure_channel(self.address, _QUICK_RECONNECT)
         eventually(self._answers, what="the service")

@@ -10,7 +10,7 @@ from benchmarks.figure import Figure
 from benchmarks.probes import proc_field
 
 # Pools of threads and connections fill as they are needed, and the allocator keeps some slack.
-_ALLOWED_GROWTH = (("memory", "MiB", 2), ("threads", "", 2), ("descriptors", "", 2))
+_ALLOWED_GROWTH = (("memory", "MiB", 1), ("threads", "", 2), ("descriptors", "", 2))
 
 
 def shuffled(chance: Random, faults: Sequence[str]) -> Iterator[str]:

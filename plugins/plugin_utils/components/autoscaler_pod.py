@@ -7,13 +7,15 @@ from collections.abc import Mapping, Sequence
 from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.run_lease import LEASE_NAME
 from ...module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
-from ..manifests import config_map, config_volume, deployment, hardened, literal, mount, rbac, rule
+from ..manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
 from ..service_pod import service_pod
 from ..site import Settings, Site
 from .autoscaler_groups import GROUP_LABEL
 from .power import secrets_volume
 
 CONFIG_KEY = "config.json"
+# glibc keeps freed memory for each thread. With our dozens of mostly idle threads that fills for days, like a leak.
+SERVICE_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"}
 
 _CONFIG, _SECRETS, _RUN = "/etc/metalwake", "/etc/metalwake-power", "/run/metalwake"
 _SOCKET = f"unix://{_RUN}/provider.sock"
@@ -104,6 +106,7 @@ def pod_objects(
         "provider",
         "autoscaler.main",
         arguments,
+        env=environment(SERVICE_ENVIRONMENT),
         ports=[{"name": "metrics", "containerPort": settings["metrics_port"]}],
         readinessProbe={"tcpSocket": {"port": "metrics"}, "periodSeconds": 2},
         resources=settings["provider_resources"],
