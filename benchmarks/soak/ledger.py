@@ -38,6 +38,6 @@ class Ledger:
     def growth(self) -> Iterator[Figure]:
         """The median in the second half of the service's life, less that in the first. A peak may be a job's pipes."""
         half = len(self._sizes) // 2
-        assert half >= 2, "The service restarted by itself."
+        assert half >= 2, "Too few rounds to tell growth. Raise SOAK_CYCLES."
         for (what, unit, allowed), sizes in zip(_ALLOWED_GROWTH, zip(*self._sizes, strict=True), strict=True):
             yield Figure(f"growth in {what}", median(sizes[half:]) - median(sizes[:half]), unit, at_most=allowed)

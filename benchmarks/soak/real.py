@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from random import Random
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
@@ -13,14 +12,16 @@ from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
 
 CYCLES = 20
 FAULTS = ["lost packets", "power cut", "API outage while waking", "Cluster Autoscaler killed"]
+# One NVIDIA machine stays asleep, or a needless wake could not show.
+_DEMANDS = (INTEL, NVIDIA)
 
 
-def _round(scene: Scene, chance: Random, fault: str, demands: Sequence[Mapping[str, str]]) -> None:
+def _round(scene: Scene, chance: Random, fault: str) -> None:
     lab = scene.lab
     if fault == "lost packets":
         for name in SLEEPERS:
             lab.machine(name).drop_packets(chance.randint(1, 2))
-    pods = [scene.pod(limits) for limits in demands]
+    pods = [scene.pod(limits) for limits in _DEMANDS]
     scene.until(lambda: any(scene.summary(name).state != "asleep" for name in SLEEPERS))
     if fault == "API outage while waking":
         lab.stop_api()
@@ -45,9 +46,9 @@ def _round(scene: Scene, chance: Random, fault: str, demands: Sequence[Mapping[s
 def soak(chance: Random, cycles: int) -> Ledger:
     lab, ledger, faults = installed(), Ledger(), shuffled(chance, FAULTS)
     with all_asleep(lab) as scene:
+        service = scene.process(SERVICE)
         while ledger.cycles < cycles:
-            # A needless wake can show only in a round that leaves a machine asleep.
-            demands = [INTEL, NVIDIA, NVIDIA][: chance.choice((2, 3, 3))]
-            _round(scene, chance, fault := next(faults), demands)
-            ledger.note(fault, len(demands), scene.process(SERVICE), lab.machine("base1").run)
+            _round(scene, chance, fault := next(faults))
+            assert scene.process(SERVICE) == service, f"The service restarted by itself, with the fault {fault}."
+            ledger.note(fault, len(_DEMANDS), service, lab.machine("base1").run)
     return ledger

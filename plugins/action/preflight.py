@@ -5,6 +5,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible.errors import AnsibleUndefinedVariable
+
 from ..module_utils.cluster.client import CONFIG_MAP, NODE
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
@@ -14,7 +16,7 @@ from ..plugin_utils.action import role_settings
 from ..plugin_utils.fleet import Fleet
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import ROLES, is_per_host, refuse_disagreement, refuse_typos
+from ..plugin_utils.variables import ROLES, refuse_disagreement, refuse_typos
 
 
 class ActionModule(SiteAction):
@@ -24,9 +26,7 @@ class ActionModule(SiteAction):
         for warning in refuse_typos(set(self.task_vars).union(*variables.values())):
             self._display.warning(warning)
         refuse_disagreement(variables)
-        for role in ROLES:
-            # Or a bad value for the last role would stop a run that is half done. A host's own may use its facts.
-            role_settings(role, lambda name: None if is_per_host(name) else self.variable(name))
+        self._refuse_bad_values()
         self._refuse_second_installation()
         fleet = Fleet(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
         nodes = {host.name: fleet.node_of(host) for host in hosts}
@@ -38,6 +38,20 @@ class ActionModule(SiteAction):
             "to_visit": [name for name in nodes if name not in off],
             "asleep": [host.name for host in hosts if host.may_sleep and host.name in off.keys() - by_hand],
         }
+
+    def _refuse_bad_values(self) -> None:
+        """Or one for the play's last role would stop a run that is half done."""
+
+        def known_by_now(name: str) -> Any:
+            try:
+                return self.variable(name)
+            except AnsibleUndefinedVariable:
+                # It may rest on facts. Its role checks it again.
+                return None
+
+        for role in ROLES:
+            if f"metalwake.k8s.{role}" in self.task_vars["ansible_play_role_names"]:
+                role_settings(role, known_by_now)
 
     def _refuse_second_installation(self) -> None:
         """Labels and cluster-wide objects can belong to one installation only."""

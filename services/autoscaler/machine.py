@@ -22,6 +22,7 @@ STALE_READY_SECONDS = 180
 # No drain of Cluster Autoscaler's lasts this long: it failed to lift its taint.
 ABANDONED_TAINT_SECONDS = 3600
 _RETRY_SECONDS = 1
+_WRITE_SECONDS = 10
 _MOST_DOUBLINGS = 5
 
 
@@ -180,13 +181,15 @@ def _note(state: State, facts: Facts) -> State:
         cordon = Cordon.AUTOSCALER if with_taint and not node.shut_down else Cordon.ADMIN
     # A starting Cluster Autoscaler strips the taint from every machine that is counted.
     stripped = not marks.hard_taint and marks.record is not None and marks.record.phase in TAINTED_PHASES
+    # It may ask again for one that has arrived until that is stored. A failing write must not stop all wakes.
+    arriving = state.upcoming or (state.counted and facts.now - state.since < _WRITE_SECONDS)
     return replace(
         state,
         cordon=cordon,
         standing_hold=node.standing_hold or ("" if facts.can_power_off else "it has no power-off method"),
         stale_life=state.stale_life if node.ready else "",
         tainted_at=(state.tainted_at or facts.now) if marks.hard_taint else 0,
-        forgotten=(state.upcoming and state.forgotten) or (state.counted and stripped),
+        forgotten=(state.upcoming and state.forgotten) or (arriving and stripped),
     )
 
 
@@ -260,7 +263,6 @@ def _follow_waking(state: State, facts: Facts) -> State:
         if (missing or node.starting) and facts.waited(state.ready_at) <= timing.devices:
             return state
         took = max(0, state.ready_at - state.since) if state.demand else state.boot_seconds
-        # Until the write that opens it to pods, a restarted Cluster Autoscaler may still ask for it again.
         kept = {"boot_seconds": took, "forgotten": state.forgotten}
         arrived = _hand_back(state, facts, "It is ready", failures=0, not_before=0, **kept)
         if missing:

@@ -37,6 +37,14 @@ def test_a_bad_value_for_the_last_role_stops_the_run_at_its_start(ansible):
     assert "Read the hardware" not in run.output
 
 
+def test_values_that_come_later_or_belong_to_no_role_of_the_play_pass_the_first_check(ansible, tmp_path):
+    variables = {"gpu_exporter_enabled": "{{ metalwake_hardware.gpus | length > 0 }}", "descheduler_resources": "small"}
+    play = {"hosts": "all", "gather_facts": False, "vars": variables, "roles": ["metalwake.k8s.gpu_exporter"]}
+    (tmp_path / "play.yml").write_text(yaml.safe_dump([play]))
+    arguments = [tmp_path / "play.yml", "-i", "localhost,", "-e", "metalwake_kubeconfig=/nowhere"]
+    assert "no kubeconfig at /nowhere" in ansible(*arguments, program="ansible-playbook").output
+
+
 @pytest.mark.parametrize(
     ("inventory", "hosts"),
     [

@@ -339,3 +339,15 @@ def test_a_machine_that_is_handed_back_while_not_ready_keeps_the_taint_of_kubern
     world.release(box)
     world.run_until(lambda: not box.tainted())
     assert (box.state.phase, box.tainted(UNREACHABLE)) == (Phase.LOST, True)
+
+
+def test_a_node_that_cannot_be_written_does_not_swallow_later_requests():
+    world = World(2)
+    world.increase()
+    world.run(STEP)
+    world.write = lambda: None
+    world.restart_autoscaler()
+    world.run(600)
+    world.increase()
+    world.run(STEP)
+    assert [box.boots for box in world] == [1, 1]
