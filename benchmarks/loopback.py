@@ -13,6 +13,7 @@ from pathlib import Path
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from benchmarks.probes import api_calls
+from lab import packages
 from lab.control_plane import ControlPlane
 from lab.host import eventually, run
 from lab.rack import Rack
@@ -44,6 +45,7 @@ def admit(cluster: Cluster, name: str) -> None:
 @contextmanager
 def bare_fleet(count: int, *, on: bool) -> Iterator[tuple[ControlPlane, Rack, socket.socket]]:
     """The service, settled, with Nodes that have no kubelet. One socket hears the magic packets of them all."""
+    packages.require("openssh-client")
     with (
         empty_rack() as (plane, rack),
         socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as wire,
