@@ -31,6 +31,9 @@ RECORD_LABEL = f"{PREFIX}/record"
 APP_LABEL = "app.kubernetes.io/name"
 AUTOSCALER_APP = "metalwake-autoscaler"
 
+# On a ConfigMap of ours that nobody reviews, such as a service's code: --diff shows only a checksum of its data.
+BULK_ANNOTATION = f"{PREFIX}/bulk"
+
 
 def gpu_label(vendor: str, detail: str = "") -> str:
     """`metalwake.io/nvidia-gpu` marks a node with a usable GPU; `count`, `model` and `share` are its details."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import base64
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..module_utils.cluster.client import Object
-from ..module_utils.names import APP_LABEL, PREFIX
+from ..module_utils.cluster.diff import checksum
+from ..module_utils.names import APP_LABEL, BULK_ANNOTATION, PREFIX
 from .site import Settings, Site
 
 TOLERATE_ALL = [{"operator": "Exists"}]
@@ -28,6 +27,13 @@ def manifest(api_version: str, kind: str, name: str, *, app: str = "", **content
 
 def config_map(name: str, data: Mapping[str, str]) -> Object:
     return manifest("v1", "ConfigMap", name, data=dict(data))
+
+
+def bulk_config_map(name: str, data: Mapping[str, str]) -> Object:
+    """One whose thousands of lines would drown the rest of a --diff."""
+    made = config_map(name, data)
+    made["metadata"]["annotations"] = {BULK_ANNOTATION: "true"}
+    return made
 
 
 def secret(name: str, data: Mapping[str, str]) -> Object:
@@ -105,10 +111,6 @@ def literal(text: str) -> str:
 def texts(labels: Mapping[str, object]) -> dict[str, str]:
     """Labels or annotations, where YAML may have made a value a boolean or a number."""
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()}
-
-
-def checksum(*content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def daemon_set(site: Site, name: str, pod: Object, *, app: str = "", restart_on: object = None) -> Object:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..module_utils.cluster.client import Object
-from .manifests import checksum, config_map, hardened, mount, secret
+from ..module_utils.cluster.diff import checksum
+from .manifests import bulk_config_map, hardened, mount, secret
 from .site import Site
 from .variables import COLLECTION_ROOT as _ROOT
 
@@ -69,7 +70,10 @@ def service_pod(site: Site, service: str) -> ServicePod:
     items = [{"key": key, "path": path} for path, key in keys.items()]
     return ServicePod(
         image,
-        objects=[config_map(name, {keys[path]: text for path, text in files.items()}), secret(name, pip_environment)],
+        objects=[
+            bulk_config_map(name, {keys[path]: text for path, text in files.items()}),
+            secret(name, pip_environment),
+        ],
         init_containers=[installer],
         volumes=[{"name": "code", "configMap": {"name": name, "items": items}}, {"name": "wheels", "emptyDir": {}}],
         version=checksum(files),

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import copy
+import hashlib
+import json
 from dataclasses import dataclass
 
+from ..names import BULK_ANNOTATION
 from .client import Object
 
 _BOOKKEEPING = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
@@ -41,6 +44,10 @@ class Change:
         return {"before_header": self.subject, "before": texts[0], "after_header": self.subject, "after": texts[1]}
 
 
+def checksum(*content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def differs(before: Object | None, after: Object | None) -> bool:
     return _content(before) != _content(after)
 
@@ -63,4 +70,6 @@ def _by_line(content: Object) -> Object:
     if content.get("kind") != "ConfigMap":
         return content
     data = content.get("data") or {}
+    if BULK_ANNOTATION in content["metadata"].get("annotations", {}):
+        return {**content, "data": f"({len(data)} files, checksum {checksum(data)})"}
     return {**content, "data": {key: text.splitlines() if "\n" in text else text for key, text in data.items()}}

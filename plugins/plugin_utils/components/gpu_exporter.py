@@ -13,6 +13,7 @@ from ...module_utils.names import gpu_label
 from ..manifests import (
     NODE_RELABELING,
     PROMETHEUS_OPERATOR,
+    bulk_config_map,
     config_map,
     daemon_set,
     manifest,
@@ -126,7 +127,7 @@ def _prometheus_duration(length: float) -> str:
 def _dashboard(settings: Settings, name: str) -> list[Object]:
     if not settings["dashboard_enabled"]:
         return []
-    holder = config_map(f"{name}-dashboard", {"metalwake.json": json.dumps(dashboard(), indent=1)})
+    holder = bulk_config_map(f"{name}-dashboard", {"metalwake.json": json.dumps(dashboard(), indent=1)})
     holder["metadata"]["labels"].update(texts(settings["dashboard_labels"]))
     return [holder]
 
