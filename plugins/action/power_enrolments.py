@@ -7,20 +7,15 @@ from typing import Any
 
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.power.key import ensure_key
-from ..plugin_utils.power.settings import (
-    describe_power,
-    host_settings,
-    machine_settings,
-    opted_in,
-    runs_control_plane,
-    wake_macs,
-    wakes_without_discovery,
-)
+from ..plugin_utils.power.settings import host_settings
 from ..plugin_utils.power.target import HostAction
 
 
 class ActionModule(HostAction):
     def execute(self) -> dict[str, Any]:
+        # Here, where a missing library is reported with its cure.
+        from ..plugin_utils.components.power import to_enrol
+
         in_play = self.settings("power")
         if not (in_play["enabled"] and self.task_vars["groups"].get(self.shared["sleep_group"])):
             return {"enrolments": {}}
@@ -28,19 +23,7 @@ class ActionModule(HostAction):
         for name, value in host_settings(self.host, self.variables_of(self.host)).items():
             if name != "enabled" and value != in_play[name]:
                 raise MetalwakeError(f"power_{name} is set in a play or role. Move it to the inventory.")
-        enrolments = {}
-        for machine in self.site().machines:
-            if machine.reached and opted_in(machine) and not runs_control_plane(machine):
-                settings = machine_settings(machine)
-                macs = wake_macs(settings, machine.hardware)
-                # Bad settings stop the run before any host is changed.
-                describe_power(machine.name, settings, machine.hardware, macs)
-                enrolments[machine.host] = {
-                    "user": settings["ssh_user"],
-                    "macs": macs,
-                    "needs_card": not wakes_without_discovery(settings),
-                    "power_off_command": settings["off_command"],
-                }
+        enrolments = to_enrol(self.site())
         key, created = ensure_key(self.cluster, self.shared["namespace"], dry_run=self.check_mode)
         return {
             "changed": created,

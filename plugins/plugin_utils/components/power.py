@@ -37,6 +37,24 @@ def enrolled(site: Site) -> dict[str, PowerConfig]:
     return {name: verdict.config for name, verdict in verdicts.items() if isinstance(verdict, _Enrolled)}
 
 
+def to_enrol(site: Site) -> dict[str, Object]:
+    """By host, what the guard is to be installed with. Only hosts that this run has reached."""
+    enrolments = {}
+    for machine in site.machines:
+        if machine.host and machine.reached and opted_in(machine) and not runs_control_plane(machine):
+            settings = machine_settings(machine)
+            macs = wake_macs(settings, machine.hardware)
+            # Bad settings stop the run before any host is changed.
+            describe_power(machine.name, settings, machine.hardware, macs)
+            enrolments[machine.host] = {
+                "user": settings["ssh_user"],
+                "macs": macs,
+                "needs_card": not wakes_without_discovery(settings),
+                "power_off_command": settings["off_command"],
+            }
+    return enrolments
+
+
 def secrets_volume(name: str) -> Object:
     """A pod's volume with every file that the configs of `enrolled` name."""
     sources = [{"secret": {"name": KEY_SECRET}}, {"secret": {"name": PASSWORDS_SECRET, "optional": True}}]

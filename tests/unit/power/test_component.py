@@ -5,7 +5,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import dump_config
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.power import enrolled, plan
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.power import enrolled, plan, to_enrol
 from tests.support import make_machine, make_site, role_settings
 
 MAC = "00:00:5e:00:53:01"
@@ -38,6 +38,14 @@ def sleeper(*, record=RECORD, nics=None, may_sleep=True, labels=None, ready=True
 def outcome(machine):
     site = make_site([machine])
     return enrolled(site).get("gpu1"), plan(site, role_settings("power"))
+
+
+def test_only_a_reached_worker_that_was_opted_in_gets_the_key():
+    [(host, enrolment)] = to_enrol(make_site([sleeper()])).items()
+    assert (host, enrolment["macs"], enrolment["needs_card"]) == ("gpu1", [MAC], True)
+    control_plane = sleeper(labels={"node-role.kubernetes.io/control-plane": ""})
+    for machine in (sleeper(may_sleep=False), sleeper(ready=False), sleeper(power_enabled=False), control_plane):
+        assert to_enrol(make_site([machine])) == {}
 
 
 def test_discovered_facts_are_enough_even_on_an_empty_cluster():
