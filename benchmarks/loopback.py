@@ -15,7 +15,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials 
 from benchmarks.probes import api_calls
 from lab import packages
 from lab.control_plane import ControlPlane
-from lab.host import eventually, run
+from lab.disk import make_ssh_key
+from lab.host import eventually
 from lab.rack import Rack
 from lab.samples import make_full_node, make_mac
 
@@ -55,7 +56,7 @@ def bare_fleet(count: int, *, on: bool) -> Iterator[tuple[ControlPlane, Rack, so
         wire.settimeout(10)
         # Bound and not listening, so that an SSH call is refused and can reach nothing else.
         closed_door.bind(("127.1.0.1", 0))
-        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", rack.folder / "key")
+        make_ssh_key(rack.folder / "key")
         host_key, entries = (rack.folder / "key.pub").read_text().strip(), []
         for number in range(count):
             name = f"machine-{number}"

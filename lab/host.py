@@ -41,7 +41,7 @@ def log_tail(log: Path, lines: int = 15) -> str:
 
 
 def eventually(
-    probe: Callable[[], _T | Literal[False] | None], timeout: float = 120, interval: float = 0.1, *, what: str = ""
+    probe: Callable[[], _T | Literal[False] | None], timeout: float = 60, interval: float = 0.1, *, what: str = ""
 ) -> _T:
     """The first true value of `probe()`."""
     deadline = time.monotonic() + timeout

@@ -76,7 +76,7 @@ class Machine:
     def cut_power(self) -> None:
         if process := self._process:
             process.kill()
-            eventually(lambda: self._process is not process, interval=0.05, what=f"{self.spec.name} to die")
+            eventually(lambda: self._process is not process, 120, 0.05, what=f"{self.spec.name} to die")
 
     def drop_packets(self, count: int) -> None:
         with self._lock:
@@ -129,7 +129,7 @@ class Machine:
         print(f"{self.spec.name} is on", flush=True)
         threading.Thread(target=self._follow, args=[process], daemon=True).start()
         # Until its root has changed, a command meant for the machine would run on the host's files.
-        eventually(lambda: process.poll() is not None or self._has_own_root(process), interval=0.05, what="a boot")
+        eventually(lambda: process.poll() is not None or self._has_own_root(process), 120, 0.05, what="a boot")
 
     def _has_own_root(self, process: subprocess.Popen[bytes]) -> bool:
         return os.access(f"/proc/{process.pid}/root/var/lib/nic", os.F_OK)

@@ -76,7 +76,7 @@ def down(state: State) -> None:
             run("ssh", "-F", "none", "-S", connection, "-O", "exit", "lab")
     if pid := site_pid(state):
         os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not site_pid(state), what="the supervisor to end")
+    eventually(lambda: not site_pid(state), 120, what="the supervisor to end")
     if state.cgroups.exists():
         cgroups.remove([Path(line) for line in state.cgroups.read_text().splitlines()])
     # The marker goes last, so that an interrupted `down` can be run again.

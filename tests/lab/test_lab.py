@@ -21,7 +21,7 @@ def send_magic_packet(machine):
     with socket.socket(type=socket.SOCK_DGRAM) as sender:
         sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
         sender.sendto(magic_pattern(machine.mac), (BROADCAST, 9))
-    eventually(lambda: machine.magic_packets == before + 1)
+    eventually(lambda: machine.magic_packets == before + 1, 120)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def awake(lab, awake):
 def kubectl(lab):
     namespace = f"lab-{uuid.uuid4().hex[:8]}"
     lab.kubectl("create", "namespace", namespace)
-    eventually(lambda: lab.kubectl("get", "serviceaccounts", "-n", namespace))
+    eventually(lambda: lab.kubectl("get", "serviceaccounts", "-n", namespace), 120)
     yield lambda *arguments: lab.kubectl("--namespace", namespace, *arguments)
     lab.kubectl("delete", "namespace", namespace, "--wait=false")
 
@@ -147,7 +147,7 @@ def test_a_machine_comes_back_from_a_reboot(lab, awake):
     machine = awake("intel1")
     boots = machine.boots
     machine.run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=10ms", "systemctl", "reboot")
-    eventually(lambda: machine.boots == boots + 1)
+    eventually(lambda: machine.boots == boots + 1, 120)
     lab.wait_ready("intel1")
 
 
