@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import platform
 import shutil
-import sysconfig
 from pathlib import Path
 
 from lab.cache import cached
@@ -13,6 +13,7 @@ from lab.stand_ins.nvml import scenario
 from lab.stand_ins.nvml.build import LIBRARY, SOURCES, build
 
 PCI_ADDRESS = "0000:01:00.0"
+_LIBRARIES = f"usr/lib/{platform.machine()}-linux-gnu"
 _RUNTIME = Path(__file__).with_name("stand_ins") / "nvidia_container_runtime.py"
 
 
@@ -22,7 +23,7 @@ def driver() -> Path:
 
 def install(spec: MachineSpec, folder: Path) -> None:
     root = folder / "root"
-    shutil.copy(driver() / LIBRARY, root / "usr/lib" / sysconfig.get_config_var("MULTIARCH"))
+    shutil.copy(driver() / LIBRARY, root / _LIBRARIES)
     shutil.copy(driver() / "nvidia-smi", root / "usr/bin")
     write(root / "usr/bin/nvidia-container-runtime", _RUNTIME.read_text(), 0o755)
     scenario_file(folder).path.parent.mkdir()
