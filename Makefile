@@ -50,7 +50,7 @@ pytest: setup-dev ## the tests that need no lab
 ifeq ($(shell id -u),0)
 test-lab: setup-dev ## molecule and the quick lab tests
 	python -m lab.packages prometheus
-	python -m lab session $(LAB_OPTIONS) -- sh -c 'molecule test && pytest --quiet tests/lab -m "not slow"' </dev/null
+	python -m lab session --timeout=2700 $(LAB_OPTIONS) -- sh -c 'molecule test && pytest --quiet tests/lab -m "not slow"' </dev/null
 else
 test-lab:
 	@echo "Left out, because the lab needs root: the molecule scenario and tests/lab. Run: sudo make test-lab"
@@ -58,7 +58,7 @@ endif
 
 test-slow: setup-dev ## the lab tests that take too long for CI
 	python -m lab.packages buildah prometheus
-	python -m lab session $(LAB_OPTIONS) -- sh -c 'ansible-playbook site.yml && pytest tests/lab -m slow' </dev/null
+	python -m lab session --timeout=14400 $(LAB_OPTIONS) -- sh -c 'ansible-playbook site.yml && pytest tests/lab -m slow' </dev/null
 
 bench: setup-dev ## measure each figure beside its baseline (ROWS="rpc wake" for some)
 	python -m benchmarks $(ROWS) </dev/null

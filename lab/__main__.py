@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 from lab import site
 from lab.client import Lab
 from lab.errors import LabError
-from lab.host import SYSTEM_PATH
+from lab.host import SYSTEM_PATH, run_to_end
 from lab.layout import MACHINES
 from lab.programs import UPSTREAM_VARIABLE
 from lab.state import DEFAULT_DIRECTORY, DIRECTORY_VARIABLE, State
@@ -36,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     actions = parser.add_subparsers(dest="action", required=True)
     up = actions.add_parser("up", help="start the lab and wait until its Nodes are Ready")
     session = actions.add_parser("session", help="start the lab, run a command inside it, and end the lab")
+    session.add_argument("--timeout", type=float, help="seconds after which the command is killed; default: never")
     session.add_argument("command", nargs="+")
     for starter in (up, session):
         _add_start_options(starter)
@@ -64,7 +64,7 @@ def _session(state: State, options: argparse.Namespace) -> None:
     site.up(state, options.upstream, options.pull)
     try:
         command, environment = site.entering(state, options.command)
-        if status := subprocess.run(command, env=environment, check=False).returncode:
+        if status := run_to_end(command, options.timeout, env=environment).returncode:
             raise LabError(f"{options.command[0]} ended with status {status}.")
     finally:
         # A second Ctrl-C must not cut the cleaning short.

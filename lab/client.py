@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import UNREADY_TAINTS
 from lab import nvidia
 from lab.errors import LabError
-from lab.host import eventually
+from lab.host import SHORT_COMMAND, eventually
 from lab.layout import MACHINES, MachineSpec
 from lab.machine import MachineStatus
 from lab.stand_ins.nvml.scenario import ScenarioFile
@@ -54,8 +55,11 @@ class Lab:
             except OSError as error:
                 raise LabError(f"No lab answers ({error.strerror}). Start one with: python -m lab up") from error
             connection.sendall(json.dumps([target, method, arguments]).encode() + b"\n")
-            with connection.makefile() as stream:
-                reply = json.loads(stream.read() or json.dumps({"error": f"No reply. See {self.state.log}."}))
+            # Longer than the supervisor's own limit, whose error says more.
+            connection.settimeout(2 * SHORT_COMMAND)
+            reply = {"error": f"No reply to {method} for {target}. See {self.state.log}."}
+            with suppress(TimeoutError), connection.makefile() as stream:
+                reply = json.loads(stream.read() or json.dumps(reply))
         if "error" in reply:
             raise LabError(reply["error"])
         return reply["result"]

@@ -19,7 +19,7 @@ from typing import Self
 from lab import programs
 from lab.certificates import Authority, write_key
 from lab.errors import LabError
-from lab.host import eventually, log_tail, run, write
+from lab.host import SHORT_COMMAND, eventually, log_tail, run, write
 
 LOOPBACK = "127.0.0.1"
 SERVICE_NETWORK = IPv4Network("203.0.113.0/24")
@@ -127,7 +127,7 @@ class ControlPlane:
 
     def kubectl(self, arguments: Sequence[str], stdin: str = "") -> str:
         options = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self._workdir}/kubectl-cache")
-        return run(programs.find("kubectl"), *options, *arguments, stdin=stdin, env={})
+        return run(programs.find("kubectl"), *options, *arguments, stdin=stdin, env={}, timeout=SHORT_COMMAND)
 
     def _write_credentials(self) -> None:
         Authority(self._workdir).issue(

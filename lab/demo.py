@@ -8,7 +8,7 @@ import time
 from lab import site
 from lab.client import Lab
 from lab.errors import LabError
-from lab.host import CHECKOUT, eventually
+from lab.host import CHECKOUT, LONG_COMMAND, eventually, run_to_end
 from lab.layout import SLEEPERS
 
 _POD = "wants-nvidia"
@@ -27,7 +27,7 @@ class Demo:
     def show(self, *command: str) -> None:
         print("$", *command, flush=True)
         arguments, environment = site.entering(self._lab.state, command)
-        if subprocess.run(arguments, env=environment, cwd=CHECKOUT, stdin=subprocess.DEVNULL, check=False).returncode:
+        if run_to_end(arguments, LONG_COMMAND, env=environment, cwd=CHECKOUT, stdin=subprocess.DEVNULL).returncode:
             raise LabError(f"{command[0]} failed.")
 
     def install(self) -> None:

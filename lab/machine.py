@@ -13,7 +13,7 @@ from typing import TypedDict
 from lab import cgroups, image_store, network
 from lab.errors import LabError
 from lab.hardware import Nic
-from lab.host import SYSTEM_PATH, eventually, run, write
+from lab.host import SHORT_COMMAND, SYSTEM_PATH, eventually, run, write
 from lab.layout import MachineSpec
 from lab.state import State
 
@@ -92,7 +92,8 @@ class Machine:
         namespaces = f"/proc/{process.pid}/ns"
         enter = [f"--pid={namespaces}/pid_for_children", f"--target={process.pid}", "-m", "-u", "-i", "-n"]
         confine = ("setpriv", "--bounding-set", _DROPPED_CAPABILITIES)
-        return run("nsenter", *enter, *confine, *command, stdin=stdin, env={"PATH": SYSTEM_PATH, "HOME": "/root"})
+        env = {"PATH": SYSTEM_PATH, "HOME": "/root"}
+        return run("nsenter", *enter, *confine, *command, stdin=stdin, env=env, timeout=SHORT_COMMAND)
 
     def import_images(self, archives: dict[str, str]) -> None:
         with self._lock:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lab.errors import LabError
-from lab.host import CHECKOUT
+from lab.host import CHECKOUT, LONG_COMMAND, run_to_end
 
 IMPATIENT = ("-e", "@lab/impatient.yml")
 WAKE_SLEEPERS = ("-e", "metalwake_wake_sleepers=true")
@@ -22,10 +22,9 @@ def play(
     env: Mapping[str, str] | None = None,
 ) -> str:
     """All that the run printed."""
-    command = ["ansible-playbook", playbook, *map(str, arguments)]
-    done = subprocess.run(
-        command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    )
+    command = ["ansible-playbook", str(playbook), *map(str, arguments)]
+    pipe = subprocess.PIPE
+    done = run_to_end(command, LONG_COMMAND, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
     if (done.returncode == 0) != succeeds:
         raise LabError(f"{playbook} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout + done.stderr

@@ -40,7 +40,7 @@ class Rack:
         self.address, self.config, self.metrics_port = f"unix://{folder}/rpc", folder / "config.json", free_port()
         self._processes: list[subprocess.Popen[bytes]] = []
         self._closing = threading.Event()
-        self._kubelets = threading.Thread(target=self._simulate)
+        self._kubelets = threading.Thread(target=self._simulate, daemon=True)
         self._kubelets.start()
 
     def add(self, name: str = "machine", *, on: bool = False, **options: Any) -> SimulatedMachine:
@@ -113,7 +113,7 @@ class Rack:
 
     def metrics(self) -> dict[str, float]:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.metrics_port}/metrics") as page:
+        with direct.open(f"http://127.0.0.1:{self.metrics_port}/metrics", timeout=30) as page:
             lines = page.read().decode().splitlines()
         return {line.rpartition(" ")[0]: float(line.rpartition(" ")[2]) for line in lines if line[0] != "#"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import threading
 from collections.abc import Callable, Mapping
 from typing import Literal, TypeVar
 
@@ -81,10 +82,18 @@ class Scene:
         self.lab.machine("base1").run("sh", "-c", f"kill -9 {pid}")
 
     def kill_at(self, pattern: str, name: str, phase: str) -> None:
-        pid = self.process(pattern)
-        for _change, node in self.cluster.follow(NODE, fields=f"metadata.name={name}"):
-            if node and (summarize(node) or _UNMANAGED).state == phase:
-                break
+        pid, reached = self.process(pattern), threading.Event()
+
+        def watch() -> None:
+            for _change, node in self.cluster.follow(NODE, fields=f"metadata.name={name}"):
+                if node and (summarize(node) or _UNMANAGED).state == phase:
+                    reached.set()
+                    return
+
+        # Polling would miss a short phase, and a watch has no time limit of its own.
+        threading.Thread(target=watch, daemon=True).start()
+        if not reached.wait(PATIENCE):
+            raise LabError(f"Gave up after {PATIENCE} s of waiting for {name} to be {phase}.")
         self.kill(pid)
         self.until(lambda: self.process(pattern) != pid)
 

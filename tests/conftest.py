@@ -13,7 +13,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from lab.control_plane import ControlPlane
 from lab.errors import Unavailable
-from lab.host import CHECKOUT
+from lab.host import CHECKOUT, LONG_COMMAND, run_to_end
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -72,15 +72,14 @@ def ansible(tmp_path):
             "ANSIBLE_NOCOLOR": "1",
             **{name: str(value) for name, value in (env or {}).items()},
         }
-        done = subprocess.run(
+        done = run_to_end(
             [Path(sys.executable).with_name(program), *map(str, arguments)],
+            LONG_COMMAND,
             cwd=CHECKOUT,
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
         )
         return AnsibleRun(done.returncode, done.stdout)
 

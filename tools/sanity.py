@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
 from lab import packages
-from lab.host import CHECKOUT
+from lab.host import CHECKOUT, LONG_COMMAND, run_to_end
 
 # The others first download a pip bootstrap script.
 _OFFLINE_TESTS = (
@@ -27,14 +26,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # ansible-test insists on this path.
         collection = Path(scratch, "ansible_collections/metalwake/k8s")
-        subprocess.run(["ansible-galaxy", "collection", "build", "--output-path", scratch], cwd=CHECKOUT, check=True)
+        build = ["ansible-galaxy", "collection", "build", "--output-path", scratch]
+        run_to_end(build, LONG_COMMAND, cwd=CHECKOUT).check_returncode()
         with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
             archive.extraction_filter = lambda member, path: member
             archive.extractall(collection)
         python = f"{sys.version_info.major}.{sys.version_info.minor}"
         sanity = ["ansible-test", "sanity", "--python", python, *(f"--test={name}" for name in _OFFLINE_TESTS)]
         for command in (sanity, ["antsibull-docs", "lint-collection-docs", "--plugin-docs", "."]):
-            if status := subprocess.run(command, cwd=collection, check=False).returncode:
+            if status := run_to_end(command, LONG_COMMAND, cwd=collection).returncode:
                 sys.exit(status)
 
 

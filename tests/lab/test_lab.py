@@ -89,7 +89,7 @@ def test_pods_reach_each_other_across_machines_through_a_service(awake, kubectl)
     kubectl("expose", "pod", "server", "--port=80")
     address = kubectl("get", "service", "server", "--output=jsonpath={.spec.clusterIP}")
     start_pod(kubectl, "client", awake("base1"), "sleep inf")
-    fetch = f"until timeout 2 wget -qO- {address}; do sleep 1; done"
+    fetch = f"for try in $(seq 40); do timeout 2 wget -qO- {address} && exit; sleep 1; done; exit 1"
     assert kubectl("exec", "client", "--", "sh", "-c", fetch) == "hello\n"
     assert kubectl("logs", "server") == "hello\n"
     assert kubectl("exec", "client", "--", "cat", "/sys/class/drm/card0/device/vendor") == "0x1a03\n"
