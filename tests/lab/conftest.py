@@ -2,9 +2,21 @@
 
 import pytest
 
+from lab import scale_down
 from lab.client import Lab
 from lab.layout import MACHINES
 from lab.site import require_inside
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A hook and not a fixture, so that it comes before the fixtures of every scope."""
+    lab = Lab()
+    require_inside(lab.state)
+    if item.get_closest_marker("scale_down"):
+        scale_down.allow(lab)
+    else:
+        scale_down.forbid(lab)
 
 
 @pytest.fixture(scope="session", autouse=True)

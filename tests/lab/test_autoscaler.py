@@ -13,7 +13,7 @@ from lab.layout import SLEEPERS
 from lab.playbooks import IMPATIENT, play
 from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.scale_down, pytest.mark.timeout(600)]
 
 
 def install(*arguments):

@@ -47,7 +47,7 @@ def series(lab, name, **labels):
 
 @pytest.fixture(scope="module")
 def holder(running_lab):
-    """A pod that holds gpu1's only GPU, and so keeps that machine awake."""
+    """A pod that holds gpu1's only GPU."""
     lab, name = running_lab, f"holder-{uuid.uuid4().hex[:8]}"
     container = {"name": "main", "image": WORKLOAD_IMAGE, "command": ["sleep", "31337"]}
     spec = {

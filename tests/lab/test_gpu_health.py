@@ -2,7 +2,6 @@
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import (
     VERDICT_DIR,
@@ -16,11 +15,9 @@ from lab.programs import upstream
 
 @pytest.fixture
 def gpu1(lab, awake):
-    lab.kubectl("annotate", "--overwrite", "node", "gpu1", f"{names.KEEP_AWAKE_ANNOTATION}=true")
     machine = awake("gpu1")
     wait_for(lab, "FFFFF")
-    yield machine
-    lab.kubectl("annotate", "node", "gpu1", f"{names.KEEP_AWAKE_ANNOTATION}-")
+    return machine
 
 
 @pytest.fixture

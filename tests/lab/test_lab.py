@@ -6,7 +6,6 @@ import uuid
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.names import KEEP_AWAKE_ANNOTATION
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import default_images
 from lab import programs
 from lab.errors import LabError
@@ -25,19 +24,17 @@ def send_magic_packet(machine):
 
 
 @pytest.fixture
-def awake(lab, awake):
-    """Also keeps an installed autoscaler off the machine, and hands it back switched on, since it may be unarmed."""
+def awake(awake):
+    """Also hands the machine back switched on, since it may be unarmed."""
     taken = []
 
     def take(name):
-        lab.kubectl("annotate", "--overwrite", "node", name, f"{KEEP_AWAKE_ANNOTATION}=test")
         taken.append(name)
         return awake(name)
 
     yield take
     for name in taken:
         awake(name)
-        lab.kubectl("annotate", "node", name, f"{KEEP_AWAKE_ANNOTATION}-")
 
 
 @pytest.fixture

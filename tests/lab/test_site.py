@@ -45,6 +45,7 @@ def all_awake(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.scale_down
 def test_a_sleeping_fleet_and_a_limit_change_nothing(lab, asleep):
     output = play(*IMPATIENT)
     assert changed_tasks(output) == []
@@ -123,6 +124,7 @@ def test_a_host_with_a_broken_driver_is_named_and_the_run_goes_on(lab, all_awake
 
 
 @pytest.mark.slow
+@pytest.mark.scale_down
 def test_uninstall_wakes_then_leaves_nothing_of_ours(lab, asleep):
     lab.kubectl("label", "--overwrite", "node", "gpu1", "theirs=stays")
     lab.kubectl("run", "theirs", f"--image={WORKLOAD_IMAGE}")
