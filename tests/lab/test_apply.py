@@ -53,7 +53,9 @@ def test_a_failed_wait_says_which_pod_is_stuck_and_why(deploy):
 
         return eventually(probe)
 
-    assert " on base1: container c exited with 3" in failure("no licence found", command=CRASH)
+    # Without a probe, the kubelet may call the pod Ready in the moment before it crashes.
+    crashing = {"command": CRASH, "readinessProbe": {"exec": {"command": ["false"]}}}
+    assert " on base1: container c exited with 3" in failure("no licence found", **crashing)
     assert "pod lab-test-" in failure("Insufficient example.org/thing", resources={"limits": {"example.org/thing": 1}})
 
 
