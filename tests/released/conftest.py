@@ -22,6 +22,5 @@ def start():
 
     yield start_one
     for process in processes:
-        process.terminate()
-    for process in processes:
-        process.wait(60)
+        process.kill()
+        process.wait()
