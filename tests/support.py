@@ -2,7 +2,7 @@
 
 import yaml
 
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Site
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Site, SiteMachine
 from lab.host import CHECKOUT
 from lab.samples import make_hardware, make_node
 
@@ -16,7 +16,7 @@ def role_settings(role, **overrides):
 
 
 def make_machine(name, *, gpus=(), may_sleep=False, variables=None, records=None, hardware=None, **node):
-    return Machine(
+    return SiteMachine(
         make_node(name, **node),
         make_hardware(name, **{"gpus": list(gpus), **(hardware or {})}),
         host=name,

@@ -27,10 +27,10 @@ class ActionModule(ControllerAction):
         options = self.arguments
         definitions = [] if options["state"] == "absent" else read_definitions(self._source())
         members = ObjectSet(self.cluster, options["name"], options["namespace"], dry_run=self.check_mode)
-        outcome = members.sync(definitions)
-        self.record(outcome)
+        report = members.sync(definitions)
+        self.record(report)
         if options["wait"]:
-            self.settle(outcome, options["wait_timeout"])
+            self.wait_for(report, options["wait_timeout"])
         return {}
 
     def _source(self) -> object:

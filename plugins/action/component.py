@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import Any, ClassVar
 
 from ..module_utils.cluster.run_lease import running
-from ..plugin_utils.install import load_component, realize
+from ..plugin_utils.install import apply_plan, load_component
 from ..plugin_utils.site import Plan, Settings, Site
 from ..plugin_utils.site_action import SiteAction
 
@@ -33,17 +33,17 @@ class ActionModule(SiteAction):
         for note in plan.notes:
             self._display.display(f"  {note}")
         self.result["changed"] = component.before_apply(site, plan)
-        outcome = realize(site, name, plan)
-        if not plan.objects and any(change.after is None for change in outcome.changes):
-            outcome.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
-        self.record(outcome)
-        self.settle(outcome, site.shared["wait_timeout"], plan.resources, plan.excused)
+        report = apply_plan(site, name, plan)
+        if not plan.objects and any(change.after is None for change in report.changes):
+            report.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
+        self.record(report)
+        self.wait_for(report, site.shared["wait_timeout"], plan.resources, plan.not_waited_for)
         self.result["changed"] |= component.after_apply(site, settings)
         return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 
     def _remove(self, name: str, site: Site) -> dict[str, Any]:
         self.result["changed"] = load_component(name).before_removal(site)
-        outcome = realize(site, name, Plan())
-        self.record(outcome)
-        self.settle(outcome, site.shared["wait_timeout"])
+        report = apply_plan(site, name, Plan())
+        self.record(report)
+        self.wait_for(report, site.shared["wait_timeout"])
         return {"notes": [], "node_labels": {}, "resources": {}}

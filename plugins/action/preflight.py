@@ -13,7 +13,7 @@ from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
 from ..plugin_utils.action import role_settings
-from ..plugin_utils.fleet import Fleet
+from ..plugin_utils.matching import NodeMatcher
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
 from ..plugin_utils.variables import ROLES, refuse_disagreement, refuse_typos
@@ -28,8 +28,8 @@ class ActionModule(SiteAction):
         refuse_disagreement(variables)
         self._refuse_bad_values()
         self._refuse_second_installation()
-        fleet = Fleet(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
-        nodes = {host.name: fleet.node_of(host) for host in hosts}
+        matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
+        nodes = {host.name: matcher.node_of(host) for host in hosts}
         off = {name: node for name, node in nodes.items() if node and not is_awake(node)}
         by_hand = {
             name for name, node in off.items() if SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})

@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils.errors import MetalwakeError
-from ..plugin_utils.components.metalwake import require_proof
+from ..plugin_utils.components.metalwake import confirm_cluster
 from ..plugin_utils.site_action import SiteAction
 from ..plugin_utils.variables import ROLES
 
@@ -16,7 +16,7 @@ class ActionModule(SiteAction):
 
     def execute(self) -> dict[str, Any]:
         site = self.site()
-        require_proof(site)
+        confirm_cluster(site)
         if forced_on := [f"{role}_enabled" for role in ROLES if self.settings(role).get("enabled")]:
             raise MetalwakeError(f"Extra variables keep components on: {', '.join(forced_on)}. Leave these out.")
         unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]

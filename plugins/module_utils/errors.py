@@ -4,4 +4,4 @@ from __future__ import annotations
 
 
 class MetalwakeError(Exception):
-    """Something the user can mend. The message names the cause and the cure."""
+    """Something the user can fix. The message names the cause and what to do about it."""

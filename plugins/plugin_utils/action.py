@@ -15,7 +15,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
 from ..module_utils.cluster.credentials import connect
-from ..module_utils.cluster.object_set import Outcome
+from ..module_utils.cluster.object_set import SyncReport
 from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
 from .variables import COLLECTION_ROOT, role_options
@@ -93,21 +93,25 @@ class ControllerAction(ActionBase):
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
 
-    def record(self, outcome: Outcome) -> None:
-        for warning in outcome.warnings:
+    def record(self, report: SyncReport) -> None:
+        for warning in report.warnings:
             self._display.warning(warning)
-        self.result["changed"] |= bool(outcome.changes)
-        self.result["changes"] = [{"object": change.subject, "action": change.action} for change in outcome.changes]
+        self.result["changed"] |= bool(report.changes)
+        self.result["changes"] = [{"object": change.subject, "action": change.action} for change in report.changes]
         if self._task.diff:
-            self.result["diff"] = [change.diff() for change in outcome.changes]
+            self.result["diff"] = [change.diff() for change in report.changes]
 
-    def settle(
-        self, outcome: Outcome, timeout: float, resources: Resources | None = None, excused: Collection[str] = ()
+    def wait_for(
+        self,
+        report: SyncReport,
+        timeout: float,
+        resources: Resources | None = None,
+        not_waited_for: Collection[str] = (),
     ) -> None:
         if self.check_mode:
             return
-        wait_until_ready(self.cluster, outcome.objects, timeout, resources, excused)
-        for change in outcome.changes:
+        wait_until_ready(self.cluster, report.objects, timeout, resources, not_waited_for)
+        for change in report.changes:
             if change.before and not change.after and change.before["kind"] == "Namespace":
                 wait_until_gone(self.cluster, change.before["metadata"]["name"], timeout)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..module_utils.cluster.node_marks import sync_node_marks
-from ..module_utils.cluster.object_set import ObjectSet, Outcome
+from ..module_utils.cluster.object_set import ObjectSet, SyncReport
 from ..module_utils.errors import MetalwakeError
 from .site import Plan, Settings, Site, set_name
 from .variables import ROLES
@@ -39,10 +39,10 @@ def _no_change(*_arguments: object) -> bool:
     return False
 
 
-def realize(site: Site, name: str, plan: Plan) -> Outcome:
+def apply_plan(site: Site, name: str, plan: Plan) -> SyncReport:
     # Labels go first, so that a DaemonSet counts its nodes right from the start.
     marks = sync_node_marks(
         site.cluster, set_name(name), site.nodes, plan.node_labels, plan.node_annotations, dry_run=site.check_mode
     )
-    outcome = ObjectSet(site.cluster, set_name(name), site.namespace, dry_run=site.check_mode).sync(plan.objects)
-    return Outcome(outcome.objects, marks.changes + outcome.changes, plan.warnings + marks.warnings + outcome.warnings)
+    report = ObjectSet(site.cluster, set_name(name), site.namespace, dry_run=site.check_mode).sync(plan.objects)
+    return SyncReport(report.objects, marks.changes + report.changes, plan.warnings + marks.warnings + report.warnings)

@@ -25,7 +25,7 @@ def no_variables(name: str, default: Any = None) -> Any:
 
 
 @dataclass
-class Machine:
+class SiteMachine:
     """A Node whose hardware we know, from this run or from an earlier one."""
 
     node: Object
@@ -61,14 +61,14 @@ class Plan:
     node_annotations: dict[str, dict[str, str]] = field(default_factory=dict)
     resources: Resources = field(default_factory=dict)
     """What the nodes must advertise before the component counts as working."""
-    excused: set[str] = field(default_factory=set)
+    not_waited_for: set[str] = field(default_factory=set)
     """Nodes on which it is known not to work, and is not waited for."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @classmethod
-    def yielding_to(cls, rival: str, what: str) -> Plan:
-        return cls(notes=[f"The {what} is left out: the cluster already runs {rival}."])
+    def already_installed(cls, existing: str, what: str) -> Plan:
+        return cls(notes=[f"The {what} is left out: the cluster already runs {existing}."])
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Site:
     cluster: Cluster
     shared: Settings
     minor: int
-    machines: list[Machine]
+    machines: list[SiteMachine]
     nodes: list[Object] = field(default_factory=list)
     """Every Node, also those that are not in the inventory."""
     check_mode: bool = False
@@ -93,14 +93,14 @@ class Site:
     def serves(self, api_version: str, kind: str) -> bool:
         return kind in self.cluster.kinds(api_version)
 
-    def labelled(self, label: str) -> list[Machine]:
+    def labelled(self, label: str) -> list[SiteMachine]:
         return [machine for machine in self.machines if machine.labels.get(label) == "true"]
 
     @cached_property
     def foreign_workloads(self) -> list[Workload]:
         return [workload for workload in active_workloads(self.cluster) if not is_ours(workload.obj)]
 
-    def rival(self, *image_names: str, argument: str = "", host_path: str = "") -> str | None:
+    def existing_install(self, *image_names: str, argument: str = "", host_path: str = "") -> str | None:
         """Someone else's workload that runs such an image.
 
         Some images serve several purposes. Then it must also mention `argument`, or mount `host_path`.

@@ -10,8 +10,8 @@ from ..module_utils.cluster.node_marks import owned_marks
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from .action import ControllerAction, plain, role_settings
-from .fleet import Fleet, Host
-from .site import Machine, Settings, Site, set_name
+from .matching import Host, NodeMatcher
+from .site import Settings, Site, SiteMachine, set_name
 from .variables import ROLES, role_options
 
 
@@ -40,21 +40,21 @@ class SiteAction(ControllerAction):
             )
         sleep_group = self.shared["sleep_group"]
         if sleep_group not in groups and sleep_group != role_options("metalwake")["metalwake_sleep_group"]["default"]:
-            raise MetalwakeError(f"The inventory has no group {sleep_group}. Add it, or mend metalwake_sleep_group.")
+            raise MetalwakeError(f"The inventory has no group {sleep_group}. Add it, or correct metalwake_sleep_group.")
         sleepers = set(groups.get(sleep_group, []))
         return [self._host(plain(name), name in sleepers) for name in groups[group]]
 
     def site(self) -> Site:
         nodes, hosts = self.cluster.list(NODE), self.hosts()
-        machines = Fleet(nodes, read_records(self.cluster, self.shared["namespace"])).machines(hosts)
+        machines = NodeMatcher(nodes, read_records(self.cluster, self.shared["namespace"])).machines(hosts)
         if self.check_mode:
-            self._foresee(machines)
+            self._preview_earlier_roles(machines)
         minor = int(self.cluster.request("GET", "/version")["gitVersion"].split(".")[1])
         placed = {machine.host for machine in machines}
         left_out = {host.name: host.hardware is not None for host in hosts if host.name not in placed}
         return Site(self.cluster, self.shared, minor, machines, nodes, self.check_mode, left_out)
 
-    def _foresee(self, machines: list[Machine]) -> None:
+    def _preview_earlier_roles(self, machines: list[SiteMachine]) -> None:
         """Check mode stores nothing, so show a role the labels and resources that the roles before it would bring."""
         for role in ROLES:
             if not (result := self.variable(f"__{role}_result")):

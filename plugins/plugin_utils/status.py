@@ -14,7 +14,7 @@ from ..module_utils.cluster.wait import advertised
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
 from .components import facts
-from .site import Machine, Site
+from .site import Site, SiteMachine
 
 _TIME_TO_START = timedelta(minutes=2)
 _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
@@ -34,7 +34,7 @@ def status(site: Site) -> dict[str, Any]:
     return {"machines": machines, "problems": problems, "report": report}
 
 
-def _row(machine: Machine) -> Object:
+def _row(machine: SiteMachine) -> Object:
     summary = summarize(machine.node)
     annotations = machine.node["metadata"].get("annotations", {})
     if SHUT_DOWN_ANNOTATION in annotations:
@@ -56,12 +56,12 @@ def _row(machine: Machine) -> Object:
     }
 
 
-def _faults(machine: Machine) -> list[Object]:
+def _faults(machine: SiteMachine) -> list[Object]:
     conditions = (condition(machine.node, kind.type) for kind in (*GPU_CONDITIONS, STALE))
     return [found for found in conditions if found.get("status") == "True"]
 
 
-def _problems(machine: Machine) -> Iterator[str]:
+def _problems(machine: SiteMachine) -> Iterator[str]:
     yield from facts.problems(machine.hardware)
     summary = summarize(machine.node)
     if summary and summary.problem:

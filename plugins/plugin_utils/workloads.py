@@ -1,4 +1,4 @@
-"""What already runs in the cluster, so that a component can tell whether its like is there."""
+"""What already runs in the cluster, so that a component can tell whether someone else has installed it."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Metric, generate_latest
 
-from ..nvml.readings import Identity
+from ..nvml.readings import GpuIdentity
 
 Labels = dict[str, str]
 
@@ -43,7 +43,7 @@ class Exposition:
         return generate_latest(self)
 
 
-def gpu_labels(gpu: Identity) -> Labels:
+def gpu_labels(gpu: GpuIdentity) -> Labels:
     return {"gpu_id": str(gpu.index), "gpu_uuid": gpu.uuid, "gpu_name": printable(gpu.name)}
 
 

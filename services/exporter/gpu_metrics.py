@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..nvml.readings import ClockEvent, Gpu, GpuState, Memory
+from ..nvml.readings import ClockEvent, Gpu, GpuMemory, GpuState
 from .exposition import Exposition, Family, Labels, gpu_labels
 
 
@@ -76,7 +76,7 @@ def add_gpu(page: Exposition, gpu: Gpu, driver_version: str, *, later_names: boo
     _add_mig_devices(page, gpu, labels)
 
 
-def _add_memory(page: Exposition, families: dict[str, Family], memory: Memory | None, labels: Labels) -> None:
+def _add_memory(page: Exposition, families: dict[str, Family], memory: GpuMemory | None, labels: Labels) -> None:
     if memory:
         for part, family in families.items():
             page.add(family, getattr(memory, part), labels)

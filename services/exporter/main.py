@@ -11,7 +11,7 @@ import threading
 from ..nvml.backend import NvmlBackend
 from ..nvml.readings import DriverState
 from ..nvml.sampler import Backend, Sampler
-from .options import Options, parse_options
+from .options import ExporterOptions, parse_options
 from .page import Page
 from .server import Server
 from .smi import SmiBackend
@@ -19,7 +19,7 @@ from .smi import SmiBackend
 log = logging.getLogger(__name__)
 
 
-def _backend(options: Options) -> Backend:
+def _backend(options: ExporterOptions) -> Backend:
     if options.nvidia_smi_path:
         return SmiBackend(options.nvidia_smi_path, options.interval, options.timeout)
     return NvmlBackend(options.interval, options.timeout)

@@ -14,7 +14,7 @@ from ..nvml.sampler import PAUSE_FILE
 
 
 @dataclass(frozen=True)
-class Options:
+class ExporterOptions:
     host: str
     port: int
     interval: float
@@ -58,7 +58,7 @@ def _log_level(text: str) -> str:
     return text.upper()
 
 
-def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> Options:
+def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> ExporterOptions:
     parser = argparse.ArgumentParser(prog="metalwake-exporter", description="Serve NVIDIA GPU metrics to Prometheus.")
 
     def add(flag: str, kind: Callable[[str], object], variables: str, default: str, meaning: str) -> None:
@@ -78,4 +78,4 @@ def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> O
     add("--pause-file", Path, "", str(PAUSE_FILE), "let go of the driver while this file exists")
     parser.add_argument("--allocations-file", type=Path, help="where the pod-resources helper says who holds each GPU")
     parser.add_argument("--later-names", action="store_true", help="add the names of nvidia-gpu-list-exporter 1.3 on")
-    return Options(**vars(parser.parse_args(arguments)))
+    return ExporterOptions(**vars(parser.parse_args(arguments)))

@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..nvml.readings import DriverState, Gpu, Identity, Snapshot, XidEvent
+from ..nvml.readings import DriverState, Gpu, GpuIdentity, Snapshot, XidEvent
 from ..nvml.sampler import count_bound_gpus
 from .allocations import read_allocations
 from .exposition import Exposition, Family, gpu_labels, printable
 from .gpu_metrics import add_gpu
-from .options import Options
+from .options import ExporterOptions
 from .processes import add_processes
 
 _SYSTEM = Family("nvidia_system_image_info", "The machine's operating system. Always 1.")
@@ -51,12 +51,12 @@ def _system_labels() -> dict[str, str]:
 class Page:
     """One thread feeds it and any number read it. They share only immutable values, each replaced in one step."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ExporterOptions) -> None:
         self._options = options
         self._system = _system_labels()
         self._gpus_seen = 0
-        self._xid_counts: Counter[tuple[Identity, int]] = Counter()
-        self._xid_times: dict[tuple[Identity, int], float] = {}
+        self._xid_counts: Counter[tuple[GpuIdentity, int]] = Counter()
+        self._xid_times: dict[tuple[GpuIdentity, int], float] = {}
         self._xid_text = b""
         self._succeeded_at: float | None = None
         self._bodies = _Bodies(b"", b"", 0)

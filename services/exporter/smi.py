@@ -13,10 +13,10 @@ from ..nvml.readings import (
     ClockEvent,
     DriverState,
     Gpu,
+    GpuIdentity,
+    GpuMemory,
+    GpuProcess,
     GpuState,
-    Identity,
-    Memory,
-    Process,
     Snapshot,
     sysfs_address,
 )
@@ -75,16 +75,16 @@ def _decimal(cell: str) -> float | None:
     return float(cell) if re.fullmatch(r"\d+(\.\d+)?", cell) else None
 
 
-def _gpu(row: Row, processes: tuple[Process, ...] | None) -> Gpu:
+def _gpu(row: Row, processes: tuple[GpuProcess, ...] | None) -> Gpu:
     total, used, free = (_whole(row[field], _MIB) for field in _MEMORY)
-    memory = None if total is None or used is None or free is None else Memory(total, used, free)
+    memory = None if total is None or used is None or free is None else GpuMemory(total, used, free)
     numbers = {name: _whole(row[field]) for name, field in _WHOLE_NUMBERS.items()}
     numbers["memory_temperature"] = numbers["memory_temperature"] or None
     state = GpuState.UNREADABLE if memory is None and numbers["temperature"] is None else GpuState.OK
     state = next((told for cell, told in _STATE_CELLS.items() if cell in row.values()), state)
     address = sysfs_address(row["pci.bus_id"]) if re.match(r"[0-9A-F]+:", row["pci.bus_id"]) else ""
     return Gpu(
-        Identity(int(row["index"]), row["uuid"] if row["uuid"].startswith("GPU-") else "", row["name"], address),
+        GpuIdentity(int(row["index"]), row["uuid"] if row["uuid"].startswith("GPU-") else "", row["name"], address),
         state,
         memory=memory,
         power_watts=_decimal(row["power.draw"]),
@@ -96,13 +96,13 @@ def _gpu(row: Row, processes: tuple[Process, ...] | None) -> Gpu:
 
 
 def parse(gpu_output: str, process_output: str | None) -> Snapshot:
-    by_uuid: defaultdict[str, dict[int, Process]] = defaultdict(dict)
+    by_uuid: defaultdict[str, dict[int, GpuProcess]] = defaultdict(dict)
     for row in _rows(process_output or "", _PROCESS_FIELDS):
         if pid := _whole(row["pid"]):
-            by_uuid[row["gpu_uuid"]][pid] = Process(pid, _whole(row["used_memory"], _MIB))
+            by_uuid[row["gpu_uuid"]][pid] = GpuProcess(pid, _whole(row["used_memory"], _MIB))
     rows = [row for row in _rows(gpu_output, _GPU_FIELDS) if row["index"].isdecimal()]
     gpus = [_gpu(row, None if process_output is None else tuple(by_uuid[row["uuid"]].values())) for row in rows]
-    gpus += [Gpu(Identity(int(index)), GpuState.LOST) for index in _LOST_INDEX.findall(gpu_output)]
+    gpus += [Gpu(GpuIdentity(int(index)), GpuState.LOST) for index in _LOST_INDEX.findall(gpu_output)]
     return Snapshot(DriverState.OK, gpus=tuple(gpus), driver_version=rows[0]["driver_version"] if rows else "")
 
 

@@ -21,7 +21,7 @@ from .checks import Limits
 from .external_monitor import ExternalMonitor, serve
 from .gpu_monitor import GpuMonitor
 from .latches import Latches
-from .monitor import Event, Monitor, State, Verdict
+from .monitor import Event, Health, Monitor, Verdict
 from .tun import TunMonitor
 from .verdict_files import VerdictFiles, uptime
 
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Options:
+class DaemonOptions:
     verdict_dir: Path
     socket: Path | None
     interval: float
@@ -49,7 +49,7 @@ class Options:
 
 
 class Daemon:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: DaemonOptions) -> None:
         self._options = options
         options.verdict_dir.mkdir(parents=True, exist_ok=True)
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -122,7 +122,7 @@ class Daemon:
         starting, expiry = self._gpus.starting, self._gpus.expiry
         verdicts = [verdict for monitor in self._monitors for verdict in monitor.verdicts()]
         if starting and not asked_to_clear:
-            verdicts = [verdict for verdict in verdicts if verdict.state is State.PROBLEM]
+            verdicts = [verdict for verdict in verdicts if verdict.state is Health.PROBLEM]
         self._gpus.save()
         if (verdicts, expiry) != self._published:
             self._files.publish(verdicts, expiry)

@@ -6,18 +6,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..nvml.readings import Gpu, Identity
+from ..nvml.readings import Gpu, GpuIdentity
 from .checks import CHECKS, FINE, WINDOW_SECONDS, Check, Limits, Reading
 from .kernel_log import pci_slot
 from .latches import Latch, Latches
 
 
-def gpu_key(identity: Identity) -> str:
+def gpu_key(identity: GpuIdentity) -> str:
     """The PCI slot, which is all that the kernel log knows a GPU by."""
     return pci_slot(identity.pci_address) if identity.pci_address else f"#{identity.index}"
 
 
-def gpu_title(identity: Identity) -> str:
+def gpu_title(identity: GpuIdentity) -> str:
     return " ".join(filter(None, ("GPU", gpu_key(identity), identity.uuid and f"({identity.uuid})")))
 
 

@@ -15,14 +15,14 @@ from google.protobuf.empty_pb2 import Empty
 from ...plugins.module_utils.errors import MetalwakeError
 from ..rpc import add_service
 from . import external_monitor_pb2 as wire
-from .monitor import Event, Monitor, State, Verdict, one_line
+from .monitor import Event, Health, Monitor, Verdict, one_line
 
 SERVICE = wire.DESCRIPTOR.services_by_name["ExternalMonitor"]
 
 _STATUS = {
-    State.HEALTHY: wire.CONDITION_STATUS_FALSE,
-    State.PROBLEM: wire.CONDITION_STATUS_TRUE,
-    State.UNKNOWN: wire.CONDITION_STATUS_UNKNOWN,
+    Health.HEALTHY: wire.CONDITION_STATUS_FALSE,
+    Health.PROBLEM: wire.CONDITION_STATUS_TRUE,
+    Health.UNKNOWN: wire.CONDITION_STATUS_UNKNOWN,
 }
 
 # The detector pings an idle connection every 30 s, which gRPC's defaults punish by closing it.
@@ -35,7 +35,7 @@ class ExternalMonitor:
         self._monitors = monitors
         self._lock = threading.Lock()
         self._events: deque[Event] = deque(maxlen=100)
-        self._transitions: dict[str, tuple[State, datetime]] = {}
+        self._transitions: dict[str, tuple[Health, datetime]] = {}
         self._leaving = False
         self._told_of_leaving = threading.Event()
 
@@ -81,12 +81,12 @@ class ExternalMonitor:
 
     def _condition(self, verdict: Verdict) -> wire.Condition:
         condition = verdict.condition
-        if self._leaving and verdict.state is State.HEALTHY:
-            verdict = Verdict(condition, State.UNKNOWN, "the health daemon has stopped")
+        if self._leaving and verdict.state is Health.HEALTHY:
+            verdict = Verdict(condition, Health.UNKNOWN, "the health daemon has stopped")
         known = self._transitions.get(condition.type)
         if known is None or known[0] is not verdict.state:
             known = self._transitions[condition.type] = (verdict.state, datetime.now(UTC))
-        reasons = {State.HEALTHY: condition.healthy_reason, State.PROBLEM: condition.problem_reason}
+        reasons = {Health.HEALTHY: condition.healthy_reason, Health.PROBLEM: condition.problem_reason}
         return wire.Condition(
             type=condition.type,
             status=_STATUS[verdict.state],

@@ -24,7 +24,7 @@ from .checks import PATIENCE_CYCLES, Limits
 from .examiner import Examiner, gpu_key, gpu_title
 from .kernel_log import LoggedXid
 from .latches import Latch, Latches, reset_signs
-from .monitor import Event, State, Verdict
+from .monitor import Event, Health, Verdict
 from .verdict_files import uptime
 
 _QUIET_SECONDS = 600
@@ -125,8 +125,8 @@ class GpuMonitor:
     def _verdict(self, condition: ConditionType, blindness: str) -> Verdict:
         if messages := self._latches.messages(condition.type):
             # The cure comes first, as a long message loses its end.
-            return Verdict(condition, State.PROBLEM, f"{_CURES[condition]}. {'; '.join(messages)}")
-        return Verdict(condition, State.UNKNOWN, blindness) if blindness else Verdict(condition, State.HEALTHY)
+            return Verdict(condition, Health.PROBLEM, f"{_CURES[condition]}. {'; '.join(messages)}")
+        return Verdict(condition, Health.UNKNOWN, blindness) if blindness else Verdict(condition, Health.HEALTHY)
 
     def _blindness(self) -> str:
         """Why the lack of a fault proves nothing just now."""

@@ -15,7 +15,7 @@ from ...plugins.module_utils.gpu_health.xids import parse_overrides
 from ...plugins.module_utils.polling import wait_out
 from ..nvml.sampler import PAUSE_FILE
 from .checks import Limits
-from .daemon import CLEAR_REQUEST, Daemon, Options
+from .daemon import CLEAR_REQUEST, Daemon, DaemonOptions
 from .gpu_monitor import parse_threshold
 from .verdict_files import read_problem
 
@@ -65,8 +65,8 @@ def _clear(directory: Path, timeout: float) -> None:
             print(f"The readings still show {condition.type}: {problem}")
 
 
-def _options(arguments: argparse.Namespace) -> Options:
-    return Options(
+def _options(arguments: argparse.Namespace) -> DaemonOptions:
+    return DaemonOptions(
         verdict_dir=arguments.verdict_dir,
         socket=arguments.socket,
         interval=arguments.interval,

@@ -14,7 +14,7 @@ from ...plugins.module_utils.gpu_health.conditions import ConditionType
 _MESSAGE_LIMIT = 480
 
 
-class State(enum.IntEnum):
+class Health(enum.IntEnum):
     """The values are the exit codes of a detector plugin."""
 
     HEALTHY = 0
@@ -25,12 +25,12 @@ class State(enum.IntEnum):
 @dataclass(frozen=True)
 class Verdict:
     condition: ConditionType
-    state: State
+    state: Health
     detail: str = ""
 
     @property
     def message(self) -> str:
-        return self.condition.healthy_message if self.state is State.HEALTHY else one_line(self.detail)
+        return self.condition.healthy_message if self.state is Health.HEALTHY else one_line(self.detail)
 
 
 @dataclass(frozen=True)

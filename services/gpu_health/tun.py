@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...plugins.module_utils.gpu_health.conditions import TUN_UNAVAILABLE
-from .monitor import State, Verdict
+from .monitor import Health, Verdict
 
 _TUNGETFEATURES = 0x800454CF
 
@@ -25,7 +25,7 @@ class TunMonitor:
             with self._device.open("r+b", buffering=0) as device:
                 fcntl.ioctl(device, _TUNGETFEATURES, bytes(4))
         except PermissionError:
-            return [Verdict(TUN_UNAVAILABLE, State.UNKNOWN, f"the health daemon may not open {self._device}")]
+            return [Verdict(TUN_UNAVAILABLE, Health.UNKNOWN, f"the health daemon may not open {self._device}")]
         except OSError as error:
-            return [Verdict(TUN_UNAVAILABLE, State.PROBLEM, f"{self._device}: {error.strerror}. Run `modprobe tun`")]
-        return [Verdict(TUN_UNAVAILABLE, State.HEALTHY)]
+            return [Verdict(TUN_UNAVAILABLE, Health.PROBLEM, f"{self._device}: {error.strerror}. Run `modprobe tun`")]
+        return [Verdict(TUN_UNAVAILABLE, Health.HEALTHY)]

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...plugins.module_utils.gpu_health.conditions import NOTICE, NOTICE_SECONDS
-from .monitor import Event, State, Verdict, one_line
+from .monitor import Event, Health, Verdict, one_line
 
 _FORMAT = 1
 
@@ -30,7 +30,7 @@ def replace_file(path: Path, text: str) -> None:
 def read_problem(path: Path) -> str:
     """The message of a verdict file that tells of a problem."""
     _format, state, _expiry, message = path.read_text().rstrip("\n").split(" ", 3)
-    return message if int(state) == State.PROBLEM else ""
+    return message if int(state) == Health.PROBLEM else ""
 
 
 class VerdictFiles:
@@ -51,7 +51,7 @@ class VerdictFiles:
         if self._events and now >= self._notice_expiry:
             self._notice_expiry = math.ceil(now) + NOTICE_SECONDS
             messages = [self._events.popleft().message for _ in range(len(self._events))]
-            self._write(NOTICE, State.PROBLEM, self._notice_expiry, one_line("; ".join(messages)))
+            self._write(NOTICE, Health.PROBLEM, self._notice_expiry, one_line("; ".join(messages)))
 
-    def _write(self, name: str, state: State, expiry: int, message: str) -> None:
+    def _write(self, name: str, state: Health, expiry: int, message: str) -> None:
         replace_file(self._directory / name, f"{_FORMAT} {state.value} {expiry} {message}\n")

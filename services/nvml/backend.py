@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from multiprocessing import Pipe
 
-from .messages import HEARTBEAT, Orders, Progress
+from .messages import HEARTBEAT, ChildConfig, Progress
 from .readings import DriverState, Snapshot, XidEvent
 
 # Without persistence mode, the first client waits while the driver brings up each GPU in turn.
@@ -31,10 +31,10 @@ def kill(process: subprocess.Popen[bytes]) -> bool:
 
 
 class _Child:
-    def __init__(self, orders: Orders) -> None:
+    def __init__(self, config: ChildConfig) -> None:
         self.pipe, theirs = Pipe()
         with theirs:
-            self.pipe.send(orders)
+            self.pipe.send(config)
             self.process = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.child", str(theirs.fileno())],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -72,7 +72,7 @@ class NvmlBackend:
             time.sleep(wait)
             return None
         try:
-            self._child = _Child(Orders(self.interval, self._validate_inforom, self._avoid_until))
+            self._child = _Child(ChildConfig(self.interval, self._validate_inforom, self._avoid_until))
         except OSError as error:
             self._start_at = time.monotonic() + self.interval
             return Snapshot(DriverState.CRASHED, f"Could not start the NVML process: {error}")

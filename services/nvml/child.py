@@ -14,8 +14,8 @@ from typing import Any
 import pynvml
 
 from .device import Device
-from .messages import HEARTBEAT, Orders, Progress
-from .readings import DriverState, Gpu, GpuState, Identity, Snapshot, XidEvent
+from .messages import HEARTBEAT, ChildConfig, Progress
+from .readings import DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
 
 # Validating the InfoROM reads flash.
 _INFOROM_PERIOD = 6 * 3600
@@ -56,10 +56,10 @@ def _address(handle: Any) -> int | None:
 
 
 class _Session:
-    def __init__(self, pipe: Connection, orders: Orders) -> None:
+    def __init__(self, pipe: Connection, config: ChildConfig) -> None:
         self._pipe = pipe
-        self._orders = orders
-        self._registered: dict[int | None, Identity] = {}
+        self._config = config
+        self._registered: dict[int | None, GpuIdentity] = {}
         self._inforom: dict[int, tuple[float, bool | None]] = {}
         self._events = None
         with suppress(pynvml.NVMLError):
@@ -68,7 +68,7 @@ class _Session:
     def run(self) -> None:
         try:
             while True:
-                due = time.monotonic() + self._orders.interval
+                due = time.monotonic() + self._config.interval
                 self._pipe.send(self._collect())
                 self._listen(due)
         finally:
@@ -85,8 +85,8 @@ class _Session:
         return Snapshot(DriverState.OK, gpus=gpus, driver_version=version, duration=time.monotonic() - started)
 
     def _read(self, index: int) -> Gpu:
-        if time.monotonic() < self._orders.avoid_until.get(index, 0):
-            return Gpu(Identity(index), GpuState.STUCK)
+        if time.monotonic() < self._config.avoid_until.get(index, 0):
+            return Gpu(GpuIdentity(index), GpuState.STUCK)
         self._pipe.send(Progress(index))
         device = Device(index)
         if device.identity.uuid:
@@ -102,7 +102,7 @@ class _Session:
     def _inforom_corrupt(self, device: Device) -> bool | None:
         index = device.identity.index
         due, corrupt = self._inforom.get(index, (0.0, None))
-        if self._orders.validate_inforom and time.monotonic() >= due:
+        if self._config.validate_inforom and time.monotonic() >= due:
             corrupt = device.inforom_corrupt()
             self._inforom[index] = (time.monotonic() + _INFOROM_PERIOD, corrupt)
         return corrupt
@@ -135,11 +135,11 @@ def main() -> None:
     # A service manager signals every process of ours at once. The parent ends this one, after NVML is shut down.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with Connection(int(sys.argv[1])) as pipe, suppress(ConnectionError, EOFError):
-        orders = pipe.recv()
+        config = pipe.recv()
         try:
             pynvml.nvmlInit()
             pipe.send(Progress())
-            _Session(pipe, orders).run()
+            _Session(pipe, config).run()
         except pynvml.NVMLError as error:
             pipe.send(_driver_trouble(error))
         finally:

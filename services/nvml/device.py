@@ -11,12 +11,12 @@ import pynvml
 from .readings import (
     ClockEvent,
     Gpu,
+    GpuIdentity,
+    GpuMemory,
+    GpuProcess,
     GpuState,
-    Identity,
-    Memory,
     MigDevice,
     NvLink,
-    Process,
     RemappedRows,
     RetiredPages,
     sysfs_address,
@@ -52,7 +52,7 @@ class Device:
         self._errors: set[int] = set()
         self.handle = self._try(pynvml.nvmlDeviceGetHandleByIndex, index)
         pci = self._ask(pynvml.nvmlDeviceGetPciInfo)
-        self.identity = Identity(
+        self.identity = GpuIdentity(
             index,
             self._ask(pynvml.nvmlDeviceGetUUID) or "",
             self._ask(pynvml.nvmlDeviceGetName) or "",
@@ -165,11 +165,11 @@ class Device:
             return None
         return temperature + margin - limit_offset
 
-    def _memory(self, handle: Any) -> Memory | None:
+    def _memory(self, handle: Any) -> GpuMemory | None:
         if info := self._try(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2):
-            return Memory(info.total, info.used, info.free, info.reserved)
+            return GpuMemory(info.total, info.used, info.free, info.reserved)
         if info := self._try(pynvml.nvmlDeviceGetMemoryInfo, handle):
-            return Memory(info.total, info.used, info.free)
+            return GpuMemory(info.total, info.used, info.free)
         return None
 
     def _retired_pages(self) -> RetiredPages | None:
@@ -212,7 +212,7 @@ class Device:
             if handle and (uuid := self._try(pynvml.nvmlDeviceGetUUID, handle))
         )
 
-    def _processes(self) -> tuple[Process, ...] | None:
+    def _processes(self) -> tuple[GpuProcess, ...] | None:
         lists = [self._ask_either(newer, older) for newer, older in _PROCESS_LISTS]
         # Without the compute list, a count from the other two would be too low.
         if lists[0] is None:
@@ -222,4 +222,4 @@ class Device:
             # A process that both computes and draws is in two lists, with the same memory.
             if 0 < entry.pid <= _LARGEST_PID and memory.get(entry.pid) is None:
                 memory[entry.pid] = entry.usedGpuMemory
-        return tuple(Process(pid, used) for pid, used in memory.items())
+        return tuple(GpuProcess(pid, used) for pid, used in memory.items())

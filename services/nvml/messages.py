@@ -9,7 +9,7 @@ HEARTBEAT = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Orders:
+class ChildConfig:
     interval: float
     validate_inforom: bool
     avoid_until: dict[int, float]  # GPU index to monotonic time.

@@ -43,7 +43,7 @@ class ClockEvent(IntFlag):
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class GpuIdentity:
     """A field is empty when the GPU failed before it could ever be asked."""
 
     index: int
@@ -53,7 +53,7 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
-class Memory:
+class GpuMemory:
     total: int
     used: int
     free: int
@@ -61,7 +61,7 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
-class Process:
+class GpuProcess:
     pid: int
     memory_bytes: int | None
 
@@ -96,14 +96,14 @@ class MigDevice:
     profile: str  # 1g.10gb
     gpu_instance: int | None
     compute_instance: int | None
-    memory: Memory | None
+    memory: GpuMemory | None
 
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
     """Temperatures are in degrees Celsius, utilization and fan speed in percent, memory in bytes."""
 
-    identity: Identity
+    identity: GpuIdentity
     state: GpuState = GpuState.OK
     temperature: int | None = None
     temperature_limit: int | None = None
@@ -113,7 +113,7 @@ class Gpu:
     memory_utilization: int | None = None
     encoder_utilization: int | None = None
     decoder_utilization: int | None = None
-    memory: Memory | None = None
+    memory: GpuMemory | None = None
     power_watts: float | None = None
     power_limit_watts: float | None = None
     energy_joules: float | None = None
@@ -138,7 +138,7 @@ class Gpu:
     nvlinks: tuple[NvLink, ...] = ()
     mig_enabled: bool | None = None
     mig_devices: tuple[MigDevice, ...] = ()
-    processes: tuple[Process, ...] | None = None
+    processes: tuple[GpuProcess, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +155,7 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True)
 class XidEvent:
-    gpu: Identity
+    gpu: GpuIdentity
     code: int
     seen_at: float = field(default_factory=time.time)
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, Self
 
-from .readings import DriverState, Gpu, GpuState, Identity, Snapshot, XidEvent
+from .readings import DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
 
 PAUSE_FILE = Path("/run/metalwake/nvml/paused")
 _TICK = 0.5
@@ -38,7 +38,7 @@ class Roster:
     """A GPU that has fallen off the bus cannot tell its name, so this keeps it."""
 
     def __init__(self) -> None:
-        self._known: dict[str, Identity] = {}
+        self._known: dict[str, GpuIdentity] = {}
 
     def complete(self, gpus: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
         listed = {gpu.identity.uuid: gpu.identity for gpu in gpus if gpu.identity.uuid}

@@ -10,12 +10,12 @@ from ..errors import MetalwakeError
 from .client import Object
 
 
-class _Loader(yaml.SafeLoader):
+class _DefinitionLoader(yaml.SafeLoader):
     """Keeps dates and a bare `=` as text, as kubectl does."""
 
 
 for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
+    _DefinitionLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
 def read_definitions(source: object) -> list[Object]:
@@ -45,7 +45,7 @@ def _unpack(source: object) -> Iterator[Object]:
 
 def _parse(text: str) -> list[object]:
     try:
-        return list(yaml.load_all(text, _Loader))
+        return list(yaml.load_all(text, _DefinitionLoader))
     except yaml.YAMLError as error:
         # The full message quotes the line, which may be a secret.
         mark = getattr(error, "problem_mark", None)

@@ -7,16 +7,17 @@ from collections.abc import Mapping, Sequence
 from ..names import PREFIX
 from .client import NODE, Cluster, Object
 from .diff import Change
-from .object_set import Outcome
+from .object_set import SyncReport
 
-Marks = Mapping[str, Mapping[str, str]]
+ByNode = Mapping[str, Mapping[str, str]]
+"""Labels or annotations, by node name."""
 
 
 def sync_node_marks(
-    cluster: Cluster, manager: str, nodes: Sequence[Object], labels: Marks, annotations: Marks, *, dry_run: bool
-) -> Outcome:
-    """Make `manager`'s marks on each of `nodes` exactly these, given by node name."""
-    outcome = Outcome()
+    cluster: Cluster, manager: str, nodes: Sequence[Object], labels: ByNode, annotations: ByNode, *, dry_run: bool
+) -> SyncReport:
+    """Make `manager`'s marks on each of `nodes` exactly these."""
+    report = SyncReport()
     for node in nodes:
         name = node["metadata"]["name"]
         before, after = {}, {}
@@ -25,7 +26,7 @@ def sync_node_marks(
             before[section] = owned_marks(node, manager, section)
             theirs = {key for key in wanted.keys() & present.keys() - before[section].keys() if not _is_our_name(key)}
             after[section] = {key: value for key, value in wanted.items() if key not in theirs}
-            outcome.warnings += [
+            report.warnings += [
                 f"{name}: someone else set {key}={present[key]}, so it stays. Remove it, or choose another name."
                 for key in sorted(theirs)
                 if present[key] != wanted[key]
@@ -36,8 +37,8 @@ def sync_node_marks(
             # With the uid, a Node that was just deleted is not created again.
             metadata = {"name": name, "uid": node["metadata"]["uid"], **{k: v for k, v in after.items() if v}}
             cluster.apply(NODE, {"apiVersion": "v1", "kind": "Node", "metadata": metadata}, manager)
-        outcome.changes.append(Change(f"Node {name}", {"metadata": before}, {"metadata": after}))
-    return outcome
+        report.changes.append(Change(f"Node {name}", {"metadata": before}, {"metadata": after}))
+    return report
 
 
 def owned_marks(node: Object, manager: str, section: str) -> dict[str, str]:

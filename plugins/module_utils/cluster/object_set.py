@@ -21,7 +21,7 @@ from .diff import Change, differs
 from .wait import wait_until_served
 
 INDEX_FORMAT = 1
-_HOME_LABEL = f"{PREFIX}/set-namespace"
+_NAMESPACE_LABEL = f"{PREFIX}/set-namespace"
 _DEFINITION = "CustomResourceDefinition"
 # What others depend on comes first, and goes last. Kinds that are not listed follow, in the order given.
 _EARLY_KINDS = (
@@ -47,7 +47,7 @@ class Ref(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class SyncReport:
     objects: list[Object] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,14 +59,14 @@ class ObjectSet:
             if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
                 raise MetalwakeError(f"The {what} {value!r} must be at most 63 lower-case letters, digits and hyphens.")
         self._cluster, self._name, self._namespace, self._dry_run = cluster, name, namespace, dry_run
-        self._labels = {SET_LABEL: name, _HOME_LABEL: namespace}
+        self._labels = {SET_LABEL: name, _NAMESPACE_LABEL: namespace}
         self._index_name = f"set.{name}"
         self._listed: dict[tuple[Kind, str], dict[str, Object]] = {}
 
     def owns(self, obj: Object) -> bool:
         return bool(self._labels.items() <= obj["metadata"].get("labels", {}).items())
 
-    def sync(self, definitions: Sequence[Object]) -> Outcome:
+    def sync(self, definitions: Sequence[Object]) -> SyncReport:
         """Make the set hold exactly `definitions`. Nothing is written if one of them belongs to someone else."""
         wanted = self._members(definitions)
         live = {ref: self._live(ref, kind) for ref, (kind, body) in wanted.items()}
@@ -76,19 +76,19 @@ class ObjectSet:
                 "Nothing was changed. Delete or rename these, or leave them out of the set."
             )
         indexed = self._read_index()
-        outcome = Outcome(warnings=self._missing_namespaces(wanted) if self._dry_run else [])
-        home = Ref("", "Namespace", "", self._namespace)
-        if home in wanted:
-            self._apply(home, *wanted[home], live[home], outcome)
+        report = SyncReport(warnings=self._missing_namespaces(wanted) if self._dry_run else [])
+        own_namespace = Ref("", "Namespace", "", self._namespace)
+        if own_namespace in wanted:
+            self._apply(own_namespace, *wanted[own_namespace], live[own_namespace], report)
         # Indexed before it is created, so that a run which dies halfway leaves nothing that the next cannot prune.
         indexed = self._write_index(indexed, indexed | wanted.keys())
         for ref in sorted(wanted, key=lambda ref: ref.rank):
-            if ref != home:
-                self._apply(ref, *wanted[ref], live[ref], outcome)
+            if ref != own_namespace:
+                self._apply(ref, *wanted[ref], live[ref], report)
         for ref in sorted(indexed - wanted.keys(), key=lambda ref: (-ref.rank, ref)):
-            self._prune(ref, outcome)
+            self._prune(ref, report)
         self._write_index(indexed, set(wanted))
-        return outcome
+        return report
 
     def _missing_namespaces(self, wanted: Collection[Ref]) -> list[str]:
         """An earlier task may create these, so a dry run cannot fail on them. Our roles' is known to come."""
@@ -140,7 +140,7 @@ class ObjectSet:
             self._listed[kind, ref.namespace] = {obj["metadata"]["name"]: obj for obj in members}
         return self._listed[kind, ref.namespace].get(ref.name) or self._cluster.get(kind, ref.name, ref.namespace)
 
-    def _apply(self, ref: Ref, kind: Kind, body: Object, before: Object | None, outcome: Outcome) -> None:
+    def _apply(self, ref: Ref, kind: Kind, body: Object, before: Object | None, report: SyncReport) -> None:
         if before and before["metadata"].get("deletionTimestamp"):
             raise MetalwakeError(f"{ref} is being deleted. Run again once it is gone.")
         if not self._dry_run:
@@ -153,21 +153,21 @@ class ObjectSet:
             if not (self._dry_run and needs_what_is_not_there_yet):
                 raise ApiError(error.status, f"The cluster refuses {ref}: {error}") from error
             after = body
-        outcome.objects.append(after)
+        report.objects.append(after)
         if differs(before, after):
-            outcome.changes.append(Change(str(ref), before, after))
+            report.changes.append(Change(str(ref), before, after))
 
-    def _prune(self, ref: Ref, outcome: Outcome) -> None:
+    def _prune(self, ref: Ref, report: SyncReport) -> None:
         kind = self._cluster.find_kind(ref.group, ref.kind)
         obj = self._cluster.get(kind, ref.name, ref.namespace) if kind else None
         if not kind or not obj or not self.owns(obj) or obj["metadata"].get("deletionTimestamp"):
             return
         if others := foreign_contents(self._cluster, obj, self._goes_too):
-            outcome.warnings.append(f"{ref} stays, because deleting it would also delete {', '.join(others[:5])}.")
+            report.warnings.append(f"{ref} stays, because deleting it would also delete {', '.join(others[:5])}.")
             return
         if not self._dry_run:
             self._cluster.delete(kind, ref.name, ref.namespace, uid=obj["metadata"]["uid"])
-        outcome.changes.append(Change(str(ref), obj, None))
+        report.changes.append(Change(str(ref), obj, None))
 
     def _goes_too(self, obj: Object) -> bool:
         # In a dry run, the sets that earlier tasks would have removed are still there.

@@ -22,7 +22,7 @@ class Unfinished:
 
 
 def is_workload(obj: Object) -> bool:
-    return (obj["apiVersion"], obj["kind"]) in _JUDGES
+    return (obj["apiVersion"], obj["kind"]) in _CHECKS
 
 
 def unfinished_of(cluster: Cluster, workloads: Sequence[Object], asleep: set[str]) -> list[tuple[Object, Unfinished]]:
@@ -30,16 +30,16 @@ def unfinished_of(cluster: Cluster, workloads: Sequence[Object], asleep: set[str
     for workload in workloads:
         kind, metadata = cluster.kinds(workload["apiVersion"])[workload["kind"]], workload["metadata"]
         live = cluster.request("GET", kind.path(metadata["name"], metadata["namespace"]))
-        if verdict := _JUDGES[kind.api_version, kind.name](cluster, live, asleep):
-            found.append((live, verdict))
+        if unfinished := _CHECKS[kind.api_version, kind.name](cluster, live, asleep):
+            found.append((live, unfinished))
     return found
 
 
-def explain(cluster: Cluster, workload: Object, verdict: Unfinished) -> str:
+def explain(cluster: Cluster, workload: Object, unfinished: Unfinished) -> str:
     metadata = workload["metadata"]
     refusal = condition(workload, "ReplicaFailure").get("message")
-    causes = [why_stuck(cluster, pod) for pod in verdict.pods[:5]] or [refusal or last_warning(cluster, workload)]
-    head = f"{workload['kind']} {metadata['namespace']}/{metadata['name']}: {verdict.summary}"
+    causes = [why_stuck(cluster, pod) for pod in unfinished.pods[:5]] or [refusal or last_warning(cluster, workload)]
+    head = f"{workload['kind']} {metadata['namespace']}/{metadata['name']}: {unfinished.summary}"
     return "\n  ".join([head, *filter(None, causes)])
 
 
@@ -53,7 +53,7 @@ def _leaving(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
-def _judge_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) -> Unfinished | None:
+def _check_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) -> Unfinished | None:
     if unseen := _unseen(daemon_set):
         return unseen
     pods = pods_of(cluster, daemon_set)
@@ -94,7 +94,7 @@ def _current_revision(cluster: Cluster, daemon_set: Object) -> str:
     return str(max(revisions, key=lambda revision: revision["revision"])["metadata"]["labels"][_REVISION_LABEL])
 
 
-def _judge_replicas(cluster: Cluster, workload: Object, asleep: set[str]) -> Unfinished | None:
+def _check_replicas(cluster: Cluster, workload: Object, asleep: set[str]) -> Unfinished | None:
     if unseen := _unseen(workload):
         return unseen
     wanted, status = workload["spec"]["replicas"], workload["status"]
@@ -109,25 +109,25 @@ def _judge_replicas(cluster: Cluster, workload: Object, asleep: set[str]) -> Unf
     return None
 
 
-def _judge_job(cluster: Cluster, job: Object, asleep: set[str]) -> Unfinished | None:
+def _check_job(cluster: Cluster, job: Object, asleep: set[str]) -> Unfinished | None:
     if condition(job, "Complete").get("status") == "True":
         return None
-    verdict = Unfinished(condition(job, "Failed").get("message", "not complete"), pods_of(cluster, job))
+    unfinished = Unfinished(condition(job, "Failed").get("message", "not complete"), pods_of(cluster, job))
     if condition(job, "Failed").get("status") == "True":
-        raise MetalwakeError(explain(cluster, job, verdict))
-    return verdict
+        raise MetalwakeError(explain(cluster, job, unfinished))
+    return unfinished
 
 
-def _judge_pod(cluster: Cluster, pod: Object, asleep: set[str]) -> Unfinished | None:
+def _check_pod(cluster: Cluster, pod: Object, asleep: set[str]) -> Unfinished | None:
     if is_ready(pod) or pod["status"]["phase"] == "Succeeded" or node_of(pod) in asleep:
         return None
     return Unfinished("not ready", [pod])
 
 
-_JUDGES: dict[tuple[str, str], Callable[[Cluster, Object, set[str]], Unfinished | None]] = {
-    ("apps/v1", "DaemonSet"): _judge_daemon_set,
-    ("apps/v1", "Deployment"): _judge_replicas,
-    ("apps/v1", "StatefulSet"): _judge_replicas,
-    ("batch/v1", "Job"): _judge_job,
-    ("v1", "Pod"): _judge_pod,
+_CHECKS: dict[tuple[str, str], Callable[[Cluster, Object, set[str]], Unfinished | None]] = {
+    ("apps/v1", "DaemonSet"): _check_daemon_set,
+    ("apps/v1", "Deployment"): _check_replicas,
+    ("apps/v1", "StatefulSet"): _check_replicas,
+    ("batch/v1", "Job"): _check_job,
+    ("v1", "Pod"): _check_pod,
 }

@@ -39,27 +39,27 @@ def wait_until_ready(
     objects: Sequence[Object],
     timeout: float,
     resources: Resources | None = None,
-    excused: Collection[str] = (),
+    not_waited_for: Collection[str] = (),
 ) -> None:
-    """Wait for each workload, and for each node to advertise its `resources`. Sleeping or excused ones aside."""
+    """Wait for each workload, and for each node to advertise its `resources`. Sleeping nodes are skipped."""
     deadline = time.monotonic() + timeout
     workloads = [obj for obj in objects if is_workload(obj)]
     while workloads or resources:
         late = time.monotonic() > deadline
         try:
             nodes = {node["metadata"]["name"]: node for node in cluster.list(NODE)}
-            ignored = {name for name, node in nodes.items() if name in excused or not is_awake(node)}
+            ignored = {name for name, node in nodes.items() if name in not_waited_for or not is_awake(node)}
             unfinished = unfinished_of(cluster, workloads, ignored)
         except (ApiError, Unreachable) as error:
             if late or (isinstance(error, ApiError) and error.status < 500 and error.status != 429):
                 raise
         else:
-            workloads = [live for live, verdict in unfinished]
+            workloads = [live for live, why in unfinished]
             short = _shortfalls({name: nodes[name] for name in nodes.keys() - ignored}, resources or {})
             if not unfinished and not short:
                 return
             if late:
-                lines = [explain(cluster, live, verdict) for live, verdict in unfinished] or short
+                lines = [explain(cluster, live, why) for live, why in unfinished] or short
                 raise MetalwakeError("\n".join([f"Not ready after {timeout:g} s:", *lines]))
         time.sleep(_POLL_SECONDS)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .model import Gpu
+from .model import DiscoveredGpu
 from .sysfs import read
 
 _VENDORS = {"0x10de": "nvidia", "0x8086": "intel", "0x1002": "amd"}
@@ -16,7 +16,7 @@ _ACCELERATOR_CLASS = "0x1200"
 _AMD_CONSOLES = ("0x515e", "0x4752")
 
 
-def find_gpus(root: Path) -> list[Gpu]:
+def find_gpus(root: Path) -> list[DiscoveredGpu]:
     gpus = []
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
         vendor = _VENDORS.get(read(device / "vendor"))
@@ -37,11 +37,11 @@ def _is_gpu(device: Path, vendor: str) -> bool:
     return not (device / "physfn").is_symlink()
 
 
-def _describe(root: Path, device: Path, vendor: str) -> Gpu:
+def _describe(root: Path, device: Path, vendor: str) -> DiscoveredGpu:
     link = device / "driver"
     driver = link.readlink().name if link.is_symlink() else None
     reason = _why_unusable(root, vendor, driver)
-    gpu: Gpu = {
+    gpu: DiscoveredGpu = {
         "vendor": vendor,
         "pci_address": device.name,
         "device_id": read(device / "device"),

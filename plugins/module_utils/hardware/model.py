@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 
-class _GpuIdentity(TypedDict):
+class _RequiredGpuFields(TypedDict):
     vendor: str
     pci_address: str
     device_id: str
@@ -13,7 +13,7 @@ class _GpuIdentity(TypedDict):
     usable: bool
 
 
-class Gpu(_GpuIdentity, total=False):
+class DiscoveredGpu(_RequiredGpuFields, total=False):
     reason: str
     trouble: str
     numa_node: int
@@ -35,7 +35,7 @@ class Address(TypedDict):
     broadcast: str
 
 
-class WakeOnLan(TypedDict):
+class WakeOnLanSupport(TypedDict):
     supported: bool | None
     enabled: bool | None
 
@@ -45,7 +45,7 @@ class Nic(TypedDict):
     mac: str
     link_up: bool
     addresses: list[Address]
-    wake_on_lan: WakeOnLan
+    wake_on_lan: WakeOnLanSupport
 
 
 class Cpu(TypedDict):
@@ -69,7 +69,7 @@ class Hardware(TypedDict):
     architecture: str
     cpu: Cpu
     memory: Memory
-    gpus: list[Gpu]
+    gpus: list[DiscoveredGpu]
     nvidia_runtime: NvidiaRuntime
     tun: Tun
     nics: list[Nic]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import ethtool
 from .addresses import ipv4_addresses
-from .model import Address, Nic, WakeOnLan
+from .model import Address, Nic, WakeOnLanSupport
 from .sysfs import is_live, read
 
 _ETHERNET = "1"
@@ -53,7 +53,7 @@ def _permanent_mac(port: Path, live: bool) -> str:
     return read(port / "bonding_slave/perm_hwaddr") or read(port / "address")
 
 
-def _wake_on_lan(name: str) -> WakeOnLan:
+def _wake_on_lan(name: str) -> WakeOnLanSupport:
     try:
         supported, enabled = ethtool.read_wake_on_lan(name)
     except OSError as error:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .model import Gpu, NvidiaRuntime
+from .model import DiscoveredGpu, NvidiaRuntime
 from .sysfs import is_live, read, read_fields
 
 _DEADLINE_SECONDS = 20
@@ -48,7 +48,7 @@ _RUNTIME_CONFIGS = (
 )
 
 
-def add_details(root: Path, gpus: list[Gpu]) -> None:
+def add_details(root: Path, gpus: list[DiscoveredGpu]) -> None:
     """Fill in model, UUID, memory and driver version. What the driver does not tell stays absent."""
     driven = {_slot(gpu["pci_address"]): gpu for gpu in gpus if gpu["driver"] == "nvidia"}
     version = re.search(r"\s(\d+(?:\.\d+){1,2})\s", read(root / "proc/driver/nvidia/version").partition("\n")[0] + " ")
@@ -83,7 +83,7 @@ def _slot(pci_address: str) -> str:
     return pci_address.lower().lstrip("0")
 
 
-def _fill(gpu: Gpu, model: str, uuid: str, memory_mib: str, version: str) -> None:
+def _fill(gpu: DiscoveredGpu, model: str, uuid: str, memory_mib: str, version: str) -> None:
     def known(text: str) -> bool:
         return bool(text) and text != "Unknown" and not any(mark in text for mark in ("?", "[", "N/A"))
 

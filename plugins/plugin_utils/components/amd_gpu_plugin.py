@@ -13,8 +13,8 @@ def plan(site: Site, settings: Settings) -> Plan:
     machines = shared.gpu_machines(site, "amd", settings)
     if not machines:
         return shared.nowhere_to_run(site, "amd", settings)
-    if rival := site.rival("rocm/gpu-operator") or shared.rival_plugin(site, "rocm/k8s-device-plugin"):
-        return Plan.yielding_to(rival, "AMD GPU plugin")
+    if existing := site.existing_install("rocm/gpu-operator") or shared.existing_plugin(site, "rocm/k8s-device-plugin"):
+        return Plan.already_installed(existing, "AMD GPU plugin")
     # The image has no entrypoint, so `args` would replace its program.
     container = {
         "image": site.image("amd-device-plugin", settings["image"]),

@@ -15,7 +15,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
 from ...module_utils.power.config import PowerConfig, dump_config
 from ..manifests import config_map, metrics_service, service_monitor
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 from .autoscaler_groups import GPU_LABEL, GROUP_LABEL, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
 from .autoscaler_pod import CONFIG_KEY, pod_objects
 from .autoscaler_release import release_others
@@ -37,9 +37,9 @@ _TIMING_VARIABLES = {
 
 def plan(site: Site, settings: Settings) -> Plan:
     power = enrolled(site)
-    rival = site.rival("cluster-autoscaler") if power else None
-    if rival:
-        return Plan.yielding_to(rival, "autoscaler")
+    existing = site.existing_install("cluster-autoscaler") if power else None
+    if existing:
+        return Plan.already_installed(existing, "autoscaler")
     if not power:
         return Plan(notes=["The autoscaler is left out: no host is enrolled to sleep."])
     return _install(site, settings, power)
@@ -78,9 +78,11 @@ def _install(site: Site, settings: Settings, power: Mapping[str, PowerConfig]) -
             f"The autoscaler's config for {len(machines)} machines takes {len(config) >> 10} KiB, and a ConfigMap "
             f"holds {_CONFIG_MAP_BYTES >> 10}. Take hosts out of the sleep group, or run the service without the role."
         )
-    homes = [] if settings["node_selector"] else _homes(site, power, result.warnings)
+    allowed_nodes = [] if settings["node_selector"] else _allowed_nodes(site, power, result.warnings)
     result.objects = [
-        *pod_objects(site, settings, image=image, config=config, machine_count=len(machines), homes=homes),
+        *pod_objects(
+            site, settings, image=image, config=config, machine_count=len(machines), allowed_nodes=allowed_nodes
+        ),
         _priorities(groups),
         metrics_service(AUTOSCALER_APP, settings["metrics_port"]),
         # Our `node` label names the machine, not the node that the pod is on.
@@ -156,11 +158,11 @@ def _priorities(groups: Sequence[NodeGroup]) -> Object:
     return config_map("cluster-autoscaler-priority-expander", {"priorities": yaml.safe_dump(dict(patterns))})
 
 
-def _broadcasts(machine: Machine) -> set[str | None]:
+def _broadcasts(machine: SiteMachine) -> set[str | None]:
     return {address["broadcast"] for nic in machine.hardware["nics"] for address in nic["addresses"]}
 
 
-def _homes(site: Site, power: Mapping[str, PowerConfig], warnings: list[str]) -> list[str]:
+def _allowed_nodes(site: Site, power: Mapping[str, PowerConfig], warnings: list[str]) -> list[str]:
     """The always-on machines from which the most sleepers' magic packets arrive. Empty where it makes no difference."""
     may_sleep = {*power, *(machine.name for machine in site.labelled(MAY_SLEEP_LABEL))}
     if all(node["metadata"]["name"] in may_sleep for node in site.nodes):
@@ -174,9 +176,9 @@ def _homes(site: Site, power: Mapping[str, PowerConfig], warnings: list[str]) ->
         and (own := {nic.broadcast for nic in config.wake_on_lan} & _broadcasts(machine))
     }
     missed = {
-        home.name: [name for name, wanted in segments.items() if wanted.isdisjoint(_broadcasts(home))]
-        for home in site.machines
-        if home.name not in may_sleep
+        always_on.name: [name for name, wanted in segments.items() if wanted.isdisjoint(_broadcasts(always_on))]
+        for always_on in site.machines
+        if always_on.name not in may_sleep
     }
     if not segments or not missed:
         return []

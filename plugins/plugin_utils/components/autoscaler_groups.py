@@ -13,7 +13,7 @@ from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.quantity import parse_quantity
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import GPU_VENDORS, PREFIX, gpu_label
-from ..site import Machine
+from ..site import SiteMachine
 
 GROUP_LABEL = f"{PREFIX}/node-group"
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
@@ -33,7 +33,7 @@ Devices = Mapping[str, int]
 @dataclass
 class NodeGroup:
     name: str
-    machines: list[Machine]
+    machines: list[SiteMachine]
     overrides: Object = field(default_factory=dict)
 
     @property
@@ -52,7 +52,7 @@ class NodeGroup:
         return entry if unneeded is None else {**entry, "unneededSeconds": unneeded}
 
 
-def devices_of(machine: Machine, known: Devices | None) -> dict[str, int]:
+def devices_of(machine: SiteMachine, known: Devices | None) -> dict[str, int]:
     """Its extended resources. A Node forgets them while it boots, so only a running one can change what is `known`."""
     view = view_of(machine.node)
     running = machine.awake and (view.marks.record is None or view.marks.record.phase is Phase.ON)
@@ -63,7 +63,7 @@ def devices_of(machine: Machine, known: Devices | None) -> dict[str, int]:
     return {name: int(parse_quantity(view.allocatable[name])) for name in sorted(names)}
 
 
-def gpu_type(machine: Machine, devices: Devices, image: str) -> str | None:
+def gpu_type(machine: SiteMachine, devices: Devices, image: str) -> str | None:
     """The value of GPU_LABEL. With it and no GPU that Cluster Autoscaler knows, a node never counts as ready."""
     tag = re.search(r":v?1\.(\d+)\.(\d+)", image)
     version = (int(tag[1]), int(tag[2])) if tag else (0, 0)
@@ -71,23 +71,23 @@ def gpu_type(machine: Machine, devices: Devices, image: str) -> str | None:
     return next((machine.labels.get(gpu_label(vendor, "model")) or vendor for vendor in vendors), None)
 
 
-def _vendors(machine: Machine) -> list[str]:
+def _vendors(machine: SiteMachine) -> list[str]:
     return [vendor for vendor in GPU_VENDORS if gpu_label(vendor) in machine.labels]
 
 
-def _gibibytes(machine: Machine) -> int:
+def _gibibytes(machine: SiteMachine) -> int:
     return round(machine.hardware["memory"]["total_bytes"] / (1 << 30))
 
 
-def shape(machine: Machine, devices: Devices) -> Hashable:
+def shape(machine: SiteMachine, devices: Devices) -> Hashable:
     own_names = (machine.name, machine.labels.get("kubernetes.io/hostname"))
     labels = {k: v for k, v in machine.labels.items() if v not in own_names and k not in (GROUP_LABEL, GPU_LABEL)}
     size = (machine.hardware["cpu"]["count"], _gibibytes(machine))
     return size, frozenset(devices.items()), frozenset(labels.items()), lasting_taints(machine.node)
 
 
-def _automatic(machines: Sequence[Machine], devices: Mapping[str, Devices]) -> list[NodeGroup]:
-    alike: dict[Hashable, list[Machine]] = defaultdict(list)
+def _automatic(machines: Sequence[SiteMachine], devices: Mapping[str, Devices]) -> list[NodeGroup]:
+    alike: dict[Hashable, list[SiteMachine]] = defaultdict(list)
     for machine in machines:
         alike[shape(machine, devices[machine.name])].append(machine)
     groups: dict[str, NodeGroup] = {}
@@ -103,7 +103,7 @@ def _automatic(machines: Sequence[Machine], devices: Mapping[str, Devices]) -> l
 
 
 def group_machines(
-    machines: Sequence[Machine], devices: Mapping[str, Devices], overrides: Sequence[Object], hosts: set[str]
+    machines: Sequence[SiteMachine], devices: Mapping[str, Devices], overrides: Sequence[Object], hosts: set[str]
 ) -> list[NodeGroup]:
     """`overrides` is `autoscaler_groups`, and `hosts` is every host of the inventory."""
     wanted: dict[str, Object] = {}

@@ -79,21 +79,21 @@ def _flags(site: Site, settings: Settings, machine_count: int) -> list[str]:
     return [*(f"--{name}={value}" for name, value in flags.items()), *map(literal, settings["extra_args"])]
 
 
-def _affinity(homes: Sequence[str]) -> Object:
+def _affinity(allowed_nodes: Sequence[str]) -> Object:
     always_on = [
         {"key": MAY_SLEEP_LABEL, "operator": "NotIn", "values": ["true"]},
         {"key": GROUP_LABEL, "operator": "DoesNotExist"},
     ]
     # A field selector takes a single value.
-    named = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in homes]
+    named = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in allowed_nodes]
     terms = [{"matchExpressions": always_on, **term} for term in named or [{}]]
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
 
 
 def pod_objects(
-    site: Site, settings: Settings, *, image: str, config: str, machine_count: int, homes: Sequence[str]
+    site: Site, settings: Settings, *, image: str, config: str, machine_count: int, allowed_nodes: Sequence[str]
 ) -> list[Object]:
-    """`homes` are the nodes that the pod may run on. With none, any always-on node will do."""
+    """With no `allowed_nodes`, the pod may run on any node that is always on."""
     code = service_pod(site, "autoscaler")
     shared_mounts = [mount("config", _CONFIG, read_only=True), mount("socket", _RUN)]
     arguments = [
@@ -131,7 +131,7 @@ def pod_objects(
         "priorityClassName": "system-cluster-critical",
         "securityContext": {"fsGroup": hardened()["runAsGroup"]},
         "nodeSelector": settings["node_selector"],
-        "affinity": _affinity(homes),
+        "affinity": _affinity(allowed_nodes),
         "tolerations": [{"key": key, "operator": "Exists"} for key in _CONTROL_PLANE_TAINTS],
         "initContainers": code.init_containers,
         "containers": [provider, autoscaler],

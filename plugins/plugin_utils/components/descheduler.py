@@ -26,8 +26,8 @@ _RULES = (
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    if rival := site.rival("descheduler"):
-        return Plan.yielding_to(rival, "descheduler")
+    if existing := site.existing_install("descheduler"):
+        return Plan.already_installed(existing, "descheduler")
     result = Plan()
     balance = settings["balance"] == "always" or (settings["balance"] == "auto" and not _is_autoscaled(site))
     if settings["balance"] == "auto" and not balance:
@@ -98,5 +98,5 @@ def _pod(settings: Settings, image: str) -> Object:
 def _is_autoscaled(site: Site) -> bool:
     sleepers = [machine for machine in site.machines if machine.may_sleep]
     return any(boolean(m.variable("autoscaler_enabled", True)) for m in sleepers) or bool(
-        site.rival("cluster-autoscaler")
+        site.existing_install("cluster-autoscaler")
     )

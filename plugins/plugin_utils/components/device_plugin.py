@@ -8,7 +8,7 @@ from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import gpu_label
 from ..manifests import TOLERATE_ALL, host_path, mount
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
@@ -33,12 +33,12 @@ def plugin_pod(container: Object, volumes: Sequence[Object], **fields: object) -
     }
 
 
-def rival_plugin(site: Site, image_name: str) -> str | None:
+def existing_plugin(site: Site, image_name: str) -> str | None:
     """Vendors ship their node labellers in their plugins' images, but only a plugin talks to the kubelet."""
-    return site.rival(image_name, host_path="device-plugins")
+    return site.existing_install(image_name, host_path="device-plugins")
 
 
-def gpu_machines(site: Site, vendor: str, settings: Settings) -> list[Machine]:
+def gpu_machines(site: Site, vendor: str, settings: Settings) -> list[SiteMachine]:
     """Where the vendor's plugin runs."""
     selector = _architecture(vendor)
     return [machine for machine in _selected(site, vendor, settings) if selector.items() <= machine.labels.items()]
@@ -78,12 +78,12 @@ def _selecting_labels(vendor: str, settings: Settings) -> list[str]:
     return [gpu_label(vendor)]
 
 
-def _selected(site: Site, vendor: str, settings: Settings) -> list[Machine]:
+def _selected(site: Site, vendor: str, settings: Settings) -> list[SiteMachine]:
     labels = _selecting_labels(vendor, settings)
     return [machine for machine in site.machines if any(machine.labels.get(label) == "true" for label in labels)]
 
 
-def share_of(machine: Machine, vendor: str) -> int:
+def share_of(machine: SiteMachine, vendor: str) -> int:
     """A plugin has one sharing factor for all its nodes, so each factor in use gets a plugin of its own."""
     # A machine that this inventory does not have keeps what it has.
     unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)

@@ -11,7 +11,7 @@ from ...module_utils.cluster.records import record_object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 from .facts import describe, problems, schedulable_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -22,7 +22,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     result = Plan()
     for machine in site.machines:
         host = machine.host or machine.records["hardware"]["host"]
-        record = {"host": host, "hardware": _lasting(machine.hardware)}
+        record = {"host": host, "hardware": _stable_facts(machine.hardware)}
         result.objects.append(record_object("hardware", machine.name, record))
         result.node_labels[machine.name] = {
             **_own_labels(machine),
@@ -45,7 +45,7 @@ def _dynamic_allocation(site: Site) -> list[str]:
     ]
 
 
-def _own_labels(machine: Machine) -> dict[str, str]:
+def _own_labels(machine: SiteMachine) -> dict[str, str]:
     labels = {TUN_LABEL: "true"} if machine.hardware["tun"]["usable"] else {}
     if machine.may_sleep or (machine.host is None and MAY_SLEEP_LABEL in machine.labels):
         labels[MAY_SLEEP_LABEL] = "true"
@@ -70,7 +70,7 @@ def _rule_labels(hardware: object, rules: Mapping[str, str]) -> dict[str, str]:
         try:
             value = jmespath.search(str(expression), hardware)
         except (jmespath.exceptions.JMESPathError, TypeError) as error:
-            raise MetalwakeError(f"discovery_labels: mend the JMESPath expression of {key}. {error}") from error
+            raise MetalwakeError(f"discovery_labels: correct the JMESPath expression of {key}. {error}") from error
         if value is None or value is False or value in ("", [], {}):
             continue
         labels[key] = "true" if isinstance(value, bool | list | dict) else _label_value(str(value))
@@ -81,10 +81,10 @@ def _label_value(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]+", "-", text)[:63].strip("-_.")
 
 
-def _lasting(hardware: Hardware) -> dict[str, Any]:
+def _stable_facts(hardware: Hardware) -> dict[str, Any]:
     """The facts without what our own roles change later in the same run."""
-    lasting: dict[str, Any] = copy.deepcopy(dict(hardware))
-    lasting["tun"].pop("loaded", None)
-    for nic in lasting["nics"]:
+    stable: dict[str, Any] = copy.deepcopy(dict(hardware))
+    stable["tun"].pop("loaded", None)
+    for nic in stable["nics"]:
         nic["wake_on_lan"].pop("enabled", None)
-    return lasting
+    return stable

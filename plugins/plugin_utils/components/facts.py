@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ...module_utils.hardware.model import Gpu, Hardware
+from ...module_utils.hardware.model import DiscoveredGpu, Hardware
 
 
-def schedulable_gpus(hardware: Hardware, vendor: str) -> list[Gpu]:
+def schedulable_gpus(hardware: Hardware, vendor: str) -> list[DiscoveredGpu]:
     if vendor == "nvidia" and not hardware["nvidia_runtime"]["installed"]:
         return []
     return [gpu for gpu in hardware["gpus"] if gpu["vendor"] == vendor and gpu["usable"]]
@@ -25,7 +25,7 @@ def describe_gpus(hardware: Hardware) -> str:
 
 
 def problems(hardware: Hardware) -> Iterator[str]:
-    """Hardware that is there and cannot be used, each with its cure."""
+    """Hardware that is there and cannot be used, each with what to do about it."""
     for gpu in hardware["gpus"]:
         if problem := gpu.get("reason") or gpu.get("trouble"):
             yield f"the {gpu['vendor']} GPU at {gpu['pci_address']} cannot be used. {problem}"

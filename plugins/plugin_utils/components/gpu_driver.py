@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..manifests import host_path, mount
-from ..site import Machine, Site
+from ..site import Site, SiteMachine
 from .facts import schedulable_gpus
 
 _PAUSE_DIR = "/run/metalwake/nvml"
@@ -16,14 +16,14 @@ PAUSE_MOUNT = mount("pause", _PAUSE_DIR, read_only=True)
 DRIVER_ENVIRONMENT = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
 
 
-def lacks_nvidia_handler(site: Site, machine: Machine) -> bool:
+def lacks_nvidia_handler(site: Site, machine: SiteMachine) -> bool:
     # A class that the user chose may stand for a runtime of any name.
     return (
         site.shared["nvidia_runtime_class"] in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
     )
 
 
-def without_nvidia_driver(site: Site, machines: Sequence[Machine]) -> set[str]:
+def without_nvidia_driver(site: Site, machines: Sequence[SiteMachine]) -> set[str]:
     """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
     return {
         machine.name

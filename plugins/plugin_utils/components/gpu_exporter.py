@@ -23,7 +23,7 @@ from ..manifests import (
     texts,
 )
 from ..service_pod import ServicePod, service_pod
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 from ..variables import COLLECTION_ROOT
 from .gpu_driver import without_nvidia_driver
 from .gpu_exporter_dashboard import dashboard
@@ -32,7 +32,7 @@ from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds
 ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
 _JOB = "metalwake-gpu-exporter"
-_RIVALS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
+_OTHER_EXPORTERS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
 
 
 def plan(site: Site, settings: Settings) -> Plan:
@@ -40,10 +40,10 @@ def plan(site: Site, settings: Settings) -> Plan:
     _check(site, settings, name)
     result = Plan(objects=[*_dashboard(settings, name), *_alerts(site, settings, name)])
     machines = site.labelled(gpu_label("nvidia"))
-    if machines and (rival := site.rival(*_RIVALS)):
-        result.notes.append(f"The GPU exporter is left out, because {rival} already serves GPU metrics.")
+    if machines and (existing := site.existing_install(*_OTHER_EXPORTERS)):
+        result.notes.append(f"The GPU exporter is left out, because {existing} already serves GPU metrics.")
     elif machines:
-        result.excused = without_nvidia_driver(site, machines)
+        result.not_waited_for = without_nvidia_driver(site, machines)
         kubelet_dir = _kubelet_dir(settings, machines, result)
         result.objects += [*_workload(site, settings, name, kubelet_dir), *_scraping(site, settings, name)]
     if settings["namespace_override"]:
@@ -76,7 +76,7 @@ def _check(site: Site, settings: Settings, name: str) -> None:
         raise MetalwakeError(f"gpu_exporter_namespace_override names {namespace}, which does not exist. Create it.")
 
 
-def _kubelet_dir(settings: Settings, machines: list[Machine], result: Plan) -> str:
+def _kubelet_dir(settings: Settings, machines: list[SiteMachine], result: Plan) -> str:
     if settings["pod_resources_dir"] != "auto":
         return str(settings["pod_resources_dir"])
     chosen = pod_resources_dir(machines[0].node)

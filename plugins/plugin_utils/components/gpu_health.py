@@ -21,12 +21,12 @@ _GPU_LABEL = gpu_label("nvidia")
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    rival = _rival(site, settings)
+    existing = _existing_detector(site, settings)
     monitors = Monitors(
         conditions=[*GPU_CONDITIONS, *([TUN_UNAVAILABLE] if settings["check_tun"] else [])],
         external=bool(settings["external_monitor_image"]),
         kernel_log=settings["kernel_log"],
-        on_every_node=bool(rival),
+        on_every_node=bool(existing),
         parameters=_thresholds(settings),
         xid_classes=parse_overrides(f"{code}={name}" for code, name in settings["xid_classes"].items()),
     )
@@ -35,22 +35,22 @@ def plan(site: Site, settings: Settings) -> Plan:
     if not machines:
         return Plan(warnings=warnings)
     code = service_pod(site, "gpu-health")
-    result = Plan(warnings=warnings, excused=without_nvidia_driver(site, machines))
+    result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(site, machines))
     result.objects = [
         *code.objects,
         config_map(EXPECTATIONS, expected),
         config_map(MONITORS, monitors.files()),
         pods.daemon(site, settings, code, monitors),
     ]
-    if rival and _is_attached(site):
+    if existing and _is_attached(site):
         result.notes.append(
-            f"Node Problem Detector already runs ({rival}) and reports GPU health, so ours is left out."
+            f"Node Problem Detector already runs ({existing}) and reports GPU health, so ours is left out."
         )
-    elif rival:
+    elif existing:
         result.notes.append(
-            f"Node Problem Detector already runs ({rival}), so ours is left out. For yours to report GPU health, give "
-            f"it a copy of the ConfigMap {site.namespace}/{MONITORS} at {CONFIG_DIR}, the host's {VERDICT_DIR} at the "
-            f"same path, and these arguments: {' '.join(monitors.flags())} (docs/gpu-health.md has the commands)."
+            f"Node Problem Detector already runs ({existing}), so ours is left out. For yours to report GPU health, "
+            f"give it a copy of the ConfigMap {site.namespace}/{MONITORS} at {CONFIG_DIR}, the host's {VERDICT_DIR} at "
+            f"the same path, and these arguments: {' '.join(monitors.flags())} (docs/gpu-health.md has the commands)."
         )
     else:
         result.objects += [*detector_access(site), *pods.detector(site, settings, monitors)]
@@ -68,7 +68,7 @@ def after_apply(site: Site, settings: Settings) -> bool:
         has_gpu = node["metadata"]["name"] in gpu_nodes
         changed |= removal.drop_conditions(site, node, abandoned[has_gpu])
         if not (has_gpu and settings["taint"]):
-            changed |= removal.lift_taint(site, node)
+            changed |= removal.remove_taint(site, node)
     return changed
 
 
@@ -79,25 +79,25 @@ def before_removal(site: Site) -> bool:
     changed = False
     for node in site.cluster.list(NODE):
         changed |= removal.drop_conditions(site, node, types)
-        changed |= removal.lift_taint(site, node)
+        changed |= removal.remove_taint(site, node)
     return changed
 
 
-def _rival(site: Site, settings: Settings) -> str | None:
-    return site.rival("node-problem-detector") or (
+def _existing_detector(site: Site, settings: Settings) -> str | None:
+    return site.existing_install("node-problem-detector") or (
         None if settings["install_detector"] else "outside the cluster's pods"
     )
 
 
 def _is_attached(site: Site) -> bool:
-    return site.rival("node-problem-detector", argument=STALE.type) is not None
+    return site.existing_install("node-problem-detector", argument=STALE.type) is not None
 
 
 def _abandoned_types(site: Site, settings: Settings, has_gpu: bool) -> frozenset[str]:
     """The conditions that nothing writes on such a node, and that would read as healthy for ever."""
-    if site.rival("node-problem-detector") and not _is_attached(site):
+    if site.existing_install("node-problem-detector") and not _is_attached(site):
         return removal.OUR_TYPES
-    if _rival(site, settings):
+    if _existing_detector(site, settings):
         return frozenset()
     if not has_gpu:
         return removal.OUR_TYPES | removal.KERNEL_TYPES

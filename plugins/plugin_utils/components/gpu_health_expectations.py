@@ -5,13 +5,13 @@ from __future__ import annotations
 from ...module_utils.cluster.client import CONFIG_MAP
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.gpu_health.expectations import Expectations, parse_expectations
-from ..site import Machine, Site
+from ..site import Site, SiteMachine
 from .gpu_health_access import DAEMON
 
 EXPECTATIONS = f"{DAEMON}-expectations"
 
 
-def expect(site: Site, watched: list[Machine]) -> tuple[dict[str, str], list[str]]:
+def expect(site: Site, watched: list[SiteMachine]) -> tuple[dict[str, str], list[str]]:
     """Each node's expectations, and warnings. Only the user lowers a count, or a run would hide a dead card."""
     stored = (site.cluster.get(CONFIG_MAP, EXPECTATIONS, site.namespace) or {}).get("data", {})
     expected, warnings = {}, []
@@ -33,7 +33,7 @@ def expect(site: Site, watched: list[Machine]) -> tuple[dict[str, str], list[str
     return expected, warnings
 
 
-def _count(machine: Machine, name: str) -> int:
+def _count(machine: SiteMachine, name: str) -> int:
     value = machine.variable(f"gpu_health_{name}", 0)
     if not str(value).isdecimal():
         raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")

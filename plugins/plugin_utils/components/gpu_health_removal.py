@@ -1,4 +1,4 @@
-"""The detector never removes a condition, and a tainter that is gone lifts no taint, so we do."""
+"""The detector never removes a condition, and a tainter that is gone removes no taint, so we do."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def drop_conditions(site: Site, node: Object, types: Collection[str]) -> bool:
     return bool(present)
 
 
-def lift_taint(site: Site, node: Object) -> bool:
+def remove_taint(site: Site, node: Object) -> bool:
     if is_tainted(node) and not site.check_mode:
         edit_node(site.cluster, node["metadata"]["name"], lambda fresh: set_taint(fresh, wanted=False))
     return is_tainted(node)

@@ -6,7 +6,7 @@ from collections import Counter
 
 from ...module_utils.cluster.client import Object
 from ..manifests import TOLERATE_ALL, daemon_set, environment, hardened, host_path, manifest, mount
-from ..site import Machine, Plan, Settings, Site, is_ours
+from ..site import Plan, Settings, Site, SiteMachine, is_ours
 from . import device_plugin as shared
 from .facts import schedulable_gpus
 
@@ -18,9 +18,9 @@ def plan(site: Site, settings: Settings) -> Plan:
     machines = shared.gpu_machines(site, "intel", settings)
     if not machines:
         return shared.nowhere_to_run(site, "intel", settings)
-    operated = site.serves(_OPERATOR_API, _OPERATOR_KIND) and bool(site.rival("intel-deviceplugin-operator"))
-    if rival := _foreign_resource(site) if operated else site.rival("intel-gpu-plugin"):
-        return Plan.yielding_to(rival, "Intel GPU plugin")
+    operated = site.serves(_OPERATOR_API, _OPERATOR_KIND) and bool(site.existing_install("intel-deviceplugin-operator"))
+    if existing := _foreign_resource(site) if operated else site.existing_install("intel-gpu-plugin"):
+        return Plan.already_installed(existing, "Intel GPU plugin")
     shares = {machine.name: shared.share_of(machine, "intel") for machine in machines}
     build = _operator_resource if operated else _daemon_set
     return Plan(
@@ -31,7 +31,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     )
 
 
-def _expected(machine: Machine, share: int) -> dict[str, int]:
+def _expected(machine: SiteMachine, share: int) -> dict[str, int]:
     drivers = Counter(gpu["driver"] for gpu in schedulable_gpus(machine.hardware, "intel"))
     return {f"gpu.intel.com/{driver}": count * share for driver, count in drivers.items()}
 

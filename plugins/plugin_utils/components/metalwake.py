@@ -1,4 +1,4 @@
-"""What every other component needs: proof of the right cluster, our namespace, and NVIDIA's runtime class."""
+"""What every other component needs: the right cluster, our namespace, and NVIDIA's runtime class."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    require_proof(site)
+    confirm_cluster(site)
     result = Plan(objects=_runtime_class(site))
     existing = site.cluster.get(NAMESPACE, site.namespace)
     if existing is None or is_ours(existing):
@@ -51,7 +51,7 @@ def before_removal(site: Site) -> bool:
     return False
 
 
-def require_proof(site: Site) -> None:
+def confirm_cluster(site: Site) -> None:
     """Matching has already compared the IDs of each host that answered. One such host proves the cluster."""
     if any(machine.reached for machine in site.machines):
         return

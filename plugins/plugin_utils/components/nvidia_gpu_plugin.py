@@ -6,7 +6,7 @@ import json
 
 from ...module_utils.cluster.client import Object
 from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 from . import device_plugin as shared
 from .facts import schedulable_gpus
 from .gpu_driver import lacks_nvidia_handler, without_nvidia_driver
@@ -20,14 +20,14 @@ def plan(site: Site, settings: Settings) -> Plan:
     if not machines:
         return shared.nowhere_to_run(site, "nvidia", settings)
     managers = ("nvidia/gpu-operator", "k8s-dra-driver-gpu", "dra-driver-nvidia-gpu")
-    if rival := site.rival(*managers) or shared.rival_plugin(site, "nvidia/k8s-device-plugin"):
-        return Plan.yielding_to(rival, "NVIDIA GPU plugin")
+    if existing := site.existing_install(*managers) or shared.existing_plugin(site, "nvidia/k8s-device-plugin"):
+        return Plan.already_installed(existing, "NVIDIA GPU plugin")
     shares = {machine.name: shared.share_of(machine, "nvidia") for machine in machines}
     result = Plan(
         objects=[obj for share in sorted(set(shares.values())) for obj in _objects(site, settings, share)],
         node_labels={name: shared.share_labels("nvidia", share) for name, share in shares.items()},
         resources={m.name: _expected(m, shares[m.name], settings["mig_strategy"]) for m in machines},
-        excused=without_nvidia_driver(site, machines),
+        not_waited_for=without_nvidia_driver(site, machines),
     )
     result.warnings = [
         f"{machine.host or machine.name}: no container runtime named nvidia was found, so pods may not get its GPUs. "
@@ -42,7 +42,7 @@ def plan(site: Site, settings: Settings) -> Plan:
     return result
 
 
-def _expected(machine: Machine, share: int, mig_strategy: str) -> dict[str, int | None]:
+def _expected(machine: SiteMachine, share: int, mig_strategy: str) -> dict[str, int | None]:
     gpus = schedulable_gpus(machine.hardware, "nvidia")
     # How a card is sliced, and so the number and names of its resources, is not among the facts.
     return {_RESOURCE: len(gpus) * share} if mig_strategy == "none" else {"nvidia.com/": None}

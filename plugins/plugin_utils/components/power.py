@@ -19,7 +19,7 @@ from ..power.settings import (
     wake_macs,
     wakes_without_discovery,
 )
-from ..site import Machine, Plan, Settings, Site
+from ..site import Plan, Settings, Site, SiteMachine
 
 PASSWORDS_SECRET = "metalwake-power-passwords"
 _TOPIC = "power"
@@ -33,8 +33,8 @@ class _Enrolled:
 
 def enrolled(site: Site) -> dict[str, PowerConfig]:
     """By node name, the machines that the user opted in and that can be switched both off and on."""
-    verdicts = {machine.name: _judge(machine) for machine in site.machines if opted_in(machine)}
-    return {name: verdict.config for name, verdict in verdicts.items() if isinstance(verdict, _Enrolled)}
+    candidates = {machine.name: _enrolment(machine) for machine in site.machines if opted_in(machine)}
+    return {name: found.config for name, found in candidates.items() if isinstance(found, _Enrolled)}
 
 
 def to_enrol(site: Site) -> dict[str, Object]:
@@ -67,11 +67,11 @@ def plan(site: Site, settings: Settings) -> Plan:
     for machine in site.machines:
         record = _record(machine)
         if opted_in(machine):
-            verdict = _judge(machine)
-            if isinstance(verdict, _Enrolled):
-                secrets.update(verdict.secrets)
+            found = _enrolment(machine)
+            if isinstance(found, _Enrolled):
+                secrets.update(found.secrets)
             else:
-                result.warnings.append(f"{machine.host} will not sleep: {verdict}.")
+                result.warnings.append(f"{machine.host} will not sleep: {found}.")
         elif record and not machine.reached:
             result.warnings.append(
                 f"{machine.name} may no longer sleep, but still has the power-off key. "
@@ -88,13 +88,13 @@ def before_removal(site: Site) -> bool:
     return remove_key(site.cluster, site.namespace, dry_run=site.check_mode)
 
 
-def _record(machine: Machine) -> Object:
+def _record(machine: SiteMachine) -> Object:
     """What the role's host task found in this run, else in the last run that reached the host."""
     found: Object = machine.variable("__power_guard", {}).get("record", machine.records.get(_TOPIC, {}))
     return found
 
 
-def _judge(machine: Machine) -> _Enrolled | str:
+def _enrolment(machine: SiteMachine) -> _Enrolled | str:
     """How to switch the machine, or why it is left out. The inventory counts as it is now, also for a sleeper."""
     settings = machine_settings(machine)
     record = _record(machine)

@@ -20,8 +20,8 @@ _LONGEST_RESOURCE = 39
 
 
 def plan(site: Site, settings: Settings) -> Plan:
-    if rival := site.rival("generic-device-plugin", argument=_TUN[0]):
-        return Plan.yielding_to(rival, "TUN plugin")
+    if existing := site.existing_install("generic-device-plugin", argument=_TUN[0]):
+        return Plan.already_installed(existing, "TUN plugin")
     domain, devices = settings["domain"], settings["devices"]
     tun_only = all(device["paths"] == _TUN for device in devices)
     machines = site.labelled(TUN_LABEL)

@@ -12,7 +12,7 @@ from ...module_utils.hardware.model import Hardware, Nic
 from ...module_utils.power.lan import LIMITED_BROADCAST
 from ...module_utils.power.mac import parse_mac, six_bytes
 from ..action import role_settings
-from ..site import Machine, Settings
+from ..site import Settings, SiteMachine
 
 if TYPE_CHECKING:
     from ...module_utils.power.config import PowerConfig
@@ -41,15 +41,15 @@ def control_plane_group(settings: Settings, groups: Sequence[str]) -> str | None
     return next((group for group in settings["control_plane_groups"] if group in groups), None)
 
 
-def machine_settings(machine: Machine) -> dict[str, Any]:
+def machine_settings(machine: SiteMachine) -> dict[str, Any]:
     return host_settings(machine.host or machine.name, machine.variable)
 
 
-def opted_in(machine: Machine) -> bool:
+def opted_in(machine: SiteMachine) -> bool:
     return bool(machine.host and machine.may_sleep and machine_settings(machine)["enabled"])
 
 
-def runs_control_plane(machine: Machine) -> bool:
+def runs_control_plane(machine: SiteMachine) -> bool:
     groups = machine.variable("group_names", [])
     return is_control_plane(machine.node) or bool(control_plane_group(machine_settings(machine), groups))
 

@@ -16,7 +16,7 @@ from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import read_records
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
-from ..fleet import Fleet, Host
+from ..matching import Host, NodeMatcher
 from ..site_action import SiteAction
 from .connections import become_root, run_python
 
@@ -26,7 +26,7 @@ class Remembered:
     """What the cluster knows. `problem` says why there is no `node`."""
 
     node: Object | None
-    fleet: Fleet
+    fleet: NodeMatcher
     hardware: Hardware | None = None
     """From the cluster and not from this run's facts, since a later `wake` will have only that."""
     problem: str = ""
@@ -56,9 +56,9 @@ class HostAction(SiteAction):
         """A cluster that cannot be asked is not an error yet: the whole of it may be what is being woken."""
         try:
             records = read_records(self.cluster, self.shared["namespace"])
-            fleet = Fleet(self.cluster.list(NODE), records)
+            fleet = NodeMatcher(self.cluster.list(NODE), records)
         except MetalwakeError as error:
-            return Remembered(None, Fleet([], {}), problem=str(error))
+            return Remembered(None, NodeMatcher([], {}), problem=str(error))
         node = fleet.node_of(Host(self.host, variable=self.variable))
         if node is None:
             problem = f"The cluster has no Node for {self.host}. Check the context, or set metalwake_node_name."

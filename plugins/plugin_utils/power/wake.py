@@ -15,7 +15,7 @@ from ...module_utils.power.control import Power
 from ...module_utils.power.errors import NoAnswer
 from ...module_utils.power.lan import accepts_connections, source_towards
 from ...module_utils.power.marks import clear_shut_down, is_shut_down
-from ..fleet import Host
+from ..matching import Host
 from ..site import Settings
 from .senders import Peer, first_on_lan, reachable_from_here
 from .settings import NO_WAY_TO_WAKE, describe_power, host_settings, parse_macs, wake_macs

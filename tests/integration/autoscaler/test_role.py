@@ -12,8 +12,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, gpu_label
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Machine, Plan
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan, SiteMachine
 from lab.host import eventually, free_port
 from lab.programs import upstream
 from lab.samples import make_hardware
@@ -40,13 +40,13 @@ class Installation:
         return self.sleepers[-1]
 
     def site(self):
-        machines = [Machine(one.node, make_hardware(one.name), one.name) for one in self.rack.machines]
+        machines = [SiteMachine(one.node, make_hardware(one.name), one.name) for one in self.rack.machines]
         return make_site(machines, self.rack.cluster, namespace=self.namespace)
 
     def apply(self):
         self.plan = autoscaler.plan(self.site(), self.settings)
         autoscaler.before_apply(self.site(), self.plan)
-        return realize(self.site(), "autoscaler", self.plan).changes
+        return apply_plan(self.site(), "autoscaler", self.plan).changes
 
     def start(self, **settings):
         rack = self.rack
@@ -86,7 +86,7 @@ def installation(request, rack, control_plane, namespace, monkeypatch):
     made = Installation(rack, control_plane, namespace, PROGRAMS[request.param])
     monkeypatch.setattr(autoscaler, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
     yield made
-    realize(made.site(), "autoscaler", Plan())
+    apply_plan(made.site(), "autoscaler", Plan())
     assert "forbidden" not in rack.log("cluster-autoscaler") + rack.log("service")
 
 

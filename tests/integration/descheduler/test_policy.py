@@ -8,7 +8,7 @@ import yaml
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NAMESPACE, NODE, POD, Kind
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import descheduler
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
 from lab.control_plane import ControlPlane
 from lab.programs import upstream
 from tests.support import make_machine, make_site, role_settings
@@ -51,7 +51,7 @@ def evicted_by_one_cycle(plane, machines, tmp_path, **settings):
     cluster = connect(str(plane.kubeconfig))
     site = make_site(machines, cluster)
     plan = descheduler.plan(site, role_settings("descheduler", **settings))
-    realize(site, "descheduler", plan)
+    apply_plan(site, "descheduler", plan)
     [policy] = [obj["data"]["policy.yaml"] for obj in plan.objects if obj["kind"] == "ConfigMap"]
     (tmp_path / "policy.yaml").write_text(policy)
     request = cluster.request("POST", ACCOUNT.path("metalwake-descheduler", site.namespace, "token"), body={"spec": {}})

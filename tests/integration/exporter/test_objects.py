@@ -10,7 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import plan
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import realize
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
 from lab.host import eventually
 from lab.samples import make_gpu
 from tests.support import make_machine, make_site, role_settings
@@ -25,7 +25,7 @@ def changes(cluster, namespace):
 
     def apply(**settings):
         site = make_site([machine], cluster, namespace=namespace)
-        return realize(site, "gpu_exporter", plan(site, role_settings("gpu_exporter", **settings))).changes
+        return apply_plan(site, "gpu_exporter", plan(site, role_settings("gpu_exporter", **settings))).changes
 
     return apply
 

@@ -13,11 +13,11 @@ from ansible_collections.metalwake.k8s.services.nvml.readings import (
     ClockEvent,
     DriverState,
     Gpu,
+    GpuIdentity,
+    GpuMemory,
+    GpuProcess,
     GpuState,
-    Identity,
-    Memory,
     NvLink,
-    Process,
     RemappedRows,
     RetiredPages,
 )
@@ -78,14 +78,14 @@ def test_every_reading_of_a_data_centre_card(nvml, watch):
     assert snapshot.driver_version == "580.82.07"
     assert snapshot.gpus == (
         Gpu(
-            Identity(0, uuid(0), "NVIDIA A100-SXM4-80GB", "0000:a1:00.0"),
+            GpuIdentity(0, uuid(0), "NVIDIA A100-SXM4-80GB", "0000:a1:00.0"),
             temperature=41,
             temperature_limit=87,
             memory_temperature=48,
             memory_temperature_limit=95,
             utilization=12,
             memory_utilization=3,
-            memory=Memory(80 * GIB, 2 * GIB, 78 * GIB - 512 * MIB, 512 * MIB),
+            memory=GpuMemory(80 * GIB, 2 * GIB, 78 * GIB - 512 * MIB, 512 * MIB),
             power_watts=71.5,
             power_limit_watts=400,
             energy_joules=9000,
@@ -125,7 +125,7 @@ def test_an_old_driver_is_read_through_the_older_calls(nvml, watch):
     nvml.use_old_driver()
     nvml.set(0, clock_events=4, processes=processes({7: MIB}))
     (gpu,) = watch().until().gpus
-    assert (gpu.temperature, gpu.clock_events, gpu.processes) == (41, ClockEvent.POWER_CAP, (Process(7, MIB),))
+    assert (gpu.temperature, gpu.clock_events, gpu.processes) == (41, ClockEvent.POWER_CAP, (GpuProcess(7, MIB),))
     assert (gpu.memory.used, gpu.memory.reserved) == (2 * GIB + 512 * MIB, None)
     assert (gpu.recovery_action, gpu.sram_threshold_exceeded) == (None, None)
 
@@ -133,7 +133,12 @@ def test_an_old_driver_is_read_through_the_older_calls(nvml, watch):
 def test_process_lists_are_merged_and_garbled_entries_dropped(nvml, watch):
     compute = processes({10: 5, 11: None, 12: None, 0: 1, 2**32 - 1: 1})
     nvml.set(0, processes=compute, graphics_processes=processes({10: 5, 11: 6}), mps_processes=processes({13: 7}))
-    assert watch().until().gpus[0].processes == (Process(10, 5), Process(11, 6), Process(12, None), Process(13, 7))
+    assert watch().until().gpus[0].processes == (
+        GpuProcess(10, 5),
+        GpuProcess(11, 6),
+        GpuProcess(12, None),
+        GpuProcess(13, 7),
+    )
 
 
 def test_a_bad_gpu_keeps_its_name_and_hides_no_other(nvml, watch):

@@ -155,8 +155,8 @@ def test_a_config_that_no_config_map_holds_is_refused():
 def test_it_is_left_out_with_a_note():
     containers = [{"image": "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0"}]
     metadata = {"name": "theirs", "namespace": "kube-system"}
-    rival = {"kind": "Deployment", "metadata": metadata, "spec": {"template": {"spec": {"containers": containers}}}}
-    for result, why in ((plan(), "no host"), (plan(nvidia("a"), cluster=EmptyCluster(rival)), "kube-system/theirs")):
+    existing = {"kind": "Deployment", "metadata": metadata, "spec": {"template": {"spec": {"containers": containers}}}}
+    for result, why in ((plan(), "no host"), (plan(nvidia("a"), cluster=EmptyCluster(existing)), "kube-system/theirs")):
         assert (result.objects, why in result.notes[0]) == ([], True)
 
 

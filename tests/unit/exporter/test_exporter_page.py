@@ -15,15 +15,15 @@ from ansible_collections.metalwake.k8s.services.nvml.readings import (
     ClockEvent,
     DriverState,
     Gpu,
-    Identity,
-    Memory,
-    Process,
+    GpuIdentity,
+    GpuMemory,
+    GpuProcess,
     RemappedRows,
     Snapshot,
 )
 from tests.exporter_support import Metrics
 
-IDENTITY = Identity(0, "GPU-a", "Card")
+IDENTITY = GpuIdentity(0, "GPU-a", "Card")
 NO_SUCH_PID = 2**22
 
 
@@ -59,7 +59,7 @@ def test_units_and_labels_beyond_the_chart():
 
 
 def test_the_largest_processes_get_series_and_all_are_counted():
-    running = tuple(Process(NO_SUCH_PID + offset, size) for offset, size in enumerate([1, None, 3, 2]))
+    running = tuple(GpuProcess(NO_SUCH_PID + offset, size) for offset, size in enumerate([1, None, 3, 2]))
     metrics = scrape(Gpu(IDENTITY, processes=running), "--max-processes=2")
     assert metrics.values("nvidia_gpu_process_memory_bytes", user="unknown", command="unknown") == [3, 2]
     assert metrics.values("nvidia_gpu_process_count") == [4]
@@ -67,7 +67,7 @@ def test_the_largest_processes_get_series_and_all_are_counted():
 
 
 def test_the_later_names_are_an_addition():
-    gpu = Gpu(IDENTITY, memory=Memory(10, 3, 7), processes=(Process(os.getpid(), 3),))
+    gpu = Gpu(IDENTITY, memory=GpuMemory(10, 3, 7), processes=(GpuProcess(os.getpid(), 3),))
     usual, both = scrape(gpu), scrape(gpu, "--later-names")
     added = {sample.name for sample in both.samples} ^ {sample.name for sample in usual.samples}
     sizes = {"total_memory_bytes": 10, "used_memory_bytes": 3, "free_memory_bytes": 7, "process_gpu_memory_bytes": 3}
@@ -80,7 +80,7 @@ def test_the_later_names_are_an_addition():
 
 @given(st.text(st.characters(exclude_categories=())))
 def test_any_text_stays_one_label_value(text):
-    (sample,) = scrape(Gpu(Identity(0, "GPU-a", text)), f"--hostname=h{text}").series("nvidia_gpu_up")
+    (sample,) = scrape(Gpu(GpuIdentity(0, "GPU-a", text)), f"--hostname=h{text}").series("nvidia_gpu_up")
     assert sample.labels.keys() == {"hostname", "gpu_id", "gpu_uuid", "gpu_name"}
     assert len(sample.labels["gpu_name"]) == len(text)
 
@@ -104,4 +104,6 @@ EXCUSES = st.sampled_from(
 def test_no_excuse_of_nvidia_smi_becomes_a_number_or_drops_the_gpu(cells):
     row = ", ".join(["0", "GPU-a", "00000000:A1:00.0", "580.1", *cells, "Card, rev 2"])
     (gpu,) = parse(f"WARNING: infoROM is corrupted\n{row}\n", "GPU-a, 7, [N/A]\nGPU-other, 8, 1\n").gpus
-    assert gpu == Gpu(Identity(0, "GPU-a", "Card, rev 2", "0000:a1:00.0"), gpu.state, processes=(Process(7, None),))
+    assert gpu == Gpu(
+        GpuIdentity(0, "GPU-a", "Card, rev 2", "0000:a1:00.0"), gpu.state, processes=(GpuProcess(7, None),)
+    )

@@ -10,14 +10,14 @@ from ansible_collections.metalwake.k8s.services.gpu_health.checks import Limits
 from ansible_collections.metalwake.k8s.services.gpu_health.gpu_monitor import GpuMonitor
 from ansible_collections.metalwake.k8s.services.gpu_health.kernel_log import LoggedXid
 from ansible_collections.metalwake.k8s.services.gpu_health.latches import Latches
-from ansible_collections.metalwake.k8s.services.gpu_health.monitor import State
+from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Health
 from ansible_collections.metalwake.k8s.services.nvml.readings import (
     ClockEvent,
     DriverState,
     Gpu,
+    GpuIdentity,
+    GpuMemory,
     GpuState,
-    Identity,
-    Memory,
     NvLink,
     RemappedRows,
     RetiredPages,
@@ -26,8 +26,8 @@ from ansible_collections.metalwake.k8s.services.nvml.readings import (
 )
 
 UNAVAILABLE, RESET, HARDWARE, DEGRADED = "GPUUnavailable", "GPUResetRequired", "GPUHardwareFault", "GPUDegraded"
-FIRST = Gpu(Identity(0, "GPU-first", "A100", "0000:01:00.0"), temperature=40, temperature_limit=87)
-SECOND = replace(FIRST, identity=Identity(1, "GPU-second", "A100", "0000:02:00.0"), energy_joules=9000)
+FIRST = Gpu(GpuIdentity(0, "GPU-first", "A100", "0000:01:00.0"), temperature=40, temperature_limit=87)
+SECOND = replace(FIRST, identity=GpuIdentity(1, "GPU-second", "A100", "0000:02:00.0"), energy_joules=9000)
 
 
 class Node:
@@ -76,11 +76,11 @@ class Node:
 
     @property
     def problems(self):
-        return set(self.having(State.PROBLEM))
+        return set(self.having(Health.PROBLEM))
 
     @property
     def healthy(self):
-        return len(self.having(State.HEALTHY)) == 4
+        return len(self.having(Health.HEALTHY)) == 4
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def node(tmp_path):
 def test_a_bad_reading_is_a_fault_until_a_good_one(node, bad, good, condition):
     node.read(**bad)
     assert node.problems == {condition}
-    assert "0000:02:00 (GPU-second)" in node.having(State.PROBLEM)[condition]
+    assert "0000:02:00 (GPU-second)" in node.having(Health.PROBLEM)[condition]
     node.read(state=GpuState.NO_ACCESS)
     node.see(Snapshot(DriverState.PAUSED))
     node.restart()
@@ -125,7 +125,7 @@ def test_a_busy_full_and_well_worn_gpu_is_healthy(node):
     node.read(
         900,
         utilization=100,
-        memory=Memory(total=80, used=80, free=0),
+        memory=GpuMemory(total=80, used=80, free=0),
         temperature=87,
         clock_events=ClockEvent.IDLE | ClockEvent.POWER_CAP | ClockEvent.SOFTWARE_THERMAL,
         ecc_corrected=10**6,
@@ -169,16 +169,16 @@ def test_degradation_must_last_and_so_must_its_end(node, bad, seconds):
 
 def test_a_hot_gpu_must_cool_well_below_its_limit_and_its_message_stays_the_same(node):
     node.read(120, temperature=90)
-    hot = node.having(State.PROBLEM)
+    hot = node.having(Health.PROBLEM)
     node.read(120, temperature=95)
     node.read(120, temperature=84)
-    assert node.having(State.PROBLEM) == hot != {}
+    assert node.having(Health.PROBLEM) == hot != {}
     node.read(120, temperature=82)
     assert node.healthy
 
 
 def test_the_detectors_thresholds_hold_at_once(node):
-    node.read(memory=Memory(total=100, used=96, free=4))
+    node.read(memory=GpuMemory(total=100, used=96, free=4))
     node.monitor.configure({"temperature_threshold": "30", "memory_threshold": "95.5"})
     assert node.problems == {DEGRADED}
     assert ["95.5 percent" in event.message for event in node.events] == [True]
@@ -232,8 +232,8 @@ def test_driver_trouble(node, driver, cycles):
     for _cycle in range(cycles):
         assert not node.problems
         node.see(Snapshot(DriverState(driver), "the cause"))
-    assert "the cause" in node.having(State.PROBLEM)[UNAVAILABLE]
-    assert set(node.having(State.UNKNOWN)) == {RESET, HARDWARE, DEGRADED}
+    assert "the cause" in node.having(Health.PROBLEM)[UNAVAILABLE]
+    assert set(node.having(Health.UNKNOWN)) == {RESET, HARDWARE, DEGRADED}
     node.read()
     assert node.healthy
 
@@ -243,22 +243,22 @@ def test_seeing_nothing_is_neither_health_nor_a_fault(node, driver):
     node.expected = Expectations()
     for _cycle in range(10):
         node.see(Snapshot(driver))
-    assert len(node.having(State.UNKNOWN)) == 4
+    assert len(node.having(Health.UNKNOWN)) == 4
 
 
 def test_old_readings_vouch_for_nothing(node):
     node.now += 25
-    assert len(node.having(State.UNKNOWN)) == 4
+    assert len(node.having(Health.UNKNOWN)) == 4
 
 
 def test_a_gpu_that_was_never_listed_is_missed(node):
     node.expected = Expectations(gpus=3)
     node.read()
-    assert "2 of 3" in node.having(State.PROBLEM)[UNAVAILABLE]
+    assert "2 of 3" in node.having(Health.PROBLEM)[UNAVAILABLE]
 
 
 def test_a_nameless_gpu_is_forgiven_when_it_answers_under_its_name(node):
-    node.read(15, identity=Identity(1), state=GpuState.UNREADABLE)
+    node.read(15, identity=GpuIdentity(1), state=GpuState.UNREADABLE)
     assert node.problems == {UNAVAILABLE}
     node.read()
     assert node.healthy
@@ -268,7 +268,7 @@ def test_a_nameless_gpu_is_forgiven_when_it_answers_under_its_name(node):
 def test_a_fatal_xid_outlasts_silence_and_a_restart_but_not_a_reboot(node, code, condition):
     node.xid(code)
     node.log(7, code)
-    assert node.having(State.PROBLEM)[condition].count(f"XID {code}") == 1
+    assert node.having(Health.PROBLEM)[condition].count(f"XID {code}") == 1
     node.restart()
     node.read(3600)
     assert node.problems == {condition}

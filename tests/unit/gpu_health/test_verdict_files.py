@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import NOTICE, UNAVAILABLE
-from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Event, State, Verdict
+from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Event, Health, Verdict
 from ansible_collections.metalwake.k8s.services.gpu_health.verdict_files import VerdictFiles, uptime
 from lab.host import CHECKOUT
 
@@ -26,7 +26,7 @@ def write(folder, state, lifetime, detail="XID 79"):
     return folder / UNAVAILABLE.type
 
 
-@pytest.mark.parametrize("state", State)
+@pytest.mark.parametrize("state", Health)
 def test_a_fresh_verdict_is_relayed(tmp_path, state):
     path = write(tmp_path, state, 3600)
     assert read("condition", path)[0] == state
@@ -34,10 +34,10 @@ def test_a_fresh_verdict_is_relayed(tmp_path, state):
 
 
 def test_a_dead_daemon_never_reads_as_healthy_and_its_faults_stand(tmp_path):
-    path = write(tmp_path, State.HEALTHY, -2)
+    path = write(tmp_path, Health.HEALTHY, -2)
     assert read("condition", path)[0] == 2
     assert read("stale", path, 10**6)[0] == 1
-    assert read("condition", write(tmp_path, State.PROBLEM, -2)) == (1, "(stale) XID 79")
+    assert read("condition", write(tmp_path, Health.PROBLEM, -2)) == (1, "(stale) XID 79")
 
 
 def test_a_daemon_that_never_wrote_is_stale_after_the_grace(tmp_path):
@@ -61,8 +61,8 @@ def test_a_damaged_file_is_unknown(tmp_path, line):
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text(st.sampled_from("a %s\n\0\\$(`*\xe9"), max_size=600))
 def test_a_message_arrives_as_one_safe_line(tmp_path, detail):
-    status, message = read("condition", write(tmp_path, State.PROBLEM, 3600, detail))
-    assert (status, message) == (1, Verdict(UNAVAILABLE, State.PROBLEM, detail).message)
+    status, message = read("condition", write(tmp_path, Health.PROBLEM, 3600, detail))
+    assert (status, message) == (1, Verdict(UNAVAILABLE, Health.PROBLEM, detail).message)
     assert message.isascii()
     assert not set(message) & set("%\n")
     assert len(message) <= 500

@@ -133,7 +133,7 @@ def test_selecting_by_node_feature_discovery():
 
 
 @pytest.mark.parametrize(
-    ("role", "rival"),
+    ("role", "existing"),
     [
         ("tun_plugin", workload("squat/generic-device-plugin", args=["--device", "paths: [{path: /dev/net/tun}]"])),
         ("intel_gpu_plugin", workload("mirror.example:5000/intel/intel-gpu-plugin:0.34.1")),
@@ -143,13 +143,13 @@ def test_selecting_by_node_feature_discovery():
         ("descheduler", workload("registry.k8s.io/descheduler/descheduler:v0.33.0", "CronJob")),
     ],
 )
-def test_ours_is_left_out_where_one_already_runs(role, rival):
+def test_ours_is_left_out_where_one_already_runs(role, existing):
     machine = make_machine("a", gpus=[make_gpu(vendor) for vendor in ("intel", "nvidia", "amd")])
-    result = plan(role, [machine], EmptyCluster(rival))
+    result = plan(role, [machine], EmptyCluster(existing))
     assert result.objects == []
-    assert f"already runs {rival['kind']} ops/theirs" in result.notes[0]
-    rival["metadata"]["labels"] = {"metalwake.io/set": "metalwake-any"}
-    assert plan(role, [machine], EmptyCluster(rival)).objects
+    assert f"already runs {existing['kind']} ops/theirs" in result.notes[0]
+    existing["metadata"]["labels"] = {"metalwake.io/set": "metalwake-any"}
+    assert plan(role, [machine], EmptyCluster(existing)).objects
 
 
 @pytest.mark.parametrize(
@@ -164,12 +164,12 @@ def test_ours_is_left_out_where_one_already_runs(role, rival):
         ),
     ],
 )
-def test_what_is_no_rival(other):
+def test_what_is_no_existing_install(other):
     assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], EmptyCluster(other)).objects
 
 
 @pytest.mark.parametrize(("device", "installed"), [("/dev/net/tun", False), ("/dev/ttyUSB0", True)])
-def test_another_generic_plugin_is_a_rival_only_for_tun(device, installed):
+def test_another_generic_plugin_is_an_existing_install_only_for_tun(device, installed):
     theirs = workload("squat/generic-device-plugin", volume={"configMap": {"name": "devices"}})
     config = {"kind": "ConfigMap", "metadata": {"name": "devices"}, "data": {"config": f"path: {device}"}}
     assert bool(plan("tun_plugin", [make_machine("a")], EmptyCluster(theirs, config)).objects) == installed
@@ -182,7 +182,7 @@ def test_a_host_whose_driver_pods_cannot_have_is_not_waited_for(role):
         make_machine("upgraded", gpus=[make_gpu(trouble="Reboot.")]),
         make_machine("unset", gpus=[make_gpu()], hardware={"nvidia_runtime": {"installed": True, "handler": False}}),
     ]
-    assert plan(role, machines).excused == {"upgraded", "unset"}
+    assert plan(role, machines).not_waited_for == {"upgraded", "unset"}
 
 
 @pytest.mark.parametrize("chosen", ["auto", "nvidia"])
@@ -253,7 +253,7 @@ def test_nothing_is_written_without_a_host_that_proves_the_cluster():
 def test_intels_operator_gets_a_resource_unless_it_has_someone_elses(theirs):
     kind = Kind("deviceplugin.intel.com/v1", "GpuDevicePlugin", "gpudeviceplugins", namespaced=False)
     others = [{"kind": kind.name, "metadata": {"name": "theirs"}}] if theirs else []
-    # The operator's own DaemonSet for our resource is no rival.
+    # The operator's own DaemonSet for our resource is no existing install.
     cluster = EmptyCluster(workload("intel/intel-deviceplugin-operator"), workload("intel/intel-gpu-plugin"), *others)
     cluster.kinds = lambda api_version: {kind.name: kind} if api_version == kind.api_version else {}
     machine = make_machine("a", gpus=[make_gpu("intel")], variables={"gpu_shared_across_max_pods": 2})
@@ -358,13 +358,13 @@ def test_without_sharing_intel_gets_no_allocation_policy():
     assert "-allocation-policy=none" in pod(result.objects[0])["containers"][0]["args"]
 
 
-def test_a_plugin_whose_nodes_all_sleep_is_still_a_rival():
+def test_a_plugin_whose_nodes_all_sleep_is_still_an_existing_install():
     status = {"observedGeneration": 1, "desiredNumberScheduled": 0, "numberMisscheduled": 1}
     cluster = EmptyCluster(workload("nvidia/k8s-device-plugin") | {"status": status})
     assert plan("nvidia_gpu_plugin", [make_machine("a", gpus=[make_gpu()])], cluster).objects == []
 
 
-def test_a_deployment_scaled_to_nothing_is_no_rival():
+def test_a_deployment_scaled_to_nothing_is_no_existing_install():
     theirs = workload("descheduler", "Deployment")
     theirs["spec"]["replicas"] = 0
     assert plan("descheduler", [make_machine("a")], EmptyCluster(theirs)).objects

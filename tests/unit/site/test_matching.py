@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.fleet import Fleet, Host
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.matching import Host, NodeMatcher
 from lab.samples import make_hardware, make_node
 
 
@@ -21,7 +21,7 @@ def remembered(node, host):
     ],
 )
 def test_a_host_is_matched_to_its_node(host):
-    [machine] = Fleet([make_node("a"), make_node("b")], {}).machines([host])
+    [machine] = NodeMatcher([make_node("a"), make_node("b")], {}).machines([host])
     assert (machine.name, machine.host, machine.reached) == ("a", host.name, True)
 
 
@@ -35,39 +35,39 @@ def test_a_host_is_matched_to_its_node(host):
 )
 def test_a_node_of_the_same_name_in_another_cluster_stops_the_run(ids, words):
     with pytest.raises(MetalwakeError, match=words):
-        Fleet([make_node("a")], {}).machines([Host("a", hardware=make_hardware("a", **ids))])
+        NodeMatcher([make_node("a")], {}).machines([Host("a", hardware=make_hardware("a", **ids))])
 
 
 def test_a_node_under_another_name_is_pointed_out():
     with pytest.raises(MetalwakeError, match="set metalwake_node_name: a"):
-        Fleet([make_node("a")], {}).machines([Host("x", hardware=make_hardware("a", hostname="x"))])
+        NodeMatcher([make_node("a")], {}).machines([Host("x", hardware=make_hardware("a", hostname="x"))])
 
 
 def test_two_hosts_cannot_be_one_node():
     hosts = [Host(name, hardware=make_hardware("a")) for name in ("a", "192.0.2.7")]
     with pytest.raises(MetalwakeError, match="both match the Node a"):
-        Fleet([make_node("a")], {}).machines(hosts)
+        NodeMatcher([make_node("a")], {}).machines(hosts)
 
 
 def test_a_sleeping_host_is_known_by_its_record():
-    fleet = Fleet([make_node("a", ready=False)], remembered("a", "192.0.2.7"))
-    [machine] = fleet.machines([Host("192.0.2.7", may_sleep=True)])
+    matcher = NodeMatcher([make_node("a", ready=False)], remembered("a", "192.0.2.7"))
+    [machine] = matcher.machines([Host("192.0.2.7", may_sleep=True)])
     assert (machine.name, machine.may_sleep, machine.reached, machine.awake) == ("a", True, False, False)
 
 
 def test_a_machine_outside_the_inventory_is_kept_but_not_opted_in():
-    [machine] = Fleet([make_node("a")], remembered("a", "a")).machines([])
+    [machine] = NodeMatcher([make_node("a")], remembered("a", "a")).machines([])
     assert (machine.host, machine.may_sleep) == (None, False)
 
 
 def test_a_record_of_a_replaced_machine_is_not_believed():
     node = make_node("a", ready=False)
     node["status"]["nodeInfo"]["systemUUID"] = "new-board"
-    assert Fleet([node], remembered("a", "a")).machines([Host("a")]) == []
+    assert NodeMatcher([node], remembered("a", "a")).machines([Host("a")]) == []
 
 
 @pytest.mark.parametrize(("now", "kept"), [((8 << 30) - 4096, 8 << 30), (16 << 30, 16 << 30)])
 def test_memory_changes_with_the_hardware_and_not_with_the_boot(now, kept):
     host = Host("a", hardware=make_hardware("a", memory={"total_bytes": now}))
-    [machine] = Fleet([make_node("a")], remembered("a", "a")).machines([host])
+    [machine] = NodeMatcher([make_node("a")], remembered("a", "a")).machines([host])
     assert machine.hardware["memory"]["total_bytes"] == kept

@@ -10,7 +10,7 @@ from typing import Any
 from ..module_utils.cluster.client import Object
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.hardware.model import Hardware
-from .site import Machine, no_variables
+from .site import SiteMachine, no_variables
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Host:
     variable: Callable[..., Any] = no_variables
 
 
-class Fleet:
+class NodeMatcher:
     def __init__(self, nodes: Sequence[Object], records: Mapping[str, Mapping[str, Object]]) -> None:
         self._nodes = {node["metadata"]["name"]: node for node in nodes}
         self._records = records
@@ -36,7 +36,7 @@ class Fleet:
         names = (host.name, own_name, host.name.partition(".")[0], own_name.partition(".")[0])
         return next((self._nodes[name.lower()] for name in names if name.lower() in self._nodes), None)
 
-    def machines(self, hosts: Sequence[Host]) -> list[Machine]:
+    def machines(self, hosts: Sequence[Host]) -> list[SiteMachine]:
         """Every Node whose hardware is known. Raises if a host that answered is not the Node of its name."""
         host_of: dict[str, Host] = {}
         for host in hosts:
@@ -51,7 +51,7 @@ class Fleet:
         machines = (self._machine(name, host_of.get(name)) for name in sorted(self._nodes))
         return [machine for machine in machines if machine]
 
-    def _machine(self, name: str, host: Host | None) -> Machine | None:
+    def _machine(self, name: str, host: Host | None) -> SiteMachine | None:
         fresh = host.hardware if host else None
         remembered = self._remembered.get(name, {}).get("hardware")
         hardware = _steadied(fresh, remembered) if fresh and remembered else fresh or remembered
@@ -59,8 +59,8 @@ class Fleet:
             return None
         records = {topic: by_node[name] for topic, by_node in self._records.items() if name in by_node}
         if host is None:
-            return Machine(self._nodes[name], hardware, records=records)
-        return Machine(self._nodes[name], hardware, host.name, host.may_sleep, bool(fresh), records, host.variable)
+            return SiteMachine(self._nodes[name], hardware, records=records)
+        return SiteMachine(self._nodes[name], hardware, host.name, host.may_sleep, bool(fresh), records, host.variable)
 
     def _confirm(self, host: Host, node: Object | None) -> None:
         if not host.hardware:
