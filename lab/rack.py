@@ -18,7 +18,7 @@ import grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Cluster, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler_pod import SERVICE_ENVIRONMENT
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.pod import SERVICE_ENVIRONMENT
 from lab.errors import LabError
 from lab.host import CHECKOUT, eventually, free_port
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, on_the_wire

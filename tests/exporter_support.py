@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from prometheus_client.parser import text_string_to_metric_families
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter_dashboard import dashboard
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter.dashboard import build_dashboard
 from lab import packages
 from lab.host import CHECKOUT, eventually
 
@@ -37,7 +37,9 @@ class Metrics:
 
 
 def dashboard_queries():
-    queries = {panel["title"]: target["expr"] for panel in dashboard()["panels"] for target in panel.get("targets", ())}
+    queries = {
+        panel["title"]: target["expr"] for panel in build_dashboard()["panels"] for target in panel.get("targets", ())
+    }
     return {title: re.sub(r"\$\w+", lambda name: _GRAFANA_VARIABLES[name[0]], text) for title, text in queries.items()}
 
 

@@ -13,7 +13,7 @@ from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
-from .components import facts
+from .components.common import facts
 from .site import Site, SiteMachine
 
 _TIME_TO_START = timedelta(minutes=2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..manifests import daemon_set, host_path, mount
 from ..site import Plan, Settings, Site
-from . import device_plugin as shared
+from .common import device_plugin as shared
 
 _NAME = "metalwake-amd-gpu-plugin"
 

@@ -12,7 +12,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
 from ..site import Plan, Settings, Site, SiteMachine
-from .facts import describe, problems, schedulable_gpus
+from .common.facts import describe, problems, schedulable_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")

@@ -7,8 +7,8 @@ from collections import Counter
 from ...module_utils.cluster.client import Object
 from ..manifests import TOLERATE_ALL, daemon_set, environment, hardened, host_path, manifest, mount
 from ..site import Plan, Settings, Site, SiteMachine, is_ours
-from . import device_plugin as shared
-from .facts import schedulable_gpus
+from .common import device_plugin as shared
+from .common.facts import schedulable_gpus
 
 _NAME = "metalwake-intel-gpu-plugin"
 _OPERATOR_API, _OPERATOR_KIND = "deviceplugin.intel.com/v1", "GpuDevicePlugin"

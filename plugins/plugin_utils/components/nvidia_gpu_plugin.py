@@ -7,9 +7,9 @@ import json
 from ...module_utils.cluster.client import Object
 from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
 from ..site import Plan, Settings, Site, SiteMachine
-from . import device_plugin as shared
-from .facts import schedulable_gpus
-from .gpu_driver import lacks_nvidia_handler, without_nvidia_driver
+from .common import device_plugin as shared
+from .common.facts import schedulable_gpus
+from .common.gpu_driver import lacks_nvidia_handler, without_nvidia_driver
 
 _NAME = "metalwake-nvidia-gpu-plugin"
 _RESOURCE = "nvidia.com/gpu"

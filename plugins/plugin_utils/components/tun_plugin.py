@@ -10,7 +10,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import TUN_LABEL
 from ..manifests import daemon_set, host_path, literal, metrics_service, mount, service_monitor
 from ..site import Plan, Settings, Site
-from .device_plugin import plugin_pod
+from .common.device_plugin import plugin_pod
 
 _NAME = "metalwake-tun-plugin"
 _TUN = ["/dev/net/tun"]

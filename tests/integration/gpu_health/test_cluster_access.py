@@ -18,7 +18,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     gpu_label,
 )
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_access import (
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import (
     DAEMON,
     DETECTOR,
     TAINTER,

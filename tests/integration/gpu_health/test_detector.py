@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import Monitors
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.monitors import Monitors
 from lab.host import eventually
 from lab.programs import upstream
 

@@ -7,7 +7,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, WakeOnLan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler_groups import GPU_LABEL, GROUP_LABEL
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL, GROUP_LABEL
 from ansible_collections.metalwake.k8s.services.autoscaler import record
 from lab.samples import make_mac
 from lab.stand_ins.cluster_autoscaler import flags

@@ -6,8 +6,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.expectations import parse_expectations
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_access import DAEMON, DETECTOR
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health_monitors import MONITORS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import DAEMON, DETECTOR
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.monitors import MONITORS
 from lab.samples import make_gpu
 from tests.support import EmptyCluster, make_machine, make_site, role_settings
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..manifests import host_path, mount
-from ..site import Site, SiteMachine
+from ...manifests import host_path, mount
+from ...site import Site, SiteMachine
 from .facts import schedulable_gpus
 
 _PAUSE_DIR = "/run/metalwake/nvml"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import CONFIG_MAP
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.gpu_health.expectations import Expectations, parse_expectations
-from ..site import Site, SiteMachine
-from .gpu_health_access import DAEMON
+from ....module_utils.cluster.client import CONFIG_MAP
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.gpu_health.expectations import Expectations, parse_expectations
+from ...site import Site, SiteMachine
+from .access import DAEMON
 
 EXPECTATIONS = f"{DAEMON}-expectations"
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Sequence
 
-from ....services.autoscaler.machine import has_booted
-from ....services.autoscaler.record import Cordon, Phase
-from ....services.autoscaler.state import TAINTED_PHASES, State
-from ....services.autoscaler.view import Marks, put_marks, view_of
-from ...module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
-from ...module_utils.cluster.nodes import edit_node
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import APP_LABEL, AUTOSCALER_APP
-from ...module_utils.polling import wait_out
-from ..site import Site
-from .autoscaler_groups import GROUP_LABEL
+from .....services.autoscaler.machine import has_booted
+from .....services.autoscaler.record import Cordon, Phase
+from .....services.autoscaler.state import TAINTED_PHASES, State
+from .....services.autoscaler.view import Marks, put_marks, view_of
+from ....module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
+from ....module_utils.cluster.nodes import edit_node
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import APP_LABEL, AUTOSCALER_APP
+from ....module_utils.polling import wait_out
+from ...site import Site
+from .groups import GROUP_LABEL
 
 
 def release_others(site: Site, keep: Collection[str]) -> bool:

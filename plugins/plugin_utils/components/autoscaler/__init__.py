@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 
 import yaml
 
-from ....services.autoscaler import config as service_config
-from ...module_utils.cluster.client import CONFIG_MAP, Object
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
-from ...module_utils.power.config import PowerConfig, dump_config
-from ..manifests import config_map, metrics_service, service_monitor
-from ..site import Plan, Settings, Site, SiteMachine
-from .autoscaler_groups import GPU_LABEL, GROUP_LABEL, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
-from .autoscaler_pod import CONFIG_KEY, pod_objects
-from .autoscaler_release import release_others
-from .power import enrolled
+from .....services.autoscaler import config as service_config
+from ....module_utils.cluster.client import CONFIG_MAP, Object
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
+from ....module_utils.power.config import PowerConfig, dump_config
+from ...manifests import config_map, metrics_service, service_monitor
+from ...site import Plan, Settings, Site, SiteMachine
+from ..power import enrolled
+from .groups import GPU_LABEL, GROUP_LABEL, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
+from .pod import CONFIG_KEY, pod_objects
+from .release import release_others
 
 # Kubernetes allows 1 MiB, and a small file goes beside this one.
 _CONFIG_MAP_BYTES = 1023 << 10

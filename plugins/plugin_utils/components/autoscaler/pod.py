@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.cluster.run_lease import LEASE_NAME
-from ...module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
-from ..manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
-from ..service_pod import service_pod
-from ..site import Settings, Site
-from .autoscaler_groups import GROUP_LABEL
-from .power import secrets_volume
+from ....module_utils.cluster.client import Object
+from ....module_utils.cluster.run_lease import LEASE_NAME
+from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
+from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
+from ...service_pod import service_pod
+from ...site import Settings, Site
+from ..power import secrets_volume
+from .groups import GROUP_LABEL
 
 CONFIG_KEY = "config.json"
 # glibc keeps freed memory for each thread. With our dozens of mostly idle threads that fills for days, like a leak.

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import NODE
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
-from ...module_utils.gpu_health.xids import parse_overrides
-from ...module_utils.names import gpu_label
-from ..manifests import config_map
-from ..service_pod import service_pod
-from ..site import Plan, Settings, Site
-from . import gpu_health_pods as pods
-from . import gpu_health_removal as removal
-from .gpu_driver import without_nvidia_driver
-from .gpu_health_access import detector_access, tainter_access
-from .gpu_health_expectations import EXPECTATIONS, expect
-from .gpu_health_monitors import CONFIG_DIR, MONITORS, Monitors
+from ....module_utils.cluster.client import NODE
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
+from ....module_utils.gpu_health.xids import parse_overrides
+from ....module_utils.names import gpu_label
+from ...manifests import config_map
+from ...service_pod import service_pod
+from ...site import Plan, Settings, Site
+from ..common.gpu_driver import without_nvidia_driver
+from . import pods, removal
+from .access import detector_access, tainter_access
+from .expectations import EXPECTATIONS, expect
+from .monitors import CONFIG_DIR, MONITORS, Monitors
 
 _GPU_LABEL = gpu_label("nvidia")
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD, Kind, Object
-from ...module_utils.cluster.nodes import condition, edit_node, is_awake
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE
-from ...module_utils.gpu_health.taint import is_tainted, set_taint
-from ...module_utils.names import APP_LABEL, SET_LABEL
-from ...module_utils.polling import wait_out
-from ..site import Site, set_name
-from .gpu_health_access import DAEMON, DETECTOR, TAINTER
+from ....module_utils.cluster.client import DAEMON_SET, DEPLOYMENT, NODE, POD, Kind, Object
+from ....module_utils.cluster.nodes import condition, edit_node, is_awake
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE
+from ....module_utils.gpu_health.taint import is_tainted, set_taint
+from ....module_utils.names import APP_LABEL, SET_LABEL
+from ....module_utils.polling import wait_out
+from ...site import Site, set_name
+from .access import DAEMON, DETECTOR, TAINTER
 
 OUR_TYPES = frozenset(each.type for each in (*GPU_CONDITIONS, STALE, TUN_UNAVAILABLE))
 KERNEL_TYPES = frozenset(("KernelDeadlock", "XfsShutdown", "CperHardwareErrorFatal", "ReadonlyFilesystem"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from ...module_utils.hardware.model import DiscoveredGpu, Hardware
+from ....module_utils.hardware.model import DiscoveredGpu, Hardware
 
 
 def schedulable_gpus(hardware: Hardware, vendor: str) -> list[DiscoveredGpu]:

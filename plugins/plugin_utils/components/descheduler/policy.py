@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.durations import parse_duration
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_RESOURCE_DOMAINS, GPU_VENDORS, gpu_label
-from ..site import Settings, Site
+from ....module_utils.cluster.client import Object
+from ....module_utils.durations import parse_duration
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_RESOURCE_DOMAINS, GPU_VENDORS, gpu_label
+from ...site import Settings, Site
 
 _GPU_RESOURCES = tuple(GPU_RESOURCE_DOMAINS.values())
 # Each of these means "send no new pods here", not "leave".
 _IGNORED_TAINTS = ("node.kubernetes.io/unschedulable", AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT)
 
 
-def policy(site: Site, settings: Settings, release: int, balance: bool) -> Object:
+def build_policy(site: Site, settings: Settings, release: int, balance: bool) -> Object:
     """`release` is the descheduler's minor version."""
     _seconds(settings, "min_pod_age")
     if _seconds(settings, "interval") < 1:

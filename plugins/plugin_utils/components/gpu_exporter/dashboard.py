@@ -163,7 +163,7 @@ def _panel(panel: Panel) -> dict[str, Any]:
     }
 
 
-def dashboard() -> dict[str, Any]:
+def build_dashboard() -> dict[str, Any]:
     panels: list[dict[str, Any]] = []
     top = 0
     for title, rows in _SECTIONS.items():

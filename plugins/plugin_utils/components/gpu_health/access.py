@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.names import GPU_FAULT_TAINT
-from ..manifests import binding, manifest, rbac, rule, service_account
-from ..site import Site
+from ....module_utils.cluster.client import Object
+from ....module_utils.names import GPU_FAULT_TAINT
+from ...manifests import binding, manifest, rbac, rule, service_account
+from ...site import Site
 
 DAEMON = "metalwake-gpu-health"
 DETECTOR = "metalwake-node-problem-detector"

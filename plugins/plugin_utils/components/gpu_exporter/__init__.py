@@ -7,10 +7,10 @@ import re
 
 import yaml
 
-from ...module_utils.cluster.client import NAMESPACE, Object
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import gpu_label
-from ..manifests import (
+from ....module_utils.cluster.client import NAMESPACE, Object
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import gpu_label
+from ...manifests import (
     NODE_RELABELING,
     PROMETHEUS_OPERATOR,
     bulk_config_map,
@@ -22,12 +22,12 @@ from ..manifests import (
     service_monitor,
     texts,
 )
-from ..service_pod import ServicePod, service_pod
-from ..site import Plan, Settings, Site, SiteMachine
-from ..variables import COLLECTION_ROOT
-from .gpu_driver import without_nvidia_driver
-from .gpu_exporter_dashboard import dashboard
-from .gpu_exporter_pod import pod_resources_dir, pod_spec, seconds
+from ...service_pod import ServicePod, service_pod
+from ...site import Plan, Settings, Site, SiteMachine
+from ...variables import COLLECTION_ROOT
+from ..common.gpu_driver import without_nvidia_driver
+from .dashboard import build_dashboard
+from .pod import pod_resources_dir, pod_spec, seconds
 
 ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
@@ -127,7 +127,7 @@ def _prometheus_duration(length: float) -> str:
 def _dashboard(settings: Settings, name: str) -> list[Object]:
     if not settings["dashboard_enabled"]:
         return []
-    holder = bulk_config_map(f"{name}-dashboard", {"metalwake.json": json.dumps(dashboard(), indent=1)})
+    holder = bulk_config_map(f"{name}-dashboard", {"metalwake.json": json.dumps(build_dashboard(), indent=1)})
     holder["metadata"]["labels"].update(texts(settings["dashboard_labels"]))
     return [holder]
 

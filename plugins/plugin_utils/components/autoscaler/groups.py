@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ....services.autoscaler.record import Phase
-from ....services.autoscaler.view import lasting_taints, view_of
-from ...module_utils.cluster.client import Object
-from ...module_utils.cluster.quantity import parse_quantity
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import GPU_VENDORS, PREFIX, gpu_label
-from ..site import SiteMachine
+from .....services.autoscaler.record import Phase
+from .....services.autoscaler.view import lasting_taints, view_of
+from ....module_utils.cluster.client import Object
+from ....module_utils.cluster.quantity import parse_quantity
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import GPU_VENDORS, PREFIX, gpu_label
+from ...site import SiteMachine
 
 GROUP_LABEL = f"{PREFIX}/node-group"
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"

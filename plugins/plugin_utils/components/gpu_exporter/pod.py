@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ...module_utils import names
-from ...module_utils.cluster.client import Object
-from ...module_utils.durations import parse_duration
-from ...module_utils.errors import MetalwakeError
-from ..manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount, texts
-from ..service_pod import ServicePod
-from ..site import Settings, Site
-from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
+from ....module_utils import names
+from ....module_utils.cluster.client import Object
+from ....module_utils.durations import parse_duration
+from ....module_utils.errors import MetalwakeError
+from ...manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount, texts
+from ...service_pod import ServicePod
+from ...site import Settings, Site
+from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 
 _SHARED_DIR = "/run/metalwake/allocations"
 _ALLOCATIONS = f"--allocations-file={_SHARED_DIR}/allocations.json"

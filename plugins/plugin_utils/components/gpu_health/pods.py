@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.gpu_health.conditions import VERDICT_DIR
-from ...module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
-from ..manifests import (
+from ....module_utils.cluster.client import Object
+from ....module_utils.gpu_health.conditions import VERDICT_DIR
+from ....module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
+from ...manifests import (
     NODE_RELABELING,
     TOLERATE_ALL,
     config_volume,
@@ -18,12 +18,12 @@ from ..manifests import (
     mount,
     service_monitor,
 )
-from ..service_pod import ServicePod
-from ..site import Settings, Site
-from .gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
-from .gpu_health_access import DAEMON, DETECTOR, TAINTER
-from .gpu_health_expectations import EXPECTATIONS
-from .gpu_health_monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
+from ...service_pod import ServicePod
+from ...site import Settings, Site
+from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
+from .access import DAEMON, DETECTOR, TAINTER
+from .expectations import EXPECTATIONS
+from .monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
 
 _EXPECTATIONS_DIR = "/metalwake/expectations"
 _METRICS_PORT = 20257

@@ -7,12 +7,12 @@ import re
 import yaml
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.names import MAY_SLEEP_LABEL
-from .. import manifests as make
-from ..images import DESCHEDULER_SURVIVES_ONE_NODE, default_images, mirrored
-from ..site import Plan, Settings, Site
-from .descheduler_policy import has_gpu, policy
+from ....module_utils.cluster.client import Object
+from ....module_utils.names import MAY_SLEEP_LABEL
+from ... import manifests as make
+from ...images import DESCHEDULER_SURVIVES_ONE_NODE, default_images, mirrored
+from ...site import Plan, Settings, Site
+from .policy import build_policy, has_gpu
 
 _NAME = "metalwake-descheduler"
 _PORT = 10258
@@ -46,7 +46,7 @@ def plan(site: Site, settings: Settings) -> Plan:
         image = mirrored(default_images(DESCHEDULER_SURVIVES_ONE_NODE)["descheduler"], site.shared["registry_mirror"])
         result.notes.append(f"Using {image}: the release for this cluster crashes while only one node is Ready.")
     tag = re.search(r":v?0\.(\d+)\.", image)
-    text = yaml.safe_dump(policy(site, settings, int(tag[1]) if tag else site.minor, balance), sort_keys=False)
+    text = yaml.safe_dump(build_policy(site, settings, int(tag[1]) if tag else site.minor, balance), sort_keys=False)
     result.objects = [
         *make.rbac(site, _NAME, _RULES),
         make.config_map(_NAME, {"policy.yaml": text}),

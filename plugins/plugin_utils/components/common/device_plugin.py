@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import gpu_label
-from ..manifests import TOLERATE_ALL, host_path, mount
-from ..site import Plan, Settings, Site, SiteMachine
+from ....module_utils.cluster.client import Object
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import gpu_label
+from ...manifests import TOLERATE_ALL, host_path, mount
+from ...site import Plan, Settings, Site, SiteMachine
 
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"

@@ -6,11 +6,18 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils.cluster.client import Object
-from ...module_utils.gpu_health import xids
-from ...module_utils.gpu_health.conditions import NOTICE, NOTICE_SECONDS, STALE, UNAVAILABLE, VERDICT_DIR, ConditionType
-from ..variables import COLLECTION_ROOT
-from .gpu_health_access import DAEMON
+from ....module_utils.cluster.client import Object
+from ....module_utils.gpu_health import xids
+from ....module_utils.gpu_health.conditions import (
+    NOTICE,
+    NOTICE_SECONDS,
+    STALE,
+    UNAVAILABLE,
+    VERDICT_DIR,
+    ConditionType,
+)
+from ...variables import COLLECTION_ROOT
+from .access import DAEMON
 
 MONITORS = f"{DAEMON}-monitors"
 # The detector's image keeps its own files in /config.

@@ -1,0 +1,1 @@
+"""Helpers that several components share. Nothing in here is a component."""
