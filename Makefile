@@ -66,7 +66,7 @@ bench: setup-dev ## measure each figure beside its baseline (ROWS="rpc wake" for
 soak: setup-dev ## sleep and wake cycles with random faults (SOAKS=simulated or real for one)
 	python -m benchmarks.soak $(SOAKS) </dev/null
 
-docs: setup-dev ## write docs/variables.md from the argument specs
+docs: setup-dev ## write the argument specs, role defaults and docs/variables.md from the settings classes
 	python -m tools.variables
 
 protos: setup-dev ## write the message classes of the .proto files

@@ -1,18 +1,17 @@
 """Builders that tests of several parts share."""
 
-import yaml
-
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.options import options_of
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.read_settings import read_settings
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Site, SiteMachine
-from lab.host import CHECKOUT
 from lab.samples import make_hardware, make_node
 
 
 def role_settings(role, **overrides):
-    """The role's defaults as its component gets them."""
-    defaults = yaml.safe_load((CHECKOUT / "roles" / role / "defaults/main.yml").read_text())
-    settings = {name.removeprefix(f"{role}_"): value for name, value in defaults.items()}
-    assert overrides.keys() <= settings.keys()
-    return {**settings, **overrides}
+    """The role's settings as its component gets them, from these variables without their prefix."""
+    settings, variables = COMPONENTS[role].settings, {f"{role}_{name}": value for name, value in overrides.items()}
+    assert variables.keys() <= options_of(settings).keys()
+    return read_settings(settings, variables.get)
 
 
 def make_machine(name, *, gpus=(), may_sleep=False, variables=None, records=None, hardware=None, **node):

@@ -7,8 +7,13 @@ from contextlib import nullcontext
 from typing import Any, ClassVar
 
 from ..module_utils.cluster.run_lease import running
-from ..plugin_utils.install import apply_plan, load_component
-from ..plugin_utils.site import Plan, Settings, Site
+from ..module_utils.errors import MetalwakeError
+from ..plugin_utils.component import Component
+from ..plugin_utils.components.registry import COMPONENTS
+from ..plugin_utils.install import apply_plan
+from ..plugin_utils.options import ComponentSettings
+from ..plugin_utils.read_settings import SettingsT
+from ..plugin_utils.site import Plan, Site
 from ..plugin_utils.site_action import SiteAction
 
 
@@ -20,16 +25,18 @@ class ActionModule(SiteAction):
 
     def execute(self) -> dict[str, Any]:
         name = self.arguments["name"]
-        settings, site = self.settings(name), self.site()
-        if self.arguments["state"] == "absent" or not settings.get("enabled", True):
-            return self._remove(name, site)
-        lease = nullcontext() if self.check_mode else running(site.cluster, site.namespace, site.shared["wait_timeout"])
+        if name not in COMPONENTS:
+            raise MetalwakeError(f"There is no component {name}. There are: {', '.join(COMPONENTS)}.")
+        component = COMPONENTS[name]
+        settings, site = self.settings(component.settings), self.site()
+        if self.arguments["state"] == "absent" or (isinstance(settings, ComponentSettings) and not settings.enabled):
+            return self._remove(component, site)
+        lease = nullcontext() if self.check_mode else running(site.cluster, site.namespace, site.shared.wait_timeout)
         with lease:
-            return self._install(name, site, settings)
+            return self._install(component, site, settings)
 
-    def _install(self, name: str, site: Site, settings: Settings) -> dict[str, Any]:
-        component = load_component(name)
-        plan = component.plan(site, settings)
+    def _install(self, component: Component[SettingsT], site: Site, settings: SettingsT) -> dict[str, Any]:
+        name, plan = settings.role, component.plan(site, settings)
         for note in plan.notes:
             self._display.display(f"  {note}")
         self.result["changed"] = component.before_apply(site, plan)
@@ -37,13 +44,13 @@ class ActionModule(SiteAction):
         if not plan.objects and any(change.after is None for change in report.changes):
             report.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
         self.record(report)
-        self.wait_for(report, site.shared["wait_timeout"], plan.resources, plan.not_waited_for)
+        self.wait_for(report, site.shared.wait_timeout, plan.resources, plan.not_waited_for)
         self.result["changed"] |= component.after_apply(site, settings)
         return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 
-    def _remove(self, name: str, site: Site) -> dict[str, Any]:
-        self.result["changed"] = load_component(name).before_removal(site)
-        report = apply_plan(site, name, Plan())
+    def _remove(self, component: Component[SettingsT], site: Site) -> dict[str, Any]:
+        self.result["changed"] = component.before_removal(site)
+        report = apply_plan(site, component.settings.role, Plan())
         self.record(report)
-        self.wait_for(report, site.shared["wait_timeout"])
+        self.wait_for(report, site.shared.wait_timeout)
         return {"notes": [], "node_labels": {}, "resources": {}}

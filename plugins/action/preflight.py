@@ -12,11 +12,12 @@ from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
-from ..plugin_utils.action import role_settings
+from ..plugin_utils.components.registry import COMPONENTS
 from ..plugin_utils.matching import NodeMatcher
+from ..plugin_utils.read_settings import read_settings
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import ROLES, refuse_disagreement, refuse_typos
+from ..plugin_utils.variables import refuse_disagreement, refuse_typos
 
 
 class ActionModule(SiteAction):
@@ -28,7 +29,7 @@ class ActionModule(SiteAction):
         refuse_disagreement(variables)
         self._refuse_bad_values()
         self._refuse_second_installation()
-        matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared["namespace"]))
+        matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace))
         nodes = {host.name: matcher.node_of(host) for host in hosts}
         off = {name: node for name, node in nodes.items() if node and not is_awake(node)}
         by_hand = {
@@ -49,15 +50,15 @@ class ActionModule(SiteAction):
                 # It may rest on facts. Its role checks it again.
                 return None
 
-        for role in ROLES:
+        for role, component in COMPONENTS.items():
             if f"metalwake.k8s.{role}" in self.task_vars["ansible_play_role_names"]:
-                role_settings(role, known_by_now)
+                read_settings(component.settings, known_by_now)
 
     def _refuse_second_installation(self) -> None:
         """Labels and cluster-wide objects can belong to one installation only."""
         for found in self.cluster.list(CONFIG_MAP, labels=f"{SET_LABEL}={set_name('discovery')}"):
-            if (namespace := found["metadata"]["namespace"]) != self.shared["namespace"]:
+            if (namespace := found["metadata"]["namespace"]) != self.shared.namespace:
                 raise MetalwakeError(
-                    f"Metalwake is installed in the namespace {namespace}, not in {self.shared['namespace']}. "
+                    f"Metalwake is installed in the namespace {namespace}, not in {self.shared.namespace}. "
                     f"Set metalwake_namespace: {namespace}. To move it, uninstall it from there first."
                 )

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.components.metalwake import confirm_cluster
+from ..plugin_utils.components.registry import COMPONENTS
+from ..plugin_utils.options import ComponentSettings
 from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import ROLES
 
 
 class ActionModule(SiteAction):
@@ -17,7 +18,8 @@ class ActionModule(SiteAction):
     def execute(self) -> dict[str, Any]:
         site = self.site()
         confirm_cluster(site)
-        if forced_on := [f"{role}_enabled" for role in ROLES if self.settings(role).get("enabled")]:
+        switched = (one.settings for one in COMPONENTS.values() if issubclass(one.settings, ComponentSettings))
+        if forced_on := [f"{settings.role}_enabled" for settings in switched if self.settings(settings).enabled]:
             raise MetalwakeError(f"Extra variables keep components on: {', '.join(forced_on)}. Leave these out.")
         unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]
         if unreached and not (self.arguments["leave_unreached"] or self.check_mode):

@@ -32,7 +32,7 @@ from collections.abc import Callable
 from ansible.errors import AnsibleFilterError
 
 from ..plugin_utils.images import all_images
-from ..plugin_utils.variables import COLLECTION_ROOT
+from ..plugin_utils.paths import COLLECTION_ROOT
 
 
 def downloads(version: object) -> dict[str, list[str]]:

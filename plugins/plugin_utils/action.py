@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar
 
 from ansible import constants
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
@@ -18,44 +17,14 @@ from ..module_utils.cluster.credentials import connect
 from ..module_utils.cluster.object_set import SyncReport
 from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
-from .variables import COLLECTION_ROOT, role_options
+from .paths import COLLECTION_ROOT
+from .validation import plain, validated
 
 # Ansible loads action plugins before it forks a worker for each task, so this slow import is paid once a run.
 with suppress(ImportError):
     import kubernetes.config  # noqa: F401
 
 CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
-
-
-def plain(value: Any) -> Any:
-    """Ansible's lazy, tagged or vaulted values as the built-in types that JSON knows."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    for builtin in (int, float):
-        if isinstance(value, builtin):
-            return builtin(value)
-    # Joining makes a new string, without the tags that str() would keep.
-    return "".join(iter(str(value)))
-
-
-def validated(spec: Mapping[str, Any], values: Mapping[str, Any], **constraints: Any) -> dict[str, Any]:
-    """`values` converted to the types of an argument spec, so that "5" from a survey is the number 5."""
-    result = ArgumentSpecValidator(spec, **constraints).validate(plain(values))
-    if result.error_messages:
-        raise MetalwakeError("; ".join(result.error_messages))
-    parameters: dict[str, Any] = result.validated_parameters
-    return parameters
-
-
-def role_settings(role: str, variable: Callable[[str], Any]) -> dict[str, Any]:
-    """A role's variables: checked, converted, with their defaults and without their prefix."""
-    options = role_options(role)
-    given = {name: value for name in options if (value := variable(name)) is not None}
-    return {name.removeprefix(f"{role}_"): value for name, value in validated(options, given).items()}
 
 
 class ControllerAction(ActionBase):

@@ -9,7 +9,7 @@ from typing import Any
 from ..module_utils.cluster.client import Object
 from ..module_utils.cluster.diff import checksum
 from ..module_utils.names import APP_LABEL, BULK_ANNOTATION, PREFIX
-from .site import Settings, Site
+from .site import Site
 
 TOLERATE_ALL = [{"operator": "Exists"}]
 """A waking machine keeps the autoscaler's taint until its devices are advertised, so node agents must ignore it."""
@@ -132,7 +132,7 @@ def _workload(site: Site, kind: str, name: str, app: str, pod: Object, restart_o
     selector = {APP_LABEL: app or name, "app.kubernetes.io/instance": name}
     spec = {"automountServiceAccountToken": "serviceAccountName" in pod, "enableServiceLinks": False, **pod}
     spec["nodeSelector"] = {"kubernetes.io/os": "linux", **pod.get("nodeSelector", {})}
-    if pull_secrets := site.shared["image_pull_secrets"]:
+    if pull_secrets := site.shared.image_pull_secrets:
         spec["imagePullSecrets"] = [{"name": secret_name} for secret_name in pull_secrets]
     for group in spec.keys() & {"containers", "initContainers"}:
         # The end of a failed container's log then reaches the message of a failed wait.
@@ -150,11 +150,11 @@ def metrics_service(name: str, port: int) -> Object:
     return manifest("v1", "Service", name, spec={"selector": {APP_LABEL: name}, "ports": ports})
 
 
-def service_monitor(site: Site, name: str, labels: Settings | None = None, **endpoint: Any) -> list[Object]:
+def service_monitor(site: Site, name: str, labels: Mapping[str, object] | None = None, **endpoint: Any) -> list[Object]:
     """A ServiceMonitor for `metrics_service(name)`, or nothing where the Prometheus Operator is not installed."""
     if not site.serves(PROMETHEUS_OPERATOR, "ServiceMonitor"):
         return []
     spec = {"selector": {"matchLabels": {APP_LABEL: name}}, "endpoints": [{"port": "metrics", **endpoint}]}
     monitor = manifest(PROMETHEUS_OPERATOR, "ServiceMonitor", name, spec=spec)
-    monitor["metadata"]["labels"].update(texts({**site.shared["monitor_labels"], **(labels or {})}))
+    monitor["metadata"]["labels"].update(texts({**site.shared.monitor_labels, **(labels or {})}))
     return [monitor]

@@ -9,8 +9,8 @@ from typing import Any
 from ..module_utils.cluster.client import Object
 from ..module_utils.cluster.diff import checksum
 from .manifests import bulk_config_map, hardened, mount, secret
+from .paths import COLLECTION_ROOT as _ROOT
 from .site import Site
-from .variables import COLLECTION_ROOT as _ROOT
 
 _PACKAGE = "ansible_collections.metalwake.k8s"
 _CODE = "/metalwake/code"
@@ -48,15 +48,15 @@ class ServicePod:
 
 def service_pod(site: Site, service: str) -> ServicePod:
     """`service` is "autoscaler", "exporter" or "gpu-health"."""
-    if site.shared["services_image"]:
-        return ServicePod(site.shared["services_image"])
+    if site.shared.services_image:
+        return ServicePod(site.shared.services_image)
     name = f"metalwake-{service}-code"
     files = _files(service)
-    image = site.image("python", site.shared["python_image"])
+    image = site.image("python", site.shared.python_image)
     # An index URL or a proxy may hold a password.
-    pip_environment = {key: str(value) for key, value in site.shared["pip_environment"].items()}
-    if site.shared["pip_index_url"]:
-        pip_environment["PIP_INDEX_URL"] = site.shared["pip_index_url"]
+    pip_environment = {key: str(value) for key, value in site.shared.pip_environment.items()}
+    if site.shared.pip_index_url:
+        pip_environment["PIP_INDEX_URL"] = site.shared.pip_index_url
     installer = {
         "name": "install-wheels",
         "image": image,

@@ -13,9 +13,9 @@ from ..module_utils.cluster.wait import Resources
 from ..module_utils.hardware.model import Hardware
 from ..module_utils.names import ROLE_SET_PREFIX, SET_LABEL, gpu_label
 from .images import default_images, mirrored
+from .read_settings import SettingsT, with_host_values
+from .shared_settings import SharedSettings
 from .workloads import Workload, active_workloads
-
-Settings = Mapping[str, Any]
 
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 
@@ -51,6 +51,10 @@ class SiteMachine:
     def awake(self) -> bool:
         return is_awake(self.node)
 
+    def settings(self, settings: SettingsT) -> SettingsT:
+        """A role's settings, with the per-host options as this machine's host has them."""
+        return with_host_values(settings, self.host or self.name, self.variable)
+
 
 @dataclass
 class Plan:
@@ -74,7 +78,7 @@ class Plan:
 @dataclass
 class Site:
     cluster: Cluster
-    shared: Settings
+    shared: SharedSettings
     minor: int
     machines: list[SiteMachine]
     nodes: list[Object] = field(default_factory=list)
@@ -85,10 +89,10 @@ class Site:
 
     @property
     def namespace(self) -> str:
-        return str(self.shared["namespace"])
+        return self.shared.namespace
 
     def image(self, program: str, override: str | None = "") -> str:
-        return override or mirrored(default_images(self.minor)[program], self.shared["registry_mirror"])
+        return override or mirrored(default_images(self.minor)[program], self.shared.registry_mirror)
 
     def serves(self, api_version: str, kind: str) -> bool:
         return kind in self.cluster.kinds(api_version)
@@ -117,7 +121,7 @@ class Site:
     @cached_property
     def nvidia_runtime_class(self) -> str:
         """The runtime class that gives a pod the NVIDIA driver, or "" where the default runtime does."""
-        chosen = str(self.shared["nvidia_runtime_class"])
+        chosen = self.shared.nvidia_runtime_class
         if chosen != "auto":
             return chosen
         machines = [m for m in self.machines if any(gpu["vendor"] == "nvidia" for gpu in m.hardware["gpus"])]

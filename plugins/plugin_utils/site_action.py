@@ -9,10 +9,13 @@ from ..module_utils.cluster.client import NODE
 from ..module_utils.cluster.node_marks import owned_marks
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
-from .action import ControllerAction, plain, role_settings
+from .action import ControllerAction
+from .components.registry import COMPONENTS
 from .matching import Host, NodeMatcher
-from .site import Settings, Site, SiteMachine, set_name
-from .variables import ROLES, role_options
+from .read_settings import SettingsT, read_settings
+from .shared_settings import SharedSettings
+from .site import Site, SiteMachine, set_name
+from .validation import plain
 
 
 class SiteAction(ControllerAction):
@@ -23,30 +26,30 @@ class SiteAction(ControllerAction):
             return plain(self.task_vars["hostvars"][nodes[0]][name])
         return super().variable(name, default)
 
-    def settings(self, role: str) -> Settings:
-        return role_settings(role, self.variable)
+    def settings(self, settings: type[SettingsT]) -> SettingsT:
+        return read_settings(settings, self.variable)
 
     @cached_property
-    def shared(self) -> Settings:
-        return self.settings("metalwake")
+    def shared(self) -> SharedSettings:
+        return self.settings(SharedSettings)
 
     def hosts(self) -> list[Host]:
         """All the inventory's nodes, also those that --limit leaves out of this run."""
-        groups, group = self.task_vars["groups"], self.shared["nodes_group"]
+        groups, group = self.task_vars["groups"], self.shared.nodes_group
         if not groups.get(group):
             raise MetalwakeError(
                 f"The inventory has no host in the group {group}. Name your inventory with -i, "
                 "and set metalwake_nodes_group to the group that holds the cluster's machines."
             )
-        sleep_group = self.shared["sleep_group"]
-        if sleep_group not in groups and sleep_group != role_options("metalwake")["metalwake_sleep_group"]["default"]:
+        sleep_group = self.shared.sleep_group
+        if sleep_group not in groups and sleep_group != SharedSettings().sleep_group:
             raise MetalwakeError(f"The inventory has no group {sleep_group}. Add it, or correct metalwake_sleep_group.")
         sleepers = set(groups.get(sleep_group, []))
         return [self._host(plain(name), name in sleepers) for name in groups[group]]
 
     def site(self) -> Site:
         nodes, hosts = self.cluster.list(NODE), self.hosts()
-        machines = NodeMatcher(nodes, read_records(self.cluster, self.shared["namespace"])).machines(hosts)
+        machines = NodeMatcher(nodes, read_records(self.cluster, self.shared.namespace)).machines(hosts)
         if self.check_mode:
             self._preview_earlier_roles(machines)
         minor = int(self.cluster.request("GET", "/version")["gitVersion"].split(".")[1])
@@ -56,7 +59,7 @@ class SiteAction(ControllerAction):
 
     def _preview_earlier_roles(self, machines: list[SiteMachine]) -> None:
         """Check mode stores nothing, so show a role the labels and resources that the roles before it would bring."""
-        for role in ROLES:
+        for role in COMPONENTS:
             if not (result := self.variable(f"__{role}_result")):
                 continue
             for machine in machines:

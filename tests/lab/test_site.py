@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import ROLES
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
 from lab.errors import LabError
 from lab.host import eventually
 from lab.layout import SLEEPERS, WORKLOAD_IMAGE
@@ -50,7 +50,7 @@ def test_a_sleeping_fleet_and_a_limit_change_nothing(lab, asleep):
     output = play(*IMPATIENT)
     assert changed_tasks(output) == []
     assert "changes on the host wait: gpu1, gpu2, intel1" in output
-    for options in (["--limit", "base1"], ["--check", "--diff"], *(["--tags", role] for role in ROLES[1:])):
+    for options in (["--limit", "base1"], ["--check", "--diff"], *(["--tags", role] for role in list(COMPONENTS)[1:])):
         assert changed_tasks(play(*IMPATIENT, *options)) == [], options
     assert not any(lab.machine(name).is_on for name in SLEEPERS)
     report = play(playbook="playbooks/status.yml")

@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
+from ...module_utils.cluster.client import Object
+from ..component import Component
 from ..manifests import daemon_set, host_path, mount
-from ..site import Plan, Settings, Site
+from ..options import option
+from ..site import Plan, Site
 from .common import device_plugin as shared
 
 _NAME = "metalwake-amd-gpu-plugin"
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+@dataclass(frozen=True, kw_only=True)
+class AmdPluginSettings(shared.GpuPluginSettings):
+    """Make AMD GPUs schedulable.
+
+    Runs AMD's device plugin on the nodes that have a usable AMD GPU. A pod asks for C(amd.com/gpu).
+    """
+
+    role = "amd_gpu_plugin"
+
+    resources: Object = option(
+        "The container's requests and limits.", default={"requests": {"cpu": "20m", "memory": "32Mi"}}
+    )
+
+
+def plan(site: Site, settings: AmdPluginSettings) -> Plan:
     machines = shared.gpu_machines(site, "amd", settings)
     if not machines:
         return shared.nowhere_to_run(site, "amd", settings)
@@ -17,11 +36,14 @@ def plan(site: Site, settings: Settings) -> Plan:
         return Plan.already_installed(existing, "AMD GPU plugin")
     # The image has no entrypoint, so `args` would replace its program.
     container = {
-        "image": site.image("amd-device-plugin", settings["image"]),
-        "resources": settings["resources"],
+        "image": site.image("amd-device-plugin", settings.image),
+        "resources": settings.resources,
         "securityContext": {"privileged": True, "capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [mount("sys", "/sys")],
     }
     pod = shared.gpu_plugin_pod("amd", settings, container, [host_path("sys", "/sys")])
     # A partitioned card counts once for each partition, so the number is not known beforehand.
     return Plan([daemon_set(site, _NAME, pod)], resources={m.name: {"amd.com/gpu": None} for m in machines})
+
+
+COMPONENT = Component(AmdPluginSettings, plan)

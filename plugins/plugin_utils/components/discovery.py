@@ -5,20 +5,47 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.records import record_object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
-from ..site import Plan, Settings, Site, SiteMachine
+from ..component import Component
+from ..options import ComponentSettings, option
+from ..site import Plan, Site, SiteMachine
 from .common.facts import describe, problems, schedulable_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+@dataclass(frozen=True, kw_only=True)
+class DiscoverySettings(ComponentSettings):
+    """Label Nodes by their hardware, and remember it.
+
+    Sets the labels that the other roles select nodes by, and removes those that no longer hold.
+
+    Keeps each machine's facts in the cluster, for runs and wakes while it is off.
+    """
+
+    role = "discovery"
+
+    enabled: bool = option(
+        "Switching it off removes the labels and the remembered facts. The other roles then follow labels that you "
+        "set.",
+        default=True,
+    )
+    labels: Object = option(
+        "Labels of your own, each with a JMESPath expression over C(metalwake_hardware). Text or a number becomes the "
+        "label's value, and any other true result C(true). A false or empty result leaves the label off.",
+        default={},
+    )
+
+
+def plan(site: Site, settings: DiscoverySettings) -> Plan:
     result = Plan()
     for machine in site.machines:
         host = machine.host or machine.records["hardware"]["host"]
@@ -26,7 +53,7 @@ def plan(site: Site, settings: Settings) -> Plan:
         result.objects.append(record_object("hardware", machine.name, record))
         result.node_labels[machine.name] = {
             **_own_labels(machine),
-            **_rule_labels(record["hardware"], settings["labels"]),
+            **_rule_labels(record["hardware"], settings.labels),
         }
         result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
         result.warnings += [f"{host}: {problem}" for problem in problems(machine.hardware)]
@@ -88,3 +115,6 @@ def _stable_facts(hardware: Hardware) -> dict[str, Any]:
     for nic in stable["nics"]:
         nic["wake_on_lan"].pop("enabled", None)
     return stable
+
+
+COMPONENT = Component(DiscoverySettings, plan)

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
 
 from ...module_utils.cluster.client import Object
+from ..component import Component
 from ..manifests import TOLERATE_ALL, daemon_set, environment, hardened, host_path, manifest, mount
-from ..site import Plan, Settings, Site, SiteMachine, is_ours
+from ..options import option
+from ..site import Plan, Site, SiteMachine, is_ours
 from .common import device_plugin as shared
 from .common.facts import schedulable_gpus
 
@@ -14,14 +18,38 @@ _NAME = "metalwake-intel-gpu-plugin"
 _OPERATOR_API, _OPERATOR_KIND = "deviceplugin.intel.com/v1", "GpuDevicePlugin"
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+@dataclass(frozen=True, kw_only=True)
+class IntelPluginSettings(shared.SharingPluginSettings):
+    """Make Intel GPUs schedulable.
+
+    Runs Intel's GPU plugin on the nodes that have a usable Intel GPU. A pod asks for C(gpu.intel.com/i915) or
+    C(gpu.intel.com/xe), after the GPU's driver.
+
+    Where Intel's operator runs, it creates a C(GpuDevicePlugin) instead of the DaemonSet.
+    """
+
+    role = "intel_gpu_plugin"
+
+    resources: Object = option(
+        "The container's requests and limits.",
+        default={"requests": {"cpu": "40m", "memory": "45Mi"}, "limits": {"memory": "90Mi"}},
+    )
+    monitoring: bool = option(
+        "Also offer the monitoring resource, which gives an exporter all of a node's GPUs.", default=True
+    )
+    allocation_policy: Literal["none", "balanced", "packed"] = option(
+        "How pods are spread over a node's shared GPUs.", default="none"
+    )
+
+
+def plan(site: Site, settings: IntelPluginSettings) -> Plan:
     machines = shared.gpu_machines(site, "intel", settings)
     if not machines:
         return shared.nowhere_to_run(site, "intel", settings)
     operated = site.serves(_OPERATOR_API, _OPERATOR_KIND) and bool(site.existing_install("intel-deviceplugin-operator"))
     if existing := _foreign_resource(site) if operated else site.existing_install("intel-gpu-plugin"):
         return Plan.already_installed(existing, "Intel GPU plugin")
-    shares = {machine.name: shared.share_of(machine, "intel") for machine in machines}
+    shares = {machine.name: shared.share_of(machine, "intel", settings) for machine in machines}
     build = _operator_resource if operated else _daemon_set
     return Plan(
         objects=[build(site, settings, share) for share in sorted(set(shares.values()))],
@@ -36,9 +64,9 @@ def _expected(machine: SiteMachine, share: int) -> dict[str, int]:
     return {f"gpu.intel.com/{driver}": count * share for driver, count in drivers.items()}
 
 
-def _policy(settings: Settings, share: int) -> str:
+def _policy(settings: IntelPluginSettings, share: int) -> str:
     # The operator refuses a policy without sharing, where it means nothing.
-    return str(settings["allocation_policy"]) if share > 1 else "none"
+    return settings.allocation_policy if share > 1 else "none"
 
 
 def _foreign_resource(site: Site) -> str | None:
@@ -46,25 +74,25 @@ def _foreign_resource(site: Site) -> str | None:
     return next((f"{_OPERATOR_KIND} {obj['metadata']['name']}" for obj in resources if not is_ours(obj)), None)
 
 
-def _operator_resource(site: Site, settings: Settings, share: int) -> Object:
+def _operator_resource(site: Site, settings: IntelPluginSettings, share: int) -> Object:
     spec = {
-        "image": site.image("intel-gpu-plugin", settings["image"]),
+        "image": site.image("intel-gpu-plugin", settings.image),
         "sharedDevNum": share,
         "preferredAllocationPolicy": _policy(settings, share),
-        "enableMonitoring": settings["monitoring"],
+        "enableMonitoring": settings.monitoring,
         "nodeSelector": shared.share_labels("intel", share, always=True),
         "tolerations": TOLERATE_ALL,
     }
     return manifest(_OPERATOR_API, _OPERATOR_KIND, shared.shared_name(_NAME, share), spec=spec)
 
 
-def _daemon_set(site: Site, settings: Settings, share: int) -> Object:
-    monitoring = ["-enable-monitoring"] if settings["monitoring"] else []
+def _daemon_set(site: Site, settings: IntelPluginSettings, share: int) -> Object:
+    monitoring = ["-enable-monitoring"] if settings.monitoring else []
     container = {
-        "image": site.image("intel-gpu-plugin", settings["image"]),
+        "image": site.image("intel-gpu-plugin", settings.image),
         "args": [f"-shared-dev-num={share}", f"-allocation-policy={_policy(settings, share)}", *monitoring],
         "env": environment({}, NODE_NAME="spec.nodeName", HOST_IP="status.hostIP"),
-        "resources": settings["resources"],
+        "resources": settings.resources,
         "securityContext": {**hardened(user=None), "seLinuxOptions": {"type": "container_device_plugin_t"}},
         "volumeMounts": [
             mount("dri", "/dev/dri", read_only=True),
@@ -79,3 +107,6 @@ def _daemon_set(site: Site, settings: Settings, share: int) -> Object:
     ]
     pod = shared.gpu_plugin_pod("intel", settings, container, volumes, shared.share_term("intel", share))
     return daemon_set(site, shared.shared_name(_NAME, share), pod, app=_NAME)
+
+
+COMPONENT = Component(IntelPluginSettings, plan)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from ...module_utils.cluster.client import NAMESPACE, Object
 from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
+from ..component import Component
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
-from ..site import RUNTIME_CLASS, Plan, Settings, Site, is_ours
+from ..shared_settings import SharedSettings
+from ..site import RUNTIME_CLASS, Plan, Site, is_ours
 
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+def plan(site: Site, settings: SharedSettings) -> Plan:
     confirm_cluster(site)
     result = Plan(objects=_runtime_class(site))
     existing = site.cluster.get(NAMESPACE, site.namespace)
@@ -71,3 +73,6 @@ def _runtime_class(site: Site) -> list[Object]:
     if existing and not is_ours(existing):
         return []
     return [manifest(RUNTIME_CLASS.api_version, RUNTIME_CLASS.name, "nvidia", handler="nvidia")]
+
+
+COMPONENT = Component(SharedSettings, plan, before_removal=before_removal)

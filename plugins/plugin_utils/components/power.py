@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import record_object
-from ...module_utils.power.config import PowerConfig
+from ..component import Component
 from ..manifests import secret
 from ..power.key import KEY_FILE, KEY_SECRET, remove_key
+from ..power.role_settings import PowerSettings
 from ..power.settings import (
     NO_WAY_TO_WAKE,
     describe_power,
@@ -19,7 +21,10 @@ from ..power.settings import (
     wake_macs,
     wakes_without_discovery,
 )
-from ..site import Plan, Settings, Site, SiteMachine
+from ..site import Plan, Site, SiteMachine
+
+if TYPE_CHECKING:
+    from ...module_utils.power.config import PowerConfig
 
 PASSWORDS_SECRET = "metalwake-power-passwords"
 _TOPIC = "power"
@@ -47,10 +52,10 @@ def to_enrol(site: Site) -> dict[str, Object]:
             # Bad settings stop the run before any host is changed.
             describe_power(machine.name, settings, machine.hardware, macs)
             enrolments[machine.host] = {
-                "user": settings["ssh_user"],
+                "user": settings.ssh_user,
                 "macs": macs,
                 "needs_card": not wakes_without_discovery(settings),
-                "power_off_command": settings["off_command"],
+                "power_off_command": settings.off_command,
             }
     return enrolments
 
@@ -61,7 +66,7 @@ def secrets_volume(name: str) -> Object:
     return {"name": name, "projected": {"defaultMode": 0o440, "sources": sources}}
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+def plan(site: Site, settings: PowerSettings) -> Plan:
     result = Plan()
     secrets: dict[str, str] = {}
     for machine in site.machines:
@@ -108,12 +113,13 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
     if "user" not in record:
         return "it has no power-off key yet. Run site.yml while it is on"
     ssh = {
-        "host": settings["ssh_host"]
-        or internal_address(machine.node)
-        or machine.variable("ansible_host", machine.host),
-        "port": settings["ssh_port"] or machine.variable("ansible_port", None) or 22,
+        "host": settings.ssh_host or internal_address(machine.node) or machine.variable("ansible_host", machine.host),
+        "port": settings.ssh_port or machine.variable("ansible_port", None) or 22,
         "user": record["user"],
         "keyFile": KEY_FILE,
         "hostKeys": record["host_keys"],
     }
     return _Enrolled(*describe_power(machine.name, settings, machine.hardware, macs, ssh))
+
+
+COMPONENT = Component(PowerSettings, plan, before_removal=before_removal)

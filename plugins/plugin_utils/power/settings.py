@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils.cluster.nodes import is_control_plane
@@ -11,8 +12,9 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware, Nic
 from ...module_utils.power.lan import LIMITED_BROADCAST
 from ...module_utils.power.mac import parse_mac, six_bytes
-from ..action import role_settings
-from ..site import Settings, SiteMachine
+from ..read_settings import read_settings
+from ..site import SiteMachine
+from .role_settings import PowerSettings
 
 if TYPE_CHECKING:
     from ...module_utils.power.config import PowerConfig
@@ -23,9 +25,9 @@ NO_WAY_TO_WAKE = (
 )
 
 
-def host_settings(host: str, variable: Callable[..., Any]) -> dict[str, Any]:
+def host_settings(host: str, variable: Callable[..., Any]) -> PowerSettings:
     try:
-        return role_settings("power", variable)
+        return read_settings(PowerSettings, variable)
     except MetalwakeError as error:
         raise MetalwakeError(f"The power variables of {host}: {error}") from error
 
@@ -37,16 +39,16 @@ def parse_macs(value: object) -> list[str]:
     return list(dict.fromkeys(map(parse_mac, items)))
 
 
-def control_plane_group(settings: Settings, groups: Sequence[str]) -> str | None:
-    return next((group for group in settings["control_plane_groups"] if group in groups), None)
+def control_plane_group(settings: PowerSettings, groups: Sequence[str]) -> str | None:
+    return next((group for group in settings.control_plane_groups if group in groups), None)
 
 
-def machine_settings(machine: SiteMachine) -> dict[str, Any]:
+def machine_settings(machine: SiteMachine) -> PowerSettings:
     return host_settings(machine.host or machine.name, machine.variable)
 
 
 def opted_in(machine: SiteMachine) -> bool:
-    return bool(machine.host and machine.may_sleep and machine_settings(machine)["enabled"])
+    return bool(machine.host and machine.may_sleep and machine_settings(machine).enabled)
 
 
 def runs_control_plane(machine: SiteMachine) -> bool:
@@ -54,16 +56,15 @@ def runs_control_plane(machine: SiteMachine) -> bool:
     return is_control_plane(machine.node) or bool(control_plane_group(machine_settings(machine), groups))
 
 
-def wakes_without_discovery(settings: Settings) -> bool:
+def wakes_without_discovery(settings: PowerSettings) -> bool:
     """Whether the user named a way to wake the host, so that it does not depend on a card that we can arm."""
-    command = settings["command"] or {}
-    return bool(settings["mac"] or settings["ipmi"] or settings["redfish"] or command.get("power_on"))
+    return bool(settings.mac or settings.ipmi or settings.redfish or (settings.command and settings.command.power_on))
 
 
-def wake_macs(settings: Settings, hardware: Hardware | None) -> list[str]:
+def wake_macs(settings: PowerSettings, hardware: Hardware | None) -> list[str]:
     """The user's choice, else each connected card that is not known to be deaf, unless something else wakes it."""
     if wakes_without_discovery(settings):
-        return parse_macs(settings["mac"])
+        return parse_macs(settings.mac)
     return [
         nic["mac"]
         for nic in (hardware["nics"] if hardware else [])
@@ -71,9 +72,9 @@ def wake_macs(settings: Settings, hardware: Hardware | None) -> list[str]:
     ]
 
 
-def _broadcasts(nic: Nic, settings: Settings) -> list[str]:
-    if settings["broadcast"]:
-        return [settings["broadcast"]]
+def _broadcasts(nic: Nic, settings: PowerSettings) -> list[str]:
+    if settings.broadcast:
+        return [settings.broadcast]
     # A /31 or /32, such as a virtual address that wanders between nodes, has no broadcast.
     return list(dict.fromkeys(address["broadcast"] for address in nic["addresses"] if address["prefix"] < 31))
 
@@ -83,10 +84,14 @@ def _camel(section: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_power(
-    name: str, settings: Settings, hardware: Hardware | None, macs: Sequence[str], ssh: Mapping[str, Any] | None = None
+    name: str,
+    settings: PowerSettings,
+    hardware: Hardware | None,
+    macs: Sequence[str],
+    ssh: Mapping[str, Any] | None = None,
 ) -> tuple[PowerConfig, dict[str, str]]:
     """The config of the machine `name`, and the secrets that it refers to, by key."""
-    # Here, where a missing library is reported with its cure.
+    # Imported inside the task, which can report that msgspec is missing.
     from ...module_utils.power.config import parse_config
 
     secrets: dict[str, str] = {}
@@ -95,9 +100,9 @@ def describe_power(
         secrets[f"{name}.{key}"] = str(value)
         return f"{name}.{key}"
 
-    packet = {"port": settings["port"], "source": settings["source"]}
-    if settings["secure_on"]:
-        password = settings["secure_on"]
+    packet = {"port": settings.port, "source": settings.source}
+    if settings.secure_on:
+        password = settings.secure_on
         if not isinstance(password, str) or six_bytes(password) is None:
             raise MetalwakeError(f"The SecureOn password of {name} must be in quotes and written like a MAC address.")
         packet["secureOnFile"] = store("secure-on", password)
@@ -106,19 +111,19 @@ def describe_power(
         "wakeOnLan": [
             {"mac": mac, "broadcast": broadcast, **packet}
             for mac in macs
-            for broadcast in known.get(mac) or [settings["broadcast"] or LIMITED_BROADCAST]
+            for broadcast in known.get(mac) or [settings.broadcast or LIMITED_BROADCAST]
         ],
         "ssh": ssh,
         "machineId": (hardware and hardware["machine_id"]) or "",
         "systemUuid": (hardware and hardware["system_uuid"]) or "",
-        "ignoreHolds": settings["ignore_holds"],
+        "ignoreHolds": settings.ignore_holds,
     }
-    for bmc in ("ipmi", "redfish"):
-        if settings[bmc]:
-            config[bmc] = _camel(settings[bmc])
+    for bmc, section in (("ipmi", settings.ipmi), ("redfish", settings.redfish)):
+        if section:
+            config[bmc] = _camel(asdict(section))
             config[bmc]["passwordFile"] = store("bmc-password", config[bmc].pop("password"))
-    if settings["command"]:
-        config["command"] = _camel(settings["command"])
+    if settings.command:
+        config["command"] = _camel(asdict(settings.command))
         environment = config["command"].pop("environment")
         config["command"]["environmentFiles"] = {key: store(f"env.{key}", environment[key]) for key in environment}
     return parse_config(config, f"The power settings of {name}"), secrets

@@ -40,7 +40,7 @@ class Shutdown:
         self._action, self._host, self._options = action, action.host, action.arguments
         self._force: bool = self._options["force"]
         self._settings = host_settings(self._host, action.variable)
-        self._ignored = [*HOLD_KINDS] if self._force else self._settings["ignore_holds"] + self._options["ignore_holds"]
+        self._ignored = [*HOLD_KINDS] if self._force else self._settings.ignore_holds + self._options["ignore_holds"]
         self._node, hardware = action.remembered.node, action.remembered.hardware
         self._identity = (self._node or {}).get("status", {}).get("nodeInfo", {})
         self._macs = wake_macs(self._settings, hardware)
@@ -165,7 +165,7 @@ class Shutdown:
             "system_uuid": self._identity.get("systemUUID", ""),
             "ignore_holds": self._ignored + (["wake-on-lan"] if wakes_without_discovery(self._settings) else []),
             "macs": self._macs,
-            "power_off_command": self._settings["off_command"],
+            "power_off_command": self._settings.off_command,
         }
         report = self._action.run_module("metalwake.k8s.power_host", arguments)
         if report.get("failed"):

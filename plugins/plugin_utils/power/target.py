@@ -55,7 +55,7 @@ class HostAction(SiteAction):
     def remembered(self) -> Remembered:
         """A cluster that cannot be asked is not an error yet: the whole of it may be what is being woken."""
         try:
-            records = read_records(self.cluster, self.shared["namespace"])
+            records = read_records(self.cluster, self.shared.namespace)
             fleet = NodeMatcher(self.cluster.list(NODE), records)
         except MetalwakeError as error:
             return Remembered(None, NodeMatcher([], {}), problem=str(error))

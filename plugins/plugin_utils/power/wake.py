@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...module_utils.cluster.client import NODE, ApiError, Object, Unreachable
@@ -16,7 +17,7 @@ from ...module_utils.power.errors import NoAnswer
 from ...module_utils.power.lan import accepts_connections, source_towards
 from ...module_utils.power.marks import clear_shut_down, is_shut_down
 from ..matching import Host
-from ..site import Settings
+from .role_settings import PowerSettings
 from .senders import Peer, first_on_lan, reachable_from_here
 from .settings import NO_WAY_TO_WAKE, describe_power, host_settings, parse_macs, wake_macs
 from .target import HostAction
@@ -51,21 +52,21 @@ class Wake:
         given = {name: self._options[name] for name in _PACKET_OPTIONS if self._options[name] is not None}
         macs = parse_macs(self._options["mac"])
         if macs and self._belong_elsewhere(macs, settings):
-            return self._wake_stranger({**host_settings(self._host, lambda *ignored: None), **given})
-        return self._wake_host({**settings, **given}, wait)
+            return self._wake_stranger(PowerSettings(**given))
+        return self._wake_host(replace(settings, **given), wait)
 
-    def _belong_elsewhere(self, macs: list[str], settings: Settings) -> bool:
+    def _belong_elsewhere(self, macs: list[str], settings: PowerSettings) -> bool:
         if self._host_is_controller():
             return True
         hardware = self._action.remembered.hardware
-        own = {*parse_macs(settings["mac"]), *(nic["mac"] for nic in (hardware["nics"] if hardware else []))}
+        own = {*parse_macs(settings.mac), *(nic["mac"] for nic in (hardware["nics"] if hardware else []))}
         return bool(own) and own.isdisjoint(macs)
 
     def _host_is_controller(self) -> bool:
         # A play may say `connection: local` just because its hosts are off.
         return self._host in _CONTROLLER or self._action.variables_of(self._host)("ansible_connection") == "local"
 
-    def _wake_stranger(self, settings: Settings) -> dict[str, Any]:
+    def _wake_stranger(self, settings: PowerSettings) -> dict[str, Any]:
         """The task's host is only the sender, and nothing tells whether the machine is up."""
         via = self._via() or (None if self._host_is_controller() else self._host)
         means = self._choose_means(settings, via, address=None)
@@ -73,7 +74,7 @@ class Wake:
             means.attempt()
         return {"changed": True, "msg": "Sent a magic packet. Nothing confirms that it arrived.", **means.sent}
 
-    def _wake_host(self, settings: Settings, wait: str) -> dict[str, Any]:
+    def _wake_host(self, settings: PowerSettings, wait: str) -> dict[str, Any]:
         means = None if self._is_up() else self._choose_means(settings, self._via(), self._action.ssh_address[0])
         self._action.result["changed"] = means is not None
         if not self._action.check_mode:
@@ -113,7 +114,7 @@ class Wake:
             raise MetalwakeError(f"{via} cannot send the packet: it is not in the inventory.")
         return None if via in _CONTROLLER else via
 
-    def _choose_means(self, settings: Settings, via: str | None, address: str | None) -> _Means:
+    def _choose_means(self, settings: PowerSettings, via: str | None, address: str | None) -> _Means:
         hardware = self._action.remembered.hardware if address else None
         config, secrets = describe_power(self._host, settings, hardware, wake_macs(settings, hardware))
         if not config.can_power_on:

@@ -12,6 +12,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, gpu_label
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan, SiteMachine
 from lab.host import eventually, free_port
@@ -84,7 +85,7 @@ class Installation:
 @pytest.fixture(params=PROGRAMS)
 def installation(request, rack, control_plane, namespace, monkeypatch):
     made = Installation(rack, control_plane, namespace, PROGRAMS[request.param])
-    monkeypatch.setattr(autoscaler, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
+    monkeypatch.setattr(planning, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
     yield made
     apply_plan(made.site(), "autoscaler", Plan())
     assert "forbidden" not in rack.log("cluster-autoscaler") + rack.log("service")

@@ -158,7 +158,7 @@ def test_removal_waits_for_the_pods_of_awake_nodes_alone(cluster, node, site):
     metadata = {"name": "lingering", "labels": {APP_LABEL: DAEMON}}
     spec = {"nodeName": node, "containers": [{"name": "c", "image": "none"}]}
     cluster.create(POD, {"metadata": metadata, "spec": spec}, site.namespace)
-    site.shared["wait_timeout"] = 0
+    site.shared = replace(site.shared, wait_timeout=0)
     with pytest.raises(MetalwakeError, match="lingering"):
         gpu_health.before_removal(site)
     report(cluster, node, Ready="Unknown")

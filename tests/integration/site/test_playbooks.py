@@ -77,10 +77,28 @@ def test_an_installation_in_another_namespace_stops_the_run(ansible, control_pla
     assert f"Set metalwake_namespace: {namespace}." in run.output
 
 
+def hide_libraries(folder, *names):
+    for name in names:
+        (folder / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
+
+
 def test_a_missing_library_names_the_install_command(ansible, tmp_path):
-    (tmp_path / "kubernetes.py").write_text("raise ModuleNotFoundError(name='kubernetes')")
+    hide_libraries(tmp_path, "kubernetes")
     run = ansible("site.yml", "-i", "localhost,", program="ansible-playbook", env={"PYTHONPATH": tmp_path})
     assert re.search(r"lacks the library kubernetes. Run: \S+ -m pip install -r \S+/meta/requirements.txt", run.output)
+
+
+@pytest.mark.parametrize(("role", "words"), [("tun_plugin", "left out"), ("autoscaler", "lacks the library msgspec")])
+def test_a_component_needs_only_the_libraries_that_it_uses(ansible, control_plane, tmp_path, role, words):
+    # Ansible itself needs cryptography.
+    listed = set(re.findall(r"^\w+", (CHECKOUT / "meta/requirements.txt").read_text(), re.MULTILINE))
+    hide_libraries(tmp_path, *listed - {"kubernetes", "cryptography"})
+    arguments = ["all", "-i", "localhost,", "-c", "local", "--check", "-m", "metalwake.k8s.component"]
+    run = ansible(
+        *arguments, "-a", f"name={role}", env={"PYTHONPATH": tmp_path, "KUBECONFIG": control_plane.kubeconfig}
+    )
+    assert words in run.output
+    assert (run.returncode == 0) == (role == "tun_plugin")
 
 
 def test_the_download_list(ansible):

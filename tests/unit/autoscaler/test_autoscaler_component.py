@@ -7,6 +7,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, WakeOnLan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL, GROUP_LABEL
 from ansible_collections.metalwake.k8s.services.autoscaler import record
 from lab.samples import make_mac
@@ -22,7 +23,7 @@ def enrol_those_that_may_sleep(monkeypatch):
         nics = {m.name: WakeOnLan(make_mac(n), LAN) for n, m in enumerate(site.machines) if m.may_sleep}
         return {name: PowerConfig([nic]) for name, nic in nics.items()}
 
-    monkeypatch.setattr(autoscaler, "enrolled", enrolled)
+    monkeypatch.setattr(planning, "enrolled", enrolled)
 
 
 def machine(name, vendor="", resource="", *, may_sleep=True, broadcast=LAN, labels=None, **options):

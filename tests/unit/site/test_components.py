@@ -5,12 +5,11 @@ import yaml
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Kind
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import load_component
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import COLLECTION_ROOT, ROLES, role_options
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.paths import COLLECTION_ROOT
 from lab.samples import make_gpu
-from tests.support import EmptyCluster, make_machine, make_site
+from tests.support import EmptyCluster, make_machine, make_site, role_settings
 
 ARCH = "kubernetes.io/arch"
 
@@ -21,8 +20,7 @@ def plan(role, machines, cluster=None, minor=34, shared=None, **settings):
     if role != "discovery":
         for machine in machines:
             machine.labels.update(plan("discovery", [machine]).node_labels[machine.name])
-    values = validated(role_options(role), {f"{role}_{name}": value for name, value in settings.items()})
-    return load_component(role).plan(site, {name.removeprefix(f"{role}_"): value for name, value in values.items()})
+    return COMPONENTS[role].plan(site, role_settings(role, **settings))
 
 
 def pod(workload):
@@ -229,6 +227,12 @@ def test_balancing_is_off_beside_the_autoscaler():
     assert "Balancing is off" in result.notes[0]
 
 
+def test_balancing_stays_on_where_the_autoscaler_is_switched_off():
+    variables = {"autoscaler_enabled": "no", "autoscaler_boot_timeout": "not this role's business"}
+    result = plan("descheduler", [make_machine("a"), make_machine("b", may_sleep=True, variables=variables)])
+    assert "LowNodeUtilization" in descheduler_plugins(result)
+
+
 @pytest.mark.parametrize(
     ("minor", "nodes", "tag", "keys"),
     [
@@ -307,7 +311,7 @@ def test_monitor_labels_that_yaml_made_no_strings():
     assert monitor["metadata"]["labels"].items() >= {"scrape": "true", "tier": "1"}.items()
 
 
-@pytest.mark.parametrize("role", [role for role in ROLES if role != "metalwake"])
+@pytest.mark.parametrize("role", [role for role in COMPONENTS if role != "metalwake"])
 def test_each_role_keeps_its_result_where_check_mode_looks_for_it(role):
     tasks = yaml.safe_load((COLLECTION_ROOT / "roles" / role / "tasks/main.yml").read_text())
     [task] = [task for task in tasks if "metalwake.k8s.component" in task]
@@ -315,10 +319,10 @@ def test_each_role_keeps_its_result_where_check_mode_looks_for_it(role):
     assert (task["run_once"], task["register"]) == (True, f"__{role}_result")
 
 
-def test_a_components_hooks_are_found_and_optional():
-    health, plain = load_component("gpu_health"), load_component("descheduler")
+def test_a_components_hooks_are_wired_and_optional():
+    health, plain = COMPONENTS["gpu_health"], COMPONENTS["descheduler"]
     assert (health.after_apply, health.before_removal) == (gpu_health.after_apply, gpu_health.before_removal)
-    assert plain.after_apply(make_site(), {}, False) is plain.before_removal(make_site(), False) is False
+    assert plain.after_apply(make_site(), plain.settings()) is plain.before_removal(make_site()) is False
 
 
 def test_a_machine_outside_this_inventory_keeps_its_labels():

@@ -1,37 +1,99 @@
+from dataclasses import dataclass
+from typing import Literal
+
 import pytest
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.action import validated
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import (
-    ROLES,
-    refuse_disagreement,
-    refuse_typos,
-    role_options,
-)
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.options import ComponentSettings, argument_spec, option
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.read_settings import read_settings
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import refuse_disagreement, refuse_typos
 from lab.host import CHECKOUT
+from tests.support import make_machine, role_settings
+
+SWITCHED = [role for role in COMPONENTS if role != "metalwake"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wheel:
+    name: str = option("Its name.")
+    size: int | None = option("Its size.", default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToySettings(ComponentSettings):
+    role = "toy"
+
+    colours: list[Literal["red", "blue"]] = option("One.", "Two.", default=["red"])
+    wheels: list[Wheel] = option("Its wheels.", default=[Wheel(name="front")])
+    spare: Wheel | None = option("A spare.", default=None)
+    speed: float = option("Its speed.", default=1, per_host=True, shared_name="any_speed")
+
+
+def last_play(playbook):
+    return yaml.safe_load((CHECKOUT / "playbooks" / playbook).read_text())[-1]
 
 
 def test_site_runs_every_role():
-    play = yaml.safe_load((CHECKOUT / "playbooks/site.yml").read_text())[-1]
-    assert [entry["role"] for entry in play["roles"]] == [f"metalwake.k8s.{role}" for role in ROLES[1:]]
-    assert set(ROLES) == {folder.name for folder in (CHECKOUT / "roles").iterdir()}
+    assert [entry["role"] for entry in last_play("site.yml")["roles"]] == [f"metalwake.k8s.{role}" for role in SWITCHED]
+    assert set(COMPONENTS) == {folder.name for folder in (CHECKOUT / "roles").iterdir()}
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_defaults_and_argument_spec_agree(role):
+def test_uninstall_switches_every_role_off_and_runs_them_in_reverse():
+    play = last_play("uninstall.yml")
+    switches = play["pre_tasks"][0]["ansible.builtin.set_fact"]
+    assert switches == {"metalwake_wake_sleepers": True, **{f"{role}_enabled": False for role in SWITCHED}}
+    assert play["roles"] == [f"metalwake.k8s.{role}" for role in reversed(SWITCHED)]
+
+
+@pytest.mark.parametrize("role", COMPONENTS)
+def test_the_defaults_file_gives_the_declared_defaults(role):
     defaults = yaml.safe_load((CHECKOUT / "roles" / role / "defaults/main.yml").read_text())
-    options = role_options(role)
-    assert defaults == {name: o.get("default") for name, o in options.items() if "default" in o or name in defaults}
+    settings = COMPONENTS[role].settings
+    assert read_settings(settings, defaults.get) == settings()
     assert role == "metalwake" or defaults[f"{role}_enabled"] is True
 
 
+def test_a_declaration_becomes_an_argument_spec():
+    wheel = {
+        "name": {"description": "Its name.", "type": "str", "required": True},
+        "size": {"description": "Its size.", "type": "int"},
+    }
+    spec = argument_spec(ToySettings)
+    assert list(spec) == ["toy_enabled", "toy_colours", "toy_wheels", "toy_spare", "any_speed"]
+    assert spec["toy_colours"] == {
+        "description": ["One.", "Two."],
+        "type": "list",
+        "elements": "str",
+        "choices": ["red", "blue"],
+        "default": ["red"],
+    }
+    assert (spec["toy_wheels"]["default"], spec["toy_wheels"]["options"]) == ([{"name": "front"}], wheel)
+    assert spec["toy_spare"] == {"description": "A spare.", "type": "dict", "options": wheel}
+
+
+def test_sub_options_are_checked_and_become_their_class():
+    settings = read_settings(ToySettings, {"toy_spare": {"name": "x", "size": "3"}}.get)
+    assert (settings.wheels, settings.spare) == ([Wheel(name="front")], Wheel(name="x", size=3))
+    with pytest.raises(MetalwakeError, match="name found in toy_wheels"):
+        read_settings(ToySettings, {"toy_wheels": [{"size": 3}]}.get)
+
+
+def test_a_machine_has_its_own_per_host_values_and_never_the_first_hosts():
+    first_hosts = ToySettings(colours=["blue"], speed=9)
+    fast = make_machine("a", variables={"any_speed": "2.5", "toy_colours": "not read"})
+    assert fast.settings(first_hosts) == ToySettings(colours=["blue"], speed=2.5)
+    assert make_machine("b").settings(first_hosts).speed == 1
+    with pytest.raises(MetalwakeError, match="any_speed of c"):
+        make_machine("c", variables={"any_speed": "fast"}).settings(first_hosts)
+
+
 def test_text_from_a_survey_is_converted():
-    given = {"descheduler_enabled": "false", "descheduler_max_restarts": "7", "descheduler_rules": "taints,restarts"}
-    values = validated(role_options("descheduler"), given)
-    assert [values[name] for name in given] == [False, 7, ["taints", "restarts"]]
+    settings = role_settings("descheduler", enabled="false", max_restarts="7", rules="taints,restarts")
+    assert (settings.enabled, settings.max_restarts, settings.rules) == (False, 7, ["taints", "restarts"])
     with pytest.raises(MetalwakeError, match="descheduler_max_restarts"):
-        validated(role_options("descheduler"), {"descheduler_max_restarts": "many"})
+        role_settings("descheduler", max_restarts="many")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .....services.autoscaler.record import Phase
 from .....services.autoscaler.view import lasting_taints, view_of
@@ -14,6 +14,7 @@ from ....module_utils.cluster.quantity import parse_quantity
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import GPU_VENDORS, PREFIX, gpu_label
 from ...site import SiteMachine
+from .settings import GroupSettings
 
 GROUP_LABEL = f"{PREFIX}/node-group"
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
@@ -34,21 +35,21 @@ Devices = Mapping[str, int]
 class NodeGroup:
     name: str
     machines: list[SiteMachine]
-    overrides: Object = field(default_factory=dict)
+    overrides: GroupSettings
 
     @property
     def priority(self) -> int:
         """Unless the user says otherwise, a GPU machine is not woken for work that a plain one can do."""
         usual = _PRIORITY_WITH_GPU if any(map(_vendors, self.machines)) else _PRIORITY_WITHOUT_GPU
-        return int(self.overrides.get("priority", usual))
+        return usual if self.overrides.priority is None else self.overrides.priority
 
     def config(self) -> Object:
         entry = {
             "id": self.name,
-            "minSize": self.overrides.get("min_size", 0),
-            "maxSize": self.overrides.get("max_size", len(self.machines)),
+            "minSize": self.overrides.min_size or 0,
+            "maxSize": len(self.machines) if self.overrides.max_size is None else self.overrides.max_size,
         }
-        unneeded = self.overrides.get("unneeded_time")
+        unneeded = self.overrides.unneeded_time
         return entry if unneeded is None else {**entry, "unneededSeconds": unneeded}
 
 
@@ -98,24 +99,24 @@ def _automatic(machines: Sequence[SiteMachine], devices: Mapping[str, Devices]) 
         while name in groups:
             number += 1
             name = f"{base}-{number}"
-        groups[name] = NodeGroup(name, members)
+        groups[name] = NodeGroup(name, members, GroupSettings(name=name))
     return list(groups.values())
 
 
 def group_machines(
-    machines: Sequence[SiteMachine], devices: Mapping[str, Devices], overrides: Sequence[Object], hosts: set[str]
+    machines: Sequence[SiteMachine], devices: Mapping[str, Devices], overrides: Sequence[GroupSettings], hosts: set[str]
 ) -> list[NodeGroup]:
     """`overrides` is `autoscaler_groups`, and `hosts` is every host of the inventory."""
-    wanted: dict[str, Object] = {}
+    wanted: dict[str, GroupSettings] = {}
     chosen: dict[str | None, str] = {}
     for entry in overrides:
-        name = entry["name"]
+        name = entry.name
         if name in wanted or not re.fullmatch(_LABEL_VALUE, name):
             raise MetalwakeError(
                 f"autoscaler_groups: give {name!r} once, as up to 63 letters, digits and inner hyphens."
             )
-        wanted[name] = {key: value for key, value in entry.items() if value is not None}
-        for host in entry.get("hosts") or []:
+        wanted[name] = entry
+        for host in entry.hosts or []:
             if host not in hosts:
                 raise MetalwakeError(f"autoscaler_groups: {name} lists {host}, which is not a host of the inventory.")
             if chosen.setdefault(host, name) != name:
@@ -123,11 +124,11 @@ def group_machines(
     groups = {group.name: group for group in _automatic([m for m in machines if m.host not in chosen], devices)}
     automatic = ", ".join(groups) or "none"
     for name, entry in wanted.items():
-        if name not in groups and "hosts" not in entry:
+        if name not in groups and entry.hosts is None:
             raise MetalwakeError(
                 f"autoscaler_groups: {name} needs hosts, or the name of an automatic group: {automatic}."
             )
-        group = groups.setdefault(name, NodeGroup(name, []))
+        group = groups.setdefault(name, NodeGroup(name, [], entry))
         group.machines += [machine for machine in machines if chosen.get(machine.host) == name]
         group.overrides = entry
     return [group for _name, group in sorted(groups.items()) if group.machines]

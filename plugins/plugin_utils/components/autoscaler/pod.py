@@ -9,9 +9,10 @@ from ....module_utils.cluster.run_lease import LEASE_NAME
 from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
 from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
 from ...service_pod import service_pod
-from ...site import Settings, Site
+from ...site import Site
 from ..power import secrets_volume
 from .groups import GROUP_LABEL
+from .settings import AutoscalerSettings
 
 CONFIG_KEY = "config.json"
 # glibc keeps freed memory for each thread. With our dozens of mostly idle threads that fills for days, like a leak.
@@ -42,26 +43,26 @@ _CONTROL_PLANE_TAINTS = (
 )
 
 
-def _flags(site: Site, settings: Settings, machine_count: int) -> list[str]:
-    unneeded = settings["unneeded_time"]
+def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list[str]:
+    unneeded = settings.unneeded_time
     flags = {
         "cloud-provider": "externalgrpc",
         "cloud-config": f"{_CONFIG}/cloud-config.yaml",
         "namespace": site.namespace,
-        "address": f"127.0.0.1:{settings['health_port']}",
+        "address": f"127.0.0.1:{settings.health_port}",
         # There is never a second pod, and neither of these needs to be granted then.
         "leader-elect": "false",
         "write-status-configmap": "false",
         "expander": "priority,least-waste",
-        "scan-interval": f"{settings['scan_interval']}s",
-        "max-node-provision-time": f"{settings['provision_time']}s",
+        "scan-interval": f"{settings.scan_interval}s",
+        "max-node-provision-time": f"{settings.provision_time}s",
         "scale-down-unneeded-time": f"{unneeded}s",
-        "scale-down-delay-after-add": f"{settings['delay_after_add']}s",
+        "scale-down-delay-after-add": f"{settings.delay_after_add}s",
         # Their defaults, unless they would outlast a shortened wait.
         "scale-down-delay-after-failure": f"{min(180, unneeded)}s",
         "unremovable-node-recheck-timeout": f"{min(300, unneeded)}s",
-        "scale-down-utilization-threshold": settings["utilization_threshold"],
-        "scale-down-gpu-utilization-threshold": settings["utilization_threshold"],
+        "scale-down-utilization-threshold": settings.utilization_threshold,
+        "scale-down-gpu-utilization-threshold": settings.utilization_threshold,
         "ignore-daemonsets-utilization": "true",
         "enforce-node-group-min-size": "true",
         # A broken machine stays on for repair, and any number of them does not stop the others from scaling.
@@ -76,7 +77,7 @@ def _flags(site: Site, settings: Settings, machine_count: int) -> list[str]:
         # An evicted device plugin might not tolerate the taint that its machine carries until the GPUs are back.
         "daemonset-eviction-for-occupied-nodes": "false",
     }
-    return [*(f"--{name}={value}" for name, value in flags.items()), *map(literal, settings["extra_args"])]
+    return [*(f"--{name}={value}" for name, value in flags.items()), *map(literal, settings.extra_args)]
 
 
 def _affinity(allowed_nodes: Sequence[str]) -> Object:
@@ -91,7 +92,13 @@ def _affinity(allowed_nodes: Sequence[str]) -> Object:
 
 
 def pod_objects(
-    site: Site, settings: Settings, *, image: str, config: str, machine_count: int, allowed_nodes: Sequence[str]
+    site: Site,
+    settings: AutoscalerSettings,
+    *,
+    image: str,
+    config: str,
+    machine_count: int,
+    allowed_nodes: Sequence[str],
 ) -> list[Object]:
     """With no `allowed_nodes`, the pod may run on any node that is always on."""
     code = service_pod(site, "autoscaler")
@@ -100,19 +107,19 @@ def pod_objects(
         f"--config={_CONFIG}/{CONFIG_KEY}",
         f"--address={_SOCKET}",
         f"--secrets-dir={_SECRETS}",
-        f"--metrics-address=:{settings['metrics_port']}",
+        f"--metrics-address=:{settings.metrics_port}",
     ]
     provider = code.container(
         "provider",
         "autoscaler.main",
         arguments,
         env=environment(SERVICE_ENVIRONMENT),
-        ports=[{"name": "metrics", "containerPort": settings["metrics_port"]}],
+        ports=[{"name": "metrics", "containerPort": settings.metrics_port}],
         readinessProbe={"tcpSocket": {"port": "metrics"}, "periodSeconds": 2},
-        resources=settings["provider_resources"],
+        resources=settings.provider_resources,
         volumeMounts=[*shared_mounts, mount("power", _SECRETS, read_only=True), mount("tmp", "/tmp")],
     )
-    health = {"httpGet": {"host": "127.0.0.1", "port": settings["health_port"], "path": "/health-check"}}
+    health = {"httpGet": {"host": "127.0.0.1", "port": settings.health_port, "path": "/health-check"}}
     autoscaler = {
         "name": "cluster-autoscaler",
         "image": image,
@@ -120,7 +127,7 @@ def pod_objects(
         "args": _flags(site, settings, machine_count),
         "readinessProbe": {**health, "periodSeconds": 2, "timeoutSeconds": 5},
         "livenessProbe": {**health, "periodSeconds": 30, "timeoutSeconds": 5},
-        "resources": settings["resources"],
+        "resources": settings.resources,
         "securityContext": hardened(),
         "volumeMounts": shared_mounts,
     }
@@ -130,7 +137,7 @@ def pod_objects(
         "hostNetwork": True,
         "priorityClassName": "system-cluster-critical",
         "securityContext": {"fsGroup": hardened()["runAsGroup"]},
-        "nodeSelector": settings["node_selector"],
+        "nodeSelector": settings.node_selector,
         "affinity": _affinity(allowed_nodes),
         "tolerations": [{"key": key, "operator": "Exists"} for key in _CONTROL_PLANE_TAINTS],
         "initContainers": code.init_containers,

@@ -22,7 +22,7 @@ def release_others(site: Site, keep: Collection[str]) -> bool:
     """Remove our marks and Cluster Autoscaler's from the Nodes that leave. Returns whether there are any."""
     leaving = _leaving(site.nodes, keep)
     # Check mode only pretends to wake them.
-    if not (site.check_mode and site.shared["wake_sleepers"]):
+    if not (site.check_mode and site.shared.wake_sleepers):
         _refuse_sleepers(leaving)
     if not leaving or site.check_mode:
         return bool(leaving)
@@ -71,7 +71,7 @@ def _scale(site: Site, replicas: int) -> None:
 
 def _await_stop(site: Site) -> None:
     ours, alive = f"{APP_LABEL}={AUTOSCALER_APP}", "status.phase!=Failed"
-    if wait_out(lambda: site.cluster.list(POD, site.namespace, labels=ours, fields=alive), site.shared["wait_timeout"]):
+    if wait_out(lambda: site.cluster.list(POD, site.namespace, labels=ours, fields=alive), site.shared.wait_timeout):
         raise MetalwakeError(
             f"The pod of {site.namespace}/{AUTOSCALER_APP} does not stop. If its node is down, delete it with --force."
         )

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from ....module_utils.cluster.client import Object
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import gpu_label
 from ...manifests import TOLERATE_ALL, host_path, mount
-from ...site import Plan, Settings, Site, SiteMachine
+from ...options import ComponentSettings, option
+from ...site import Plan, Site, SiteMachine
 
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
@@ -20,6 +23,25 @@ _NFD_LABELS = {
     "intel": ("pci-0300_8086", "pci-0380_8086"),
     "amd": ("pci-0300_1002", "pci-0380_1002", "pci-1200_1002"),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuPluginSettings(ComponentSettings):
+    image: str = option("An image to run instead of the pinned one.", default="")
+    select_by: Literal["metalwake", "nfd"] = option(
+        "Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.", default="metalwake"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharingPluginSettings(GpuPluginSettings):
+    share: int | None = option(
+        "How many pods may share one GPU; 1 if not set. It can differ by host, so set it in the inventory or with "
+        "C(-e).",
+        default=None,
+        per_host=True,
+        shared_name=_SHARE_VARIABLE,
+    )
 
 
 def plugin_pod(container: Object, volumes: Sequence[Object], **fields: object) -> Object:
@@ -38,17 +60,17 @@ def existing_plugin(site: Site, image_name: str) -> str | None:
     return site.existing_install(image_name, host_path="device-plugins")
 
 
-def gpu_machines(site: Site, vendor: str, settings: Settings) -> list[SiteMachine]:
+def gpu_machines(site: Site, vendor: str, settings: GpuPluginSettings) -> list[SiteMachine]:
     """Where the vendor's plugin runs."""
     selector = _architecture(vendor)
     return [machine for machine in _selected(site, vendor, settings) if selector.items() <= machine.labels.items()]
 
 
-def nowhere_to_run(site: Site, vendor: str, settings: Settings) -> Plan:
+def nowhere_to_run(site: Site, vendor: str, settings: GpuPluginSettings) -> Plan:
     title = _TITLES[vendor]
     if others := _selected(site, vendor, settings):
         why = f"it runs only on amd64, so not on {', '.join(machine.name for machine in others)}"
-    elif settings["select_by"] == "nfd":
+    elif settings.select_by == "nfd":
         why = f"no node has Node Feature Discovery's label for an {title} GPU"
     else:
         why = f"no node has a usable {title} GPU"
@@ -56,7 +78,7 @@ def nowhere_to_run(site: Site, vendor: str, settings: Settings) -> Plan:
 
 
 def gpu_plugin_pod(
-    vendor: str, settings: Settings, container: Object, volumes: Sequence[Object], *also: Object
+    vendor: str, settings: GpuPluginSettings, container: Object, volumes: Sequence[Object], *also: Object
 ) -> Object:
     """A pod for those of `gpu_machines` that `also` meet these node selector requirements."""
     terms = [
@@ -71,23 +93,24 @@ def _architecture(vendor: str) -> dict[str, str]:
     return {"kubernetes.io/arch": "amd64"} if vendor in _AMD64_ONLY else {}
 
 
-def _selecting_labels(vendor: str, settings: Settings) -> list[str]:
+def _selecting_labels(vendor: str, settings: GpuPluginSettings) -> list[str]:
     """A node that has any of these labels gets the vendor's plugin."""
-    if settings["select_by"] == "nfd":
+    if settings.select_by == "nfd":
         return [f"feature.node.kubernetes.io/{name}.present" for name in _NFD_LABELS[vendor]]
     return [gpu_label(vendor)]
 
 
-def _selected(site: Site, vendor: str, settings: Settings) -> list[SiteMachine]:
+def _selected(site: Site, vendor: str, settings: GpuPluginSettings) -> list[SiteMachine]:
     labels = _selecting_labels(vendor, settings)
     return [machine for machine in site.machines if any(machine.labels.get(label) == "true" for label in labels)]
 
 
-def share_of(machine: SiteMachine, vendor: str) -> int:
+def share_of(machine: SiteMachine, vendor: str, settings: SharingPluginSettings) -> int:
     """A plugin has one sharing factor for all its nodes, so each factor in use gets a plugin of its own."""
     # A machine that this inventory does not have keeps what it has.
     unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)
-    share = str(machine.variable(_SHARE_VARIABLE, unset)).strip()
+    chosen = machine.settings(settings).share
+    share = str(unset if chosen is None else chosen)
     if not share.isdecimal() or int(share) < 1:
         raise MetalwakeError(f"{_SHARE_VARIABLE} of {machine.host} is {share!r}. Give a whole number, 1 or more.")
     return int(share)

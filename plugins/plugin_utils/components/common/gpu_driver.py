@@ -18,9 +18,7 @@ DRIVER_ENVIRONMENT = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITI
 
 def lacks_nvidia_handler(site: Site, machine: SiteMachine) -> bool:
     # A class that the user chose may stand for a runtime of any name.
-    return (
-        site.shared["nvidia_runtime_class"] in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
-    )
+    return site.shared.nvidia_runtime_class in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
 
 
 def without_nvidia_driver(site: Site, machines: Sequence[SiteMachine]) -> set[str]:

@@ -8,36 +8,36 @@ from ....module_utils.cluster.client import Object
 from ....module_utils.durations import parse_duration
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT, GPU_RESOURCE_DOMAINS, GPU_VENDORS, gpu_label
-from ...site import Settings, Site
+from ...site import Site
+from .settings import DeschedulerSettings, Rule
 
 _GPU_RESOURCES = tuple(GPU_RESOURCE_DOMAINS.values())
 # Each of these means "send no new pods here", not "leave".
 _IGNORED_TAINTS = ("node.kubernetes.io/unschedulable", AUTOSCALER_HARD_TAINT, GPU_FAULT_TAINT)
 
 
-def build_policy(site: Site, settings: Settings, release: int, balance: bool) -> Object:
+def build_policy(site: Site, settings: DeschedulerSettings, release: int, balance: bool) -> Object:
     """`release` is the descheduler's minor version."""
-    _seconds(settings, "min_pod_age")
-    if _seconds(settings, "interval") < 1:
+    _seconds("min_pod_age", settings.min_pod_age)
+    if _seconds("interval", settings.interval) < 1:
         raise MetalwakeError("descheduler_interval must be 1s or more, or one cycle would follow another at once.")
-    spared = {"exclude": sorted({*settings["protected_namespaces"], site.namespace})}
+    spared = {"exclude": sorted({*settings.protected_namespaces, site.namespace})}
     rules = {name: {**arguments, "namespaces": spared} for name, arguments in _rules(settings).items()}
     balancers = {"LowNodeUtilization": {**_thresholds(settings), "evictableNamespaces": spared}} if balance else {}
     profiles = [_profile("metalwake", _evictor(site, settings, release), rules, balancers)]
-    if settings["remove_admission_failures"]:
+    if settings.remove_admission_failures:
         # These pods are dead already, so none of the protections that keep a pod running applies.
         failed = {"reasons": ["UnexpectedAdmissionError"], "minPodLifetimeSeconds": 0, "namespaces": spared}
         profiles.append(_profile("admission-failures", {}, {"RemoveFailedPods": failed}, {}))
     caps = {
-        "maxNoOfPodsToEvictPerNode": settings["max_evictions_per_node"],
-        "maxNoOfPodsToEvictPerNamespace": settings["max_evictions_per_namespace"],
-        **({"maxNoOfPodsToEvictTotal": settings["max_evictions"]} if release >= 31 else {}),
+        "maxNoOfPodsToEvictPerNode": settings.max_evictions_per_node,
+        "maxNoOfPodsToEvictPerNamespace": settings.max_evictions_per_namespace,
+        **({"maxNoOfPodsToEvictTotal": settings.max_evictions} if release >= 31 else {}),
     }
     return {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", **caps, "profiles": profiles}
 
 
-def _seconds(settings: Settings, name: str) -> float:
-    text = settings[name]
+def _seconds(name: str, text: str) -> float:
     # The descheduler gets the text as it is, and takes neither a bare number nor spaces.
     if text == text.strip() and text[-1:].isalpha():
         with suppress(MetalwakeError):
@@ -54,10 +54,10 @@ def _profile(name: str, evictor: Object, rules: Object, balancers: Object) -> Ob
     }
 
 
-def _rules(settings: Settings) -> dict[str, Object]:
+def _rules(settings: DeschedulerSettings) -> dict[str, Object]:
     # The plugin evicts at its threshold; our variable is the most that a pod may have.
-    restarts = {"podRestartThreshold": settings["max_restarts"] + 1, "includingInitContainers": True}
-    known: dict[str, tuple[str, Object]] = {
+    restarts = {"podRestartThreshold": settings.max_restarts + 1, "includingInitContainers": True}
+    known: dict[Rule, tuple[str, Object]] = {
         "restarts": ("RemovePodsHavingTooManyRestarts", restarts),
         "anti_affinity": ("RemovePodsViolatingInterPodAntiAffinity", {}),
         "node_affinity": (
@@ -66,14 +66,14 @@ def _rules(settings: Settings) -> dict[str, Object]:
         ),
         "taints": (
             "RemovePodsViolatingNodeTaints",
-            {"excludedTaints": [*_IGNORED_TAINTS, *settings["ignored_taints"]]},
+            {"excludedTaints": [*_IGNORED_TAINTS, *settings.ignored_taints]},
         ),
     }
-    return dict(known[rule] for rule in settings["rules"])
+    return dict(known[rule] for rule in settings.rules)
 
 
-def _thresholds(settings: Settings) -> Object:
-    low, high = settings["underused_percent"], settings["overused_percent"]
+def _thresholds(settings: DeschedulerSettings) -> Object:
+    low, high = settings.underused_percent, settings.overused_percent
     if not 0 <= low <= high <= 100:
         raise MetalwakeError(
             f"descheduler_underused_percent ({low}) must not be above descheduler_overused_percent ({high}), "
@@ -82,13 +82,13 @@ def _thresholds(settings: Settings) -> Object:
     return {"thresholds": {"cpu": low, "memory": low}, "targetThresholds": {"cpu": high, "memory": high}}
 
 
-def _evictor(site: Site, settings: Settings, release: int) -> Object:
+def _evictor(site: Site, settings: DeschedulerSettings, release: int) -> Object:
     evictor: Object = {"nodeFit": True}
     if release >= 31:
-        evictor["minPodAge"] = settings["min_pod_age"]
-    if settings["spare_pods_with_volumes"]:
+        evictor["minPodAge"] = settings.min_pod_age
+    if settings.spare_pods_with_volumes:
         evictor |= {"podProtections": {"extraEnabled": ["PodsWithPVC"]}} if release >= 34 else {"ignorePvcPods": True}
-    if settings["spare_gpu_pods"]:
+    if settings.spare_gpu_pods:
         # The descheduler has no such protection. But a pod is evicted only if it fits one of the nodes selected
         # here, and a GPU pod fits no node without a GPU. The rules still look at the pods of every node.
         evictor["nodeSelector"] = ",".join(_without_gpus(site))

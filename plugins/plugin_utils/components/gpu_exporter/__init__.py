@@ -10,6 +10,7 @@ import yaml
 from ....module_utils.cluster.client import NAMESPACE, Object
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import gpu_label
+from ...component import Component
 from ...manifests import (
     NODE_RELABELING,
     PROMETHEUS_OPERATOR,
@@ -22,12 +23,13 @@ from ...manifests import (
     service_monitor,
     texts,
 )
+from ...paths import COLLECTION_ROOT
 from ...service_pod import ServicePod, service_pod
-from ...site import Plan, Settings, Site, SiteMachine
-from ...variables import COLLECTION_ROOT
+from ...site import Plan, Site, SiteMachine
 from ..common.gpu_driver import without_nvidia_driver
 from .dashboard import build_dashboard
 from .pod import pod_resources_dir, pod_spec, seconds
+from .settings import ExporterSettings
 
 ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
@@ -35,8 +37,8 @@ _JOB = "metalwake-gpu-exporter"
 _OTHER_EXPORTERS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
 
 
-def plan(site: Site, settings: Settings) -> Plan:
-    name = settings["fullname_override"] or f"metalwake-{settings['name_override'] or 'gpu-exporter'}"
+def plan(site: Site, settings: ExporterSettings) -> Plan:
+    name = settings.fullname_override or f"metalwake-{settings.name_override or 'gpu-exporter'}"
     _check(site, settings, name)
     result = Plan(objects=[*_dashboard(settings, name), *_alerts(site, settings, name)])
     machines = site.labelled(gpu_label("nvidia"))
@@ -46,98 +48,112 @@ def plan(site: Site, settings: Settings) -> Plan:
         result.not_waited_for = without_nvidia_driver(site, machines)
         kubelet_dir = _kubelet_dir(settings, machines, result)
         result.objects += [*_workload(site, settings, name, kubelet_dir), *_scraping(site, settings, name)]
-    if settings["namespace_override"]:
+    if settings.namespace_override:
         for obj in result.objects:
-            obj["metadata"]["namespace"] = settings["namespace_override"]
+            obj["metadata"]["namespace"] = settings.namespace_override
     return result
 
 
-def _check(site: Site, settings: Settings, name: str) -> None:
+def _check(site: Site, settings: ExporterSettings, name: str) -> None:
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,51}[a-z0-9])?", name):
-        variable = "fullname_override" if settings["fullname_override"] else "name_override"
+        variable = "fullname_override" if settings.fullname_override else "name_override"
         raise MetalwakeError(
             f"gpu_exporter_{variable} gives the name {name!r}. "
             "Use at most 53 lower-case letters, digits and dashes, and start with a letter."
         )
-    for key, lowest, highest in (("port", 1, 65535), ("max_processes", 0, 100_000)):
-        if not lowest <= settings[key] <= highest:
-            raise MetalwakeError(f"gpu_exporter_{key} is {settings[key]}. It must be from {lowest} to {highest}.")
-    if seconds(settings, "service_monitor_scrape_timeout") > seconds(settings, "service_monitor_interval"):
+    for key, value, lowest, highest in (
+        ("port", settings.port, 1, 65535),
+        ("max_processes", settings.max_processes, 0, 100_000),
+    ):
+        if not lowest <= value <= highest:
+            raise MetalwakeError(f"gpu_exporter_{key} is {value}. It must be from {lowest} to {highest}.")
+    if _scrape_timeout(settings) > _scrape_interval(settings):
         raise MetalwakeError(
             "gpu_exporter_service_monitor_scrape_timeout is longer than gpu_exporter_service_monitor_interval, "
             "which Prometheus refuses. Shorten it."
         )
-    if settings["image_tag"] and not settings["image_repository"]:
+    if settings.image_tag and not settings.image_repository:
         raise MetalwakeError("gpu_exporter_image_tag needs gpu_exporter_image_repository: no image is published.")
-    if settings["pod_resources_dir"] != "auto" and not settings["pod_resources_dir"].startswith("/"):
+    if settings.pod_resources_dir != "auto" and not settings.pod_resources_dir.startswith("/"):
         raise MetalwakeError("gpu_exporter_pod_resources_dir must be an absolute path, or auto.")
-    namespace = settings["namespace_override"]
+    namespace = settings.namespace_override
     if namespace not in ("", site.namespace) and not site.cluster.get(NAMESPACE, namespace):
         raise MetalwakeError(f"gpu_exporter_namespace_override names {namespace}, which does not exist. Create it.")
 
 
-def _kubelet_dir(settings: Settings, machines: list[SiteMachine], result: Plan) -> str:
-    if settings["pod_resources_dir"] != "auto":
-        return str(settings["pod_resources_dir"])
+def _kubelet_dir(settings: ExporterSettings, machines: list[SiteMachine], result: Plan) -> str:
+    if settings.pod_resources_dir != "auto":
+        return settings.pod_resources_dir
     chosen = pod_resources_dir(machines[0].node)
     others = [machine.name for machine in machines if pod_resources_dir(machine.node) != chosen]
-    if others and settings["pod_attribution"]:
+    if others and settings.pod_attribution:
         result.warnings.append(
             f"GPU metrics will not name the pods on {', '.join(others)}, whose kubelets do not use {chosen}."
         )
     return chosen
 
 
-def _workload(site: Site, settings: Settings, name: str, kubelet_dir: str) -> list[Object]:
-    image = ":".join(filter(None, (settings["image_repository"], settings["image_tag"])))
+def _workload(site: Site, settings: ExporterSettings, name: str, kubelet_dir: str) -> list[Object]:
+    image = ":".join(filter(None, (settings.image_repository, settings.image_tag)))
     code = ServicePod(image) if image else service_pod(site, "exporter")
     objects = list(code.objects)
-    account = settings["service_account_name"] or (name if settings["service_account_create"] else "default")
-    if settings["service_account_create"]:
+    account = settings.service_account_name or (name if settings.service_account_create else "default")
+    if settings.service_account_create:
         objects.append(service_account(account))
-        if settings["service_account_annotations"]:
-            objects[-1]["metadata"]["annotations"] = texts(settings["service_account_annotations"])
+        if settings.service_account_annotations:
+            objects[-1]["metadata"]["annotations"] = texts(settings.service_account_annotations)
     pod = pod_spec(site, settings, code, kubelet_dir)
     pod.update(serviceAccountName=account, automountServiceAccountToken=False)
     workload = daemon_set(site, name, pod, restart_on=code.version)
-    workload["spec"]["updateStrategy"] = {"type": settings["update_strategy"]}
+    workload["spec"]["updateStrategy"] = {"type": settings.update_strategy}
     return [*objects, workload]
 
 
-def _scraping(site: Site, settings: Settings, name: str) -> list[Object]:
-    objects = [metrics_service(name, settings["port"])]
-    if settings["service_monitor_enabled"]:
+def _scraping(site: Site, settings: ExporterSettings, name: str) -> list[Object]:
+    objects = [metrics_service(name, settings.port)]
+    if settings.service_monitor_enabled:
         objects += service_monitor(
             site,
             name,
-            settings["service_monitor_labels"],
-            interval=_prometheus_duration(seconds(settings, "service_monitor_interval")),
-            scrapeTimeout=_prometheus_duration(seconds(settings, "service_monitor_scrape_timeout")),
-            path=settings["service_monitor_path"],
-            honorLabels=settings["service_monitor_honor_labels"],
+            settings.service_monitor_labels,
+            interval=_prometheus_duration(_scrape_interval(settings)),
+            scrapeTimeout=_prometheus_duration(_scrape_timeout(settings)),
+            path=settings.service_monitor_path,
+            honorLabels=settings.service_monitor_honor_labels,
             relabelings=[NODE_RELABELING, {"action": "replace", "replacement": _JOB, "targetLabel": "job"}],
         )
     return objects
+
+
+def _scrape_interval(settings: ExporterSettings) -> float:
+    return seconds("service_monitor_interval", settings.service_monitor_interval)
+
+
+def _scrape_timeout(settings: ExporterSettings) -> float:
+    return seconds("service_monitor_scrape_timeout", settings.service_monitor_scrape_timeout)
 
 
 def _prometheus_duration(length: float) -> str:
     return f"{length:.0f}s" if length == int(length) else f"{length * 1000:.0f}ms"
 
 
-def _dashboard(settings: Settings, name: str) -> list[Object]:
-    if not settings["dashboard_enabled"]:
+def _dashboard(settings: ExporterSettings, name: str) -> list[Object]:
+    if not settings.dashboard_enabled:
         return []
     holder = bulk_config_map(f"{name}-dashboard", {"metalwake.json": json.dumps(build_dashboard(), indent=1)})
-    holder["metadata"]["labels"].update(texts(settings["dashboard_labels"]))
+    holder["metadata"]["labels"].update(texts(settings.dashboard_labels))
     return [holder]
 
 
-def _alerts(site: Site, settings: Settings, name: str) -> list[Object]:
-    if not settings["alerts_enabled"]:
+def _alerts(site: Site, settings: ExporterSettings, name: str) -> list[Object]:
+    if not settings.alerts_enabled:
         return []
     text = ALERTS.read_text(encoding="utf-8")
     if not site.serves(PROMETHEUS_OPERATOR, "PrometheusRule"):
         return [config_map(f"{name}-alerts", {"metalwake.yml": text})]
     rules = manifest(PROMETHEUS_OPERATOR, "PrometheusRule", name, spec=yaml.safe_load(text))
-    rules["metadata"]["labels"].update(texts(site.shared["monitor_labels"]))
+    rules["metadata"]["labels"].update(texts(site.shared.monitor_labels))
     return [rules]
+
+
+COMPONENT = Component(ExporterSettings, plan)

@@ -8,8 +8,9 @@ from ....module_utils.durations import parse_duration
 from ....module_utils.errors import MetalwakeError
 from ...manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount, texts
 from ...service_pod import ServicePod
-from ...site import Settings, Site
+from ...site import Site
 from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
+from .settings import ExporterSettings
 
 _SHARED_DIR = "/run/metalwake/allocations"
 _ALLOCATIONS = f"--allocations-file={_SHARED_DIR}/allocations.json"
@@ -19,13 +20,13 @@ _HOST_FILES = {"users": "/etc/passwd", "os-release": "/etc/os-release"}
 _OWN_TAINTS = (names.GPU_FAULT_TAINT, names.AUTOSCALER_HARD_TAINT)
 
 
-def seconds(settings: Settings, key: str) -> float:
+def seconds(name: str, text: str) -> float:
     try:
-        value = parse_duration(settings[key])
+        value = parse_duration(text)
     except MetalwakeError as error:
-        raise MetalwakeError(f"gpu_exporter_{key}: {error}") from None
+        raise MetalwakeError(f"gpu_exporter_{name}: {error}") from None
     if value < 0.001:
-        raise MetalwakeError(f"gpu_exporter_{key} must be at least 1ms.")
+        raise MetalwakeError(f"gpu_exporter_{name} must be at least 1ms.")
     return value
 
 
@@ -37,60 +38,61 @@ def pod_resources_dir(node: Object) -> str:
     return _POD_RESOURCES_DIR
 
 
-def pod_spec(site: Site, settings: Settings, code: ServicePod, kubelet_dir: str) -> Object:
+def pod_spec(site: Site, settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> Object:
     containers = [_exporter(settings, code)]
     volumes = [
         *code.volumes,
         PAUSE_VOLUME,
         *(host_path(name, path, "File") for name, path in _HOST_FILES.items()),
     ]
-    if settings["pod_attribution"]:
+    if settings.pod_attribution:
         containers.append(_kubelet_reader(settings, code))
         volumes += [
             # A wrong folder costs the attribution, not the pod.
             host_path("pod-resources", kubelet_dir, "DirectoryOrCreate"),
             {"name": "allocations", "emptyDir": {"medium": "Memory"}},
         ]
-    tolerations = list(settings["tolerations"])
+    tolerations = list(settings.tolerations)
     if TOLERATE_ALL[0] not in tolerations:
         tolerations += [{"key": taint, "operator": "Exists"} for taint in _OWN_TAINTS]
-    pull = {"imagePullPolicy": settings["image_pull_policy"]}
+    pull = {"imagePullPolicy": settings.image_pull_policy}
     optional = {
         "initContainers": [{**container, **pull} for container in code.init_containers],
         "runtimeClassName": site.nvidia_runtime_class,
-        "affinity": settings["affinity"],
-        "hostPID": settings["host_pid"],
-        "hostNetwork": settings["host_network"],
-        "dnsPolicy": settings["host_network"] and "ClusterFirstWithHostNet",
+        "affinity": settings.affinity,
+        "hostPID": settings.host_pid,
+        "hostNetwork": settings.host_network,
+        "dnsPolicy": settings.host_network and "ClusterFirstWithHostNet",
     }
     return {
         "containers": [{**container, **pull} for container in containers],
         "volumes": volumes,
-        "nodeSelector": {**texts(settings["node_selector"]), names.gpu_label("nvidia"): "true"},
+        "nodeSelector": {**texts(settings.node_selector), names.gpu_label("nvidia"): "true"},
         "tolerations": tolerations,
         **{key: value for key, value in optional.items() if value},
     }
 
 
-def _exporter(settings: Settings, code: ServicePod) -> Object:
+def _exporter(settings: ExporterSettings, code: ServicePod) -> Object:
+    interval, timeout = seconds("interval", settings.interval), seconds("timeout", settings.timeout)
     flags = {
-        "host": settings["host"],
-        "port": settings["port"],
-        "interval": f"{seconds(settings, 'interval'):.3f}",
-        "timeout": f"{seconds(settings, 'timeout'):.3f}",
-        "log-level": settings["log_level"],
-        "max-processes": settings["max_processes"],
-        "hostname": settings["hostname_override"],
-        "nvidia-smi-path": settings["nvidia_smi_path"],
+        "host": settings.host,
+        "port": settings.port,
+        "interval": f"{interval:.3f}",
+        "timeout": f"{timeout:.3f}",
+        "log-level": settings.log_level,
+        "max-processes": settings.max_processes,
+        "hostname": settings.hostname_override,
+        "nvidia-smi-path": settings.nvidia_smi_path,
     }
     arguments = [literal(f"--{flag}={value}") for flag, value in flags.items() if value != ""]
     mounts = [PAUSE_MOUNT, *(mount(name, path, read_only=True) for name, path in _HOST_FILES.items())]
-    if settings["later_names"]:
+    if settings.later_names:
         arguments.append("--later-names")
-    if settings["pod_attribution"]:
+    if settings.pod_attribution:
         arguments.append(_ALLOCATIONS)
         mounts.append(mount("allocations", _SHARED_DIR, read_only=True))
-    security = {**hardened(), **settings["security_context"]}
+    security = {**hardened(), **settings.security_context}
     # NVIDIA's runtime refuses to start any other container that asks for this.
     may_watch_mig = security.get("privileged") or "SYS_ADMIN" in (security["capabilities"] or {}).get("add", ())
     driver = {**DRIVER_ENVIRONMENT, **({"NVIDIA_MIG_MONITOR_DEVICES": "all"} if may_watch_mig else {})}
@@ -99,16 +101,16 @@ def _exporter(settings: Settings, code: ServicePod) -> Object:
         "exporter.main",
         arguments,
         env=environment(driver, NODE_NAME="spec.nodeName"),
-        ports=[{"name": "metrics", "containerPort": settings["port"]}],
-        resources=settings["resources"],
+        ports=[{"name": "metrics", "containerPort": settings.port}],
+        resources=settings.resources,
         securityContext=security,
         volumeMounts=mounts,
         **_probes(settings),
     )
 
 
-def _probes(settings: Settings) -> Object:
-    if settings["host"] not in ("", "0.0.0.0", "::"):
+def _probes(settings: ExporterSettings) -> Object:
+    if settings.host not in ("", "0.0.0.0", "::"):
         # The kubelet asks at the pod's address, where nothing may be listening.
         return {}
     ask = {"httpGet": {"path": "/health", "port": "metrics"}, "timeoutSeconds": 5}
@@ -118,11 +120,11 @@ def _probes(settings: Settings) -> Object:
     }
 
 
-def _kubelet_reader(settings: Settings, code: ServicePod) -> Object:
+def _kubelet_reader(settings: ExporterSettings, code: ServicePod) -> Object:
     return code.container(
         "pod-resources",
         "exporter.pod_resources",
-        [_ALLOCATIONS, f"--interval={seconds(settings, 'interval'):.3f}"],
+        [_ALLOCATIONS, f"--interval={seconds('interval', settings.interval):.3f}"],
         env=environment({"NVIDIA_VISIBLE_DEVICES": "void"}),
         resources={"requests": {"cpu": "5m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
         securityContext=hardened(user=None),

@@ -7,30 +7,32 @@ from ....module_utils.errors import MetalwakeError
 from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
 from ....module_utils.gpu_health.xids import parse_overrides
 from ....module_utils.names import gpu_label
+from ...component import Component
 from ...manifests import config_map
 from ...service_pod import service_pod
-from ...site import Plan, Settings, Site
+from ...site import Plan, Site
 from ..common.gpu_driver import without_nvidia_driver
 from . import pods, removal
 from .access import detector_access, tainter_access
 from .expectations import EXPECTATIONS, expect
 from .monitors import CONFIG_DIR, MONITORS, Monitors
+from .settings import GpuHealthSettings
 
 _GPU_LABEL = gpu_label("nvidia")
 
 
-def plan(site: Site, settings: Settings) -> Plan:
+def plan(site: Site, settings: GpuHealthSettings) -> Plan:
     existing = _existing_detector(site, settings)
     monitors = Monitors(
-        conditions=[*GPU_CONDITIONS, *([TUN_UNAVAILABLE] if settings["check_tun"] else [])],
-        external=bool(settings["external_monitor_image"]),
-        kernel_log=settings["kernel_log"],
+        conditions=[*GPU_CONDITIONS, *([TUN_UNAVAILABLE] if settings.check_tun else [])],
+        external=bool(settings.external_monitor_image),
+        kernel_log=settings.kernel_log,
         on_every_node=bool(existing),
         parameters=_thresholds(settings),
-        xid_classes=parse_overrides(f"{code}={name}" for code, name in settings["xid_classes"].items()),
+        xid_classes=parse_overrides(f"{code}={name}" for code, name in settings.xid_classes.items()),
     )
     machines = site.labelled(_GPU_LABEL)
-    expected, warnings = expect(site, machines)
+    expected, warnings = expect(site, settings, machines)
     if not machines:
         return Plan(warnings=warnings)
     code = service_pod(site, "gpu-health")
@@ -53,12 +55,12 @@ def plan(site: Site, settings: Settings) -> Plan:
         )
     else:
         result.objects += [*detector_access(site), *pods.detector(site, settings, monitors)]
-    if settings["taint"]:
+    if settings.taint:
         result.objects += [*tainter_access(site), pods.tainter(site, code)]
     return result
 
 
-def after_apply(site: Site, settings: Settings) -> bool:
+def after_apply(site: Site, settings: GpuHealthSettings) -> bool:
     """Take back what is no longer kept up to date."""
     gpu_nodes = {machine.name for machine in site.labelled(_GPU_LABEL)}
     abandoned = {has_gpu: _abandoned_types(site, settings, has_gpu) for has_gpu in (False, True)}
@@ -66,7 +68,7 @@ def after_apply(site: Site, settings: Settings) -> bool:
     for node in site.nodes:
         has_gpu = node["metadata"]["name"] in gpu_nodes
         changed |= removal.drop_conditions(site, node, abandoned[has_gpu])
-        if not (has_gpu and settings["taint"]):
+        if not (has_gpu and settings.taint):
             changed |= removal.remove_taint(site, node)
     return changed
 
@@ -82,9 +84,9 @@ def before_removal(site: Site) -> bool:
     return changed
 
 
-def _existing_detector(site: Site, settings: Settings) -> str | None:
+def _existing_detector(site: Site, settings: GpuHealthSettings) -> str | None:
     return site.existing_install("node-problem-detector") or (
-        None if settings["install_detector"] else "outside the cluster's pods"
+        None if settings.install_detector else "outside the cluster's pods"
     )
 
 
@@ -92,7 +94,7 @@ def _is_attached(site: Site) -> bool:
     return site.existing_install("node-problem-detector", argument=STALE.type) is not None
 
 
-def _abandoned_types(site: Site, settings: Settings, has_gpu: bool) -> frozenset[str]:
+def _abandoned_types(site: Site, settings: GpuHealthSettings, has_gpu: bool) -> frozenset[str]:
     """The conditions that nothing writes on such a node, and that would read as healthy for ever."""
     if site.existing_install("node-problem-detector") and not _is_attached(site):
         return removal.OUR_TYPES
@@ -100,12 +102,19 @@ def _abandoned_types(site: Site, settings: Settings, has_gpu: bool) -> frozenset
         return frozenset()
     if not has_gpu:
         return removal.OUR_TYPES | removal.KERNEL_TYPES
-    tun = frozenset(() if settings["check_tun"] else [TUN_UNAVAILABLE.type])
-    return tun if settings["kernel_log"] else tun | removal.KERNEL_TYPES
+    tun = frozenset(() if settings.check_tun else [TUN_UNAVAILABLE.type])
+    return tun if settings.kernel_log else tun | removal.KERNEL_TYPES
 
 
-def _thresholds(settings: Settings) -> dict[str, str]:
-    for name, highest in (("temperature_threshold", 150), ("memory_threshold", 100)):
-        if not 0 <= settings[name] <= highest:
-            raise MetalwakeError(f"gpu_health_{name} is {settings[name]}. Give up to {highest}, or 0 for none.")
-    return {name: str(settings[name]) for name in ("temperature_threshold", "memory_threshold") if settings[name]}
+def _thresholds(settings: GpuHealthSettings) -> dict[str, str]:
+    thresholds = (
+        ("temperature_threshold", settings.temperature_threshold, 150),
+        ("memory_threshold", settings.memory_threshold, 100),
+    )
+    for name, value, highest in thresholds:
+        if not 0 <= value <= highest:
+            raise MetalwakeError(f"gpu_health_{name} is {value}. Give up to {highest}, or 0 for none.")
+    return {name: str(value) for name, value, _highest in thresholds if value}
+
+
+COMPONENT = Component(GpuHealthSettings, plan, after_apply=after_apply, before_removal=before_removal)

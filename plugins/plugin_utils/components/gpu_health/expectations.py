@@ -7,11 +7,12 @@ from ....module_utils.errors import MetalwakeError
 from ....module_utils.gpu_health.expectations import Expectations, parse_expectations
 from ...site import Site, SiteMachine
 from .access import DAEMON
+from .settings import GpuHealthSettings
 
 EXPECTATIONS = f"{DAEMON}-expectations"
 
 
-def expect(site: Site, watched: list[SiteMachine]) -> tuple[dict[str, str], list[str]]:
+def expect(site: Site, settings: GpuHealthSettings, watched: list[SiteMachine]) -> tuple[dict[str, str], list[str]]:
     """Each node's expectations, and warnings. Only the user lowers a count, or a run would hide a dead card."""
     stored = (site.cluster.get(CONFIG_MAP, EXPECTATIONS, site.namespace) or {}).get("data", {})
     expected, warnings = {}, []
@@ -21,8 +22,10 @@ def expect(site: Site, watched: list[SiteMachine]) -> tuple[dict[str, str], list
             before = parse_expectations(stored[machine.name].encode(), f"The ConfigMap {EXPECTATIONS}")
         if machine in watched:
             found = sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
-            gpus = _count(machine, "expected_gpus") or max(found, before.gpus)
-            expected[machine.name] = Expectations(gpus, _count(machine, "expected_nvlinks")).dump()
+            own = machine.settings(settings)
+            gpus = _count(machine, "expected_gpus", own.expected_gpus) or max(found, before.gpus)
+            nvlinks = _count(machine, "expected_nvlinks", own.expected_nvlinks)
+            expected[machine.name] = Expectations(gpus, nvlinks).dump()
             if found < gpus:
                 warnings.append(
                     f"{machine.name} has {found} of {gpus} expected NVIDIA GPUs. "
@@ -33,8 +36,8 @@ def expect(site: Site, watched: list[SiteMachine]) -> tuple[dict[str, str], list
     return expected, warnings
 
 
-def _count(machine: SiteMachine, name: str) -> int:
-    value = machine.variable(f"gpu_health_{name}", 0)
+def _count(machine: SiteMachine, name: str, value: int) -> int:
+    # As text, because Ansible lets a boolean pass for a number.
     if not str(value).isdecimal():
         raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")
-    return int(value)
+    return value

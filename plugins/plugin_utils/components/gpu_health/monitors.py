@@ -16,7 +16,7 @@ from ....module_utils.gpu_health.conditions import (
     VERDICT_DIR,
     ConditionType,
 )
-from ...variables import COLLECTION_ROOT
+from ...paths import COLLECTION_ROOT
 from .access import DAEMON
 
 MONITORS = f"{DAEMON}-monitors"

@@ -19,11 +19,12 @@ from ...manifests import (
     service_monitor,
 )
 from ...service_pod import ServicePod
-from ...site import Settings, Site
+from ...site import Site
 from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 from .access import DAEMON, DETECTOR, TAINTER
 from .expectations import EXPECTATIONS
 from .monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
+from .settings import GpuHealthSettings
 
 _EXPECTATIONS_DIR = "/metalwake/expectations"
 _METRICS_PORT = 20257
@@ -38,7 +39,7 @@ _VERDICTS = host_path("verdicts", VERDICT_DIR, "DirectoryOrCreate")
 _PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True}
 
 
-def daemon(site: Site, settings: Settings, code: ServicePod, monitors: Monitors) -> Object:
+def daemon(site: Site, settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
     arguments = [
         f"--verdict-dir={VERDICT_DIR}",
         f"--expectations={_EXPECTATIONS_DIR}/$(NODE_NAME)",
@@ -53,9 +54,9 @@ def daemon(site: Site, settings: Settings, code: ServicePod, monitors: Monitors)
     ]
     if monitors.external:
         arguments.append(f"--socket={VERDICT_DIR}/{SOCKET_NAME}")
-    if not settings["kernel_log"]:
+    if not settings.kernel_log:
         arguments.append("--kernel-log=/dev/null")
-    if settings["check_tun"]:
+    if settings.check_tun:
         # The container's own /dev is a copy, made when it started.
         arguments.append("--tun-device=/host/dev/net/tun")
         volumes.append(host_path("tun", "/dev/net", "DirectoryOrCreate"))
@@ -65,8 +66,8 @@ def daemon(site: Site, settings: Settings, code: ServicePod, monitors: Monitors)
         "gpu_health.main",
         arguments,
         env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
-        resources=settings["resources"],
-        securityContext=_PRIVILEGED if settings["kernel_log"] or settings["check_tun"] else hardened(user=None),
+        resources=settings.resources,
+        securityContext=_PRIVILEGED if settings.kernel_log or settings.check_tun else hardened(user=None),
         volumeMounts=mounts,
     )
     spec = {
@@ -79,11 +80,11 @@ def daemon(site: Site, settings: Settings, code: ServicePod, monitors: Monitors)
     return daemon_set(site, DAEMON, spec, restart_on=code.version)
 
 
-def detector(site: Site, settings: Settings, monitors: Monitors) -> list[Object]:
+def detector(site: Site, settings: GpuHealthSettings, monitors: Monitors) -> list[Object]:
     """It has a pod of its own, so that it still reports when a broken GPU keeps the daemon's from starting."""
     container = {
         "name": "detector",
-        "image": site.image("node-problem-detector", settings["external_monitor_image"] or settings["detector_image"]),
+        "image": site.image("node-problem-detector", settings.external_monitor_image or settings.detector_image),
         "command": ["/node-problem-detector"],
         "args": [
             *monitors.flags(with_stock_monitors=True),
@@ -94,8 +95,8 @@ def detector(site: Site, settings: Settings, monitors: Monitors) -> list[Object]
         "env": environment({}, NODE_NAME="spec.nodeName"),
         "ports": [{"name": "metrics", "containerPort": _METRICS_PORT}],
         "readinessProbe": {"tcpSocket": {"port": "metrics"}, "periodSeconds": 3},
-        "resources": settings["detector_resources"],
-        "securityContext": _PRIVILEGED if settings["kernel_log"] else hardened(user=None),
+        "resources": settings.detector_resources,
+        "securityContext": _PRIVILEGED if settings.kernel_log else hardened(user=None),
         "volumeMounts": [mount("verdicts", VERDICT_DIR, read_only=True), mount("monitors", CONFIG_DIR, read_only=True)],
     }
     spec = {

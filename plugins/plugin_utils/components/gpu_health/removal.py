@@ -38,7 +38,7 @@ def stop_pods(site: Site) -> None:
     for kind, name in (*bindings, (DAEMON_SET, DETECTOR), (DAEMON_SET, DAEMON), (DEPLOYMENT, TAINTER)):
         if found := _ours(site, kind, name):
             site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
-    if left := wait_out(lambda: _running_pods(site), site.shared["wait_timeout"]):
+    if left := wait_out(lambda: _running_pods(site), site.shared.wait_timeout):
         raise MetalwakeError(f"The pods {', '.join(left)} do not end. If a GPU driver hangs, reboot that machine.")
 
 

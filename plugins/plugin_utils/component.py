@@ -1,0 +1,30 @@
+"""What a component is: its settings, its plan and its hooks. `components/registry.py` lists them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic
+
+from .read_settings import SettingsT
+from .site import Plan, Site
+
+
+def _no_change(*_arguments: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Component(Generic[SettingsT]):
+    """`plan` only reads.
+
+    The hooks are for what a plan cannot express. They obey `site.check_mode`, and return whether anything changed.
+    """
+
+    settings: type[SettingsT]
+    plan: Callable[[Site, SettingsT], Plan]
+    before_apply: Callable[[Site, Plan], bool] = _no_change
+    after_apply: Callable[[Site, SettingsT], bool] = _no_change
+    """Runs once what was applied is ready."""
+    before_removal: Callable[[Site], bool] = _no_change
+    """Runs instead of all the others when the component is switched off."""

@@ -1,0 +1,186 @@
+"""The autoscaler's plan: its node groups, its config and where its pod may run."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import yaml
+
+from .....services.autoscaler import config as service_config
+from ....module_utils.cluster.client import CONFIG_MAP, Object
+from ....module_utils.errors import MetalwakeError
+from ....module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
+from ....module_utils.power.config import PowerConfig, dump_config
+from ...manifests import config_map, metrics_service, service_monitor
+from ...site import Plan, Site, SiteMachine
+from ..power import enrolled
+from .groups import GPU_LABEL, GROUP_LABEL, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
+from .pod import CONFIG_KEY, pod_objects
+from .settings import AutoscalerSettings
+
+# Kubernetes allows 1 MiB, and a small file goes beside this one.
+_CONFIG_MAP_BYTES = 1023 << 10
+
+
+def plan(site: Site, settings: AutoscalerSettings) -> Plan:
+    power = enrolled(site)
+    existing = site.existing_install("cluster-autoscaler") if power else None
+    if existing:
+        return Plan.already_installed(existing, "autoscaler")
+    if not power:
+        return Plan(notes=["The autoscaler is left out: no host is enrolled to sleep."])
+    return _install(site, settings, power)
+
+
+def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, PowerConfig]) -> Plan:
+    _check_times(settings)
+    machines = [machine for machine in site.machines if machine.name in power]
+    known = _known_devices(site)
+    devices = {machine.name: devices_of(machine, known.get(machine.name)) for machine in machines}
+    hosts = {*site.left_out, *(machine.host for machine in site.machines if machine.host)}
+    groups = group_machines(machines, devices, settings.groups, hosts)
+    image = site.image("cluster-autoscaler", settings.image)
+    result = Plan()
+    for group in groups:
+        result.notes.append(f"Node group {group.name}: {', '.join(machine.name for machine in group.machines)}")
+        if len({shape(machine, devices[machine.name]) for machine in group.machines}) > 1:
+            result.warnings.append(
+                f"The machines of the group {group.name} differ in size, devices, labels or taints, "
+                "so the wrong one may be woken for a pod. Split it in autoscaler_groups."
+            )
+        for machine in group.machines:
+            gpu = gpu_type(machine, devices[machine.name], image)
+            result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
+    config = json.dumps(_config(site, settings, groups, devices, power), indent=1) + "\n"
+    if len(config) > _CONFIG_MAP_BYTES:
+        raise MetalwakeError(
+            f"The autoscaler's config for {len(machines)} machines takes {len(config) >> 10} KiB, and a ConfigMap "
+            f"holds {_CONFIG_MAP_BYTES >> 10}. Take hosts out of the sleep group, or run the service without the role."
+        )
+    allowed_nodes = [] if settings.node_selector else _allowed_nodes(site, power, result.warnings)
+    result.objects = [
+        *pod_objects(
+            site, settings, image=image, config=config, machine_count=len(machines), allowed_nodes=allowed_nodes
+        ),
+        _priorities(groups),
+        metrics_service(AUTOSCALER_APP, settings.metrics_port),
+        # Our `node` label names the machine, not the node that the pod is on.
+        *service_monitor(site, AUTOSCALER_APP, honorLabels=True),
+    ]
+    return result
+
+
+def _check_times(settings: AutoscalerSettings) -> None:
+    for name, seconds, least in (
+        ("scan_interval", settings.scan_interval, 1),
+        ("unneeded_time", settings.unneeded_time, 1),
+        ("delay_after_add", settings.delay_after_add, 0),
+    ):
+        if seconds < least:
+            raise MetalwakeError(f"autoscaler_{name} must be {least} or more seconds.")
+    if settings.provision_time <= settings.boot_timeout + settings.device_timeout:
+        raise MetalwakeError(
+            "autoscaler_provision_time must be above autoscaler_boot_timeout plus autoscaler_device_timeout, "
+            "or Cluster Autoscaler gives up on machines that are still booting."
+        )
+
+
+def _known_devices(site: Site) -> dict[str, Devices]:
+    installed = site.cluster.get(CONFIG_MAP, AUTOSCALER_APP, site.namespace)
+    if installed is None:
+        return {}
+    try:
+        config = service_config.parse(json.loads(installed["data"][CONFIG_KEY]))
+    except (KeyError, ValueError, MetalwakeError) as error:
+        raise MetalwakeError(
+            f"ConfigMap {site.namespace}/{AUTOSCALER_APP} cannot be read ({error}). Delete it to have it written anew."
+        ) from error
+    return {one.hostname: {name: int(count) for name, count in one.resources.items()} for one in config.machines}
+
+
+def _config(
+    site: Site,
+    settings: AutoscalerSettings,
+    groups: Sequence[NodeGroup],
+    devices: Mapping[str, Devices],
+    power: Mapping[str, PowerConfig],
+) -> Object:
+    """Labels, taints and allocatable are not in here: the service reads them from the Node, which is kept."""
+    config = {
+        "version": service_config.FORMAT_VERSION,
+        "dryRun": settings.dry_run,
+        "gpuLabel": GPU_LABEL,
+        "namespace": site.namespace,
+        "timing": {
+            "boot": settings.boot_timeout,
+            "devices": settings.device_timeout,
+            "drain": settings.drain_timeout,
+            "powerOff": settings.power_off_timeout,
+            "holdRecheck": settings.hold_recheck,
+            "refusalPause": settings.refusal_pause,
+            "quarantine": settings.quarantine_time,
+            "stagger": settings.stagger,
+        },
+        "nodeGroups": [group.config() for group in groups],
+        "nodes": [
+            {
+                "hostname": machine.name,
+                "group": group.name,
+                "cpu": machine.hardware["cpu"]["count"],
+                "memory": machine.hardware["memory"]["total_bytes"],
+                "resources": devices[machine.name],
+                "watts": machine.settings(settings).idle_watts,
+                "power": dump_config(power[machine.name]),
+            }
+            for group in groups
+            for machine in group.machines
+        ],
+    }
+    try:
+        service_config.parse(config)
+    except MetalwakeError as error:
+        raise MetalwakeError(f"The autoscaler's variables give a config that it would refuse: {error}") from error
+    return config
+
+
+def _priorities(groups: Sequence[NodeGroup]) -> Object:
+    patterns = defaultdict(list)
+    for group in groups:
+        patterns[group.priority].append(f"^{re.escape(group.name)}$")
+    return config_map("cluster-autoscaler-priority-expander", {"priorities": yaml.safe_dump(dict(patterns))})
+
+
+def _broadcasts(machine: SiteMachine) -> set[str | None]:
+    return {address["broadcast"] for nic in machine.hardware["nics"] for address in nic["addresses"]}
+
+
+def _allowed_nodes(site: Site, power: Mapping[str, PowerConfig], warnings: list[str]) -> list[str]:
+    """The always-on machines from which the most sleepers' magic packets arrive. Empty where it makes no difference."""
+    may_sleep = {*power, *(machine.name for machine in site.labelled(MAY_SLEEP_LABEL))}
+    if all(node["metadata"]["name"] in may_sleep for node in site.nodes):
+        raise MetalwakeError("The autoscaler needs a node that stays on. Take one host out of the sleep group.")
+    # A broadcast address that the user chose is the user's to route.
+    segments = {
+        machine.name: own
+        for machine in site.machines
+        if (config := power.get(machine.name))
+        and not (config.ipmi or config.redfish or config.command)
+        and (own := {nic.broadcast for nic in config.wake_on_lan} & _broadcasts(machine))
+    }
+    missed = {
+        always_on.name: [name for name, wanted in segments.items() if wanted.isdisjoint(_broadcasts(always_on))]
+        for always_on in site.machines
+        if always_on.name not in may_sleep
+    }
+    if not segments or not missed:
+        return []
+    fewest = min(missed.values(), key=len)
+    if fewest:
+        warnings.append(
+            f"No always-on node shares a subnet with all the machines that sleep, so magic packets for "
+            f"{', '.join(fewest)} must be routed. Make sure that they are, or give those machines a BMC."
+        )
+    return [] if len(fewest) == len(segments) else [name for name, theirs in missed.items() if theirs == fewest]

@@ -1,0 +1,95 @@
+"""The `autoscaler_*` variables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....module_utils.cluster.client import Object
+from ...options import ComponentSettings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSettings:
+    """One entry of `autoscaler_groups`."""
+
+    name: str = option("An automatic group's name, as the run prints it, or a new one.")
+    hosts: list[str] | None = option("The inventory hosts to put in it. They should be alike.", default=None)
+    min_size: int | None = option("How many of its machines always stay on. By default none.", default=None)
+    max_size: int | None = option("How many may be on at once. By default all.", default=None)
+    priority: int | None = option(
+        "Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.", default=None
+    )
+    unneeded_time: int | None = option("Replaces O(autoscaler_unneeded_time) for this group.", default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoscalerSettings(ComponentSettings):
+    """Let idle machines sleep until a pod needs them.
+
+    Runs Cluster Autoscaler with our service as its cloud provider, for the hosts that the power role enrolled.
+    """
+
+    role = "autoscaler"
+
+    enabled: bool = option("Whether to run it. Switching it off removes it, once no machine sleeps.", default=True)
+    image: str = option(
+        "A Cluster Autoscaler image to run instead of the one pinned for the cluster's version.", default=""
+    )
+    dry_run: bool = option(
+        "Only say, in Events and the log, what would be woken and powered off. No pod is evicted.", default=False
+    )
+    groups: list[GroupSettings] = option(
+        "Overrides for the node groups. Like machines are grouped without it.", default=[]
+    )
+    idle_watts: float = option(
+        "Set on a host. What it draws when on and idle, for the metric of energy saved.", default=0, per_host=True
+    )
+    scan_interval: int = option("Seconds between Cluster Autoscaler's looks at the cluster.", default=10)
+    unneeded_time: int = option(
+        "Seconds that a machine must be unneeded before it is drained and powered off.", default=1200
+    )
+    delay_after_add: int = option(
+        "Seconds after a wake, or a start of the pod, in which nothing is powered off.", default=600
+    )
+    provision_time: int = option(
+        "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.", default=1500
+    )
+    utilization_threshold: float = option(
+        "The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.", default=0.5
+    )
+    extra_args: list[str] = option("More flags for Cluster Autoscaler. They win over ours.", default=[])
+    boot_timeout: int = option(
+        "Seconds from the first wake to a Ready Node, after which the machine is quarantined.", default=600
+    )
+    device_timeout: int = option(
+        "Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.", default=120
+    )
+    drain_timeout: int = option(
+        "Seconds to wait for a drained machine's last pods and volumes to go, after which it stays on.", default=120
+    )
+    power_off_timeout: int = option(
+        "Seconds for a machine to go off, after which it is reported and used again.", default=300
+    )
+    hold_recheck: int = option("Seconds between checks of what keeps a machine awake.", default=60)
+    refusal_pause: int = option(
+        "Seconds before a machine that stayed on may be drained again. Doubles each time.", default=600
+    )
+    quarantine_time: int = option(
+        "Seconds for which a machine that did not boot is not woken. Doubles each time.", default=1800
+    )
+    stagger: float = option("Seconds between one machine's wake and the next one's, against inrush current.", default=0)
+    node_selector: Object = option(
+        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet.", default={}
+    )
+    metrics_port: int = option("The host port of the service's metrics.", default=8087)
+    health_port: int = option(
+        "The port, on the host's loopback, of Cluster Autoscaler's health check and metrics.", default=8085
+    )
+    resources: Object = option(
+        "Cluster Autoscaler's requests and limits.",
+        default={"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "1Gi"}},
+    )
+    provider_resources: Object = option(
+        "Our service's requests and limits.",
+        default={"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
+    )

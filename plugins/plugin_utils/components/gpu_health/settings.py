@@ -1,0 +1,73 @@
+"""The `gpu_health_*` variables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....module_utils.cluster.client import Object
+from ...options import ComponentSettings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuHealthSettings(ComponentSettings):
+    """Report GPU faults as Node conditions.
+
+    Runs the GPU health daemon and Node Problem Detector on each node with a usable NVIDIA GPU.
+    """
+
+    role = "gpu_health"
+
+    enabled: bool = option(
+        "When false, the pods are removed, along with their conditions, taints and files.", default=True
+    )
+    taint: bool = option(
+        "Give a node with a GPU fault the taint C(metalwake.io/gpu-fault:NoSchedule) until the fault clears.",
+        default=False,
+    )
+    kernel_log: bool = option(
+        "Read the kernel log, for XIDs and for the detector's usual kernel monitors. It takes privileged containers.",
+        "When false, XIDs come from NVML alone, which misses those from before the daemon started.",
+        default=True,
+    )
+    check_tun: bool = option(
+        "Also report C(TUNUnavailable) on these nodes. It makes the daemon's container privileged.", default=False
+    )
+    expected_gpus: int = option(
+        "For each host, how many NVIDIA GPUs the driver must list. With 0, the most that were ever found usable.",
+        default=0,
+        per_host=True,
+    )
+    expected_nvlinks: int = option(
+        "For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.",
+        default=0,
+        per_host=True,
+    )
+    temperature_threshold: int = option(
+        "Degrees Celsius above which a GPU is degraded at once. With 0, each card's own limit applies.", default=0
+    )
+    memory_threshold: int = option(
+        "Percent of GPU memory in use above which an event is raised, never a condition. 0 is off.", default=0
+    )
+    xid_classes: Object = option(
+        "XIDs to treat differently, as a class for each number.",
+        "The classes are C(application), C(informational), C(other), C(reset), C(hardware) and C(unavailable).",
+        default={},
+    )
+    install_detector: bool = option(
+        "Set to false where a detector runs outside a pod, as a systemd unit does. One in a pod is noticed.",
+        default=True,
+    )
+    detector_image: str = option(
+        "An image of stock Node Problem Detector to run instead of the pinned one.", default=""
+    )
+    external_monitor_image: str = option(
+        "An image of a detector with external monitors. It is run instead, and asks the daemon over gRPC.", default=""
+    )
+    resources: Object = option(
+        "Requests and limits of the daemon.",
+        default={"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+    )
+    detector_resources: Object = option(
+        "Requests and limits of the detector.",
+        default={"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": {"memory": "256Mi"}},
+    )

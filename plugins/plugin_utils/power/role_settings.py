@@ -1,0 +1,118 @@
+"""The `power_*` variables, which the role and the modules `wake` and `shutdown` read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...module_utils.cluster.client import Object
+from ...module_utils.power.holds import HoldKind
+from ..options import ComponentSettings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class IpmiSettings:
+    host: str = option("The BMC's address.")
+    port: int = option("Its UDP port.", default=623)
+    user: str = option("A user with at least operator rights.")
+    password: str = option("Its password. It is stored in a Secret.")
+    verify_identity: bool = option("Refuse a BMC that reports another system UUID than the host's.", default=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RedfishSettings:
+    url: str = option("The BMC's address with no path, such as C(https://bmc1.example.net).")
+    user: str = option("A user who may reset the system.")
+    password: str = option("Its password. It is stored in a Secret.")
+    system: str = option(
+        "The system's Id, where the BMC has several and their UUIDs do not tell them apart.", default=""
+    )
+    ca_certificate: str = option(
+        "PEM text of the authority that signed the BMC's certificate, or of a self-signed one.", default=""
+    )
+    verify_certificate: bool = option("When false, any certificate is accepted, and so is plain HTTP.", default=True)
+    verify_identity: bool = option("Refuse a BMC that reports another system UUID than the host's.", default=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandSettings:
+    power_on: list[str] = option(
+        "Switches the host on. It is repeated until the host is up, so it must not toggle.", default=[]
+    )
+    power_off: list[str] = option("Shuts the host down cleanly. Without it, that is done over SSH.", default=[])
+    force_off: list[str] = option(
+        "Cuts the power. Only M(metalwake.k8s.shutdown) runs it, and only when asked to.", default=[]
+    )
+    status: list[str] = option("Prints C(on) or C(off).", default=[])
+    environment: Object = option(
+        "Environment variables for all four. They are stored in a Secret, so tokens belong here.", default={}
+    )
+    timeout: int = option("Seconds that each may take.", default=60)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerSettings(ComponentSettings):
+    """Prepare the machines that may sleep to be switched off and on.
+
+    On each host of the sleep group, arms Wake-on-LAN and installs a key that can only power the host off. Removes both
+    from every other host.
+
+    All but O(power_enabled) may differ by host. Set them in the inventory, where the modules M(metalwake.k8s.wake) and
+    M(metalwake.k8s.shutdown) find them too.
+    """
+
+    role = "power"
+
+    enabled: bool = option("When false, the key, the guard and the arming unit are removed.", default=True)
+    control_plane_groups: list[str] = option(
+        "Inventory groups whose hosts never sleep, whatever the labels on their Nodes.",
+        default=["etcd", "kube_control_plane", "server"],
+        per_host=True,
+    )
+    ignore_holds: list[HoldKind] = option(
+        "Reasons to stay on that do not count for this host.", default=[], per_host=True
+    )
+    mac: object = option(
+        "The MAC address to wake, in quotes, or a list of them. By default, those of all connected cards that wake on "
+        "a magic packet.",
+        "A card named here is trusted to wake the machine even if its driver does not say so.",
+        default="",
+        per_host=True,
+    )
+    broadcast: str = option(
+        "Where magic packets go. By default, the broadcast address of each card's subnet.", default="", per_host=True
+    )
+    port: int = option("The UDP port of magic packets.", default=9, per_host=True)
+    source: str = option("The sender's own address, where it has several to choose from.", default="", per_host=True)
+    secure_on: object = option(
+        "The SecureOn password that the card has been given, in quotes and written like a MAC address.",
+        default="",
+        per_host=True,
+    )
+    ssh_host: str = option(
+        "Where the autoscaler reaches the host's sshd. By default, the Node's internal address.",
+        default="",
+        per_host=True,
+    )
+    ssh_port: int = option(
+        "The port of the host's sshd. By default C(ansible_port), else 22.", default=0, per_host=True
+    )
+    ssh_user: str = option(
+        "The account that gets the power-off key. By default, the one that Ansible first logged in as.",
+        default="",
+        per_host=True,
+    )
+    off_command: list[str] = option(
+        "What the host runs, as root, to power itself off.", default=["systemctl", "poweroff"], per_host=True
+    )
+    ipmi: IpmiSettings | None = option(
+        "Switch the host through its BMC, with IPMI over LAN.", default=None, per_host=True
+    )
+    redfish: RedfishSettings | None = option(
+        "Switch the host through its BMC, with Redfish.", default=None, per_host=True
+    )
+    command: CommandSettings | None = option(
+        "Switch the host with programs of your own, each an argument list that runs with no shell.",
+        "The modules run them on the controller, and the autoscaler in its pod.",
+        default=None,
+        per_host=True,
+    )
