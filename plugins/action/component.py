@@ -10,7 +10,7 @@ from ..module_utils.cluster.run_lease import running
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.component import Component
 from ..plugin_utils.components.registry import COMPONENTS
-from ..plugin_utils.install import apply_plan
+from ..plugin_utils.install import apply_plan, prune_bundles
 from ..plugin_utils.options import ComponentSettings
 from ..plugin_utils.read_settings import SettingsT
 from ..plugin_utils.site import Plan, Site
@@ -45,6 +45,7 @@ class ActionModule(SiteAction):
             report.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
         self.record(report)
         self.wait_for(report, site.shared.wait_timeout, plan.resources, plan.not_waited_for)
+        self.record(prune_bundles(site, name, report))
         self.result["changed"] |= component.after_apply(site, settings)
         return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
 

@@ -66,9 +66,10 @@ class ControllerAction(ActionBase):
         for warning in report.warnings:
             self._display.warning(warning)
         self.result["changed"] |= bool(report.changes)
-        self.result["changes"] = [{"object": change.subject, "action": change.action} for change in report.changes]
+        changes = self.result.setdefault("changes", [])
+        changes += ({"object": change.subject, "action": change.action} for change in report.changes)
         if self._task.diff:
-            self.result["diff"] = [change.diff() for change in report.changes]
+            self.result.setdefault("diff", []).extend(change.diff() for change in report.changes)
 
     def wait_for(
         self,

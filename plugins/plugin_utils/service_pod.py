@@ -1,4 +1,4 @@
-"""How a pod comes by one of our services: from the user's own image, or from stock Python and a ConfigMap."""
+"""How a pod comes by one of our services: from the user's own image, or from stock Python and a code bundle."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..module_utils.cluster.client import Object
-from ..module_utils.cluster.diff import checksum
-from .manifests import bulk_config_map, hardened, mount, secret
-from .paths import COLLECTION_ROOT as _ROOT
+from .bundles.build import PACKAGE, base_name, build_bundle
+from .manifests import hardened, mount, secret
 from .site import Site
 
-_PACKAGE = "ansible_collections.metalwake.k8s"
 _CODE = "/metalwake/code"
 _WHEELS = "/metalwake/wheels"
 
@@ -24,16 +22,14 @@ class ServicePod:
     """To be applied with the workload."""
     init_containers: list[Object] = field(default_factory=list)
     volumes: list[Object] = field(default_factory=list)
-    version: str = ""
-    """Changes with the code: make it part of the workload's `restart_on`."""
+    """They name the bundle by its content, so new code restarts the pod."""
 
     def container(self, name: str, module: str, args: Sequence[str] = (), **fields: Any) -> Object:
         """A container that runs a module of `services`, such as "exporter.main". `fields` are added to it."""
-        module = module.removeprefix(f"{_PACKAGE}.").removeprefix("services.")
         container = {
             "name": name,
             "image": self.image,
-            "command": ["python", "-u", "-m", f"{_PACKAGE}.services.{module}"],
+            "command": ["python", "-u", "-m", f"{PACKAGE}.services.{module}"],
             "args": list(args),
             "securityContext": hardened(),
             **fields,
@@ -50,8 +46,7 @@ def service_pod(site: Site, service: str) -> ServicePod:
     """`service` is "autoscaler", "exporter" or "gpu-health"."""
     if site.shared.services_image:
         return ServicePod(site.shared.services_image)
-    name = f"metalwake-{service}-code"
-    files = _files(service)
+    bundle, code_volume = build_bundle(service)
     image = site.image("python", site.shared.python_image)
     # An index URL or a proxy may hold a password.
     pip_environment = {key: str(value) for key, value in site.shared.pip_environment.items()}
@@ -61,32 +56,13 @@ def service_pod(site: Site, service: str) -> ServicePod:
         "name": "install-wheels",
         "image": image,
         "command": ["python", f"{_CODE}/bootstrap.py", f"{_CODE}/requirements.txt", _WHEELS],
-        "envFrom": [{"secretRef": {"name": name}}],
+        "envFrom": [{"secretRef": {"name": base_name(service)}}],
         "securityContext": hardened(),
         "volumeMounts": [mount("code", _CODE, read_only=True), mount("wheels", _WHEELS)],
     }
-    # A ConfigMap's keys cannot hold a slash, so the volume says where each file goes.
-    keys = {path: path.removeprefix(_PACKAGE.replace(".", "/") + "/").replace("/", ".") for path in files}
-    items = [{"key": key, "path": path} for path, key in keys.items()]
     return ServicePod(
         image,
-        objects=[
-            bulk_config_map(name, {keys[path]: text for path, text in files.items()}),
-            secret(name, pip_environment),
-        ],
+        objects=[bundle, secret(base_name(service), pip_environment)],
         init_containers=[installer],
-        volumes=[{"name": "code", "configMap": {"name": name, "items": items}}, {"name": "wheels", "emptyDir": {}}],
-        version=checksum(files),
+        volumes=[{"name": "code", "configMap": code_volume}, {"name": "wheels", "emptyDir": {}}],
     )
-
-
-def _files(service: str) -> dict[str, str]:
-    """What the pod needs, by its path below the mount."""
-    folders = ["plugins/module_utils", f"services/{service.replace('-', '_')}"]
-    if service != "autoscaler":
-        folders.append("services/nvml")
-    sources = {*_ROOT.glob("services/*.py"), *(path for folder in folders for path in (_ROOT / folder).rglob("*.py"))}
-    paths = {f"{_PACKAGE.replace('.', '/')}/{path.relative_to(_ROOT)}": path for path in sorted(sources)}
-    paths["bootstrap.py"] = paths.pop(f"{_PACKAGE.replace('.', '/')}/services/bootstrap.py")
-    paths["requirements.txt"] = _ROOT / f"services/requirements/{service}.txt"
-    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}

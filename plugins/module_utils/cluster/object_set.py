@@ -9,7 +9,7 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -51,6 +51,8 @@ class SyncReport:
     objects: list[Object] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    kept: set[Ref] = field(default_factory=set)
+    """What has left the definitions, and was not pruned because the caller asked to keep it."""
 
 
 class ObjectSet:
@@ -66,8 +68,11 @@ class ObjectSet:
     def owns(self, obj: Object) -> bool:
         return bool(self._labels.items() <= obj["metadata"].get("labels", {}).items())
 
-    def sync(self, definitions: Sequence[Object]) -> SyncReport:
-        """Make the set hold exactly `definitions`. Nothing is written if one of them belongs to someone else."""
+    def sync(self, definitions: Sequence[Object], keep: Callable[[Ref], bool] | None = None) -> SyncReport:
+        """Make the set hold exactly `definitions`. Nothing is written if one of them belongs to someone else.
+
+        Former members that `keep` picks stay in the set, until `remove` or a later sync prunes them.
+        """
         wanted = self._members(definitions)
         live = {ref: self._live(ref, kind) for ref, (kind, body) in wanted.items()}
         if foreign := [str(ref) for ref, obj in live.items() if obj and not self.owns(obj)]:
@@ -85,10 +90,20 @@ class ObjectSet:
         for ref in sorted(wanted, key=lambda ref: ref.rank):
             if ref != own_namespace:
                 self._apply(ref, *wanted[ref], live[ref], report)
-        for ref in sorted(indexed - wanted.keys(), key=lambda ref: (-ref.rank, ref)):
-            self._prune(ref, report)
-        self._write_index(indexed, set(wanted))
+        former = indexed - wanted.keys()
+        report.kept = set(filter(keep, former)) if keep else set()
+        self._drop(former - report.kept, indexed, report)
         return report
+
+    def remove(self, members: set[Ref]) -> SyncReport:
+        report, indexed = SyncReport(), self._read_index()
+        self._drop(members & indexed, indexed, report)
+        return report
+
+    def _drop(self, members: set[Ref], indexed: set[Ref], report: SyncReport) -> None:
+        for ref in sorted(members, key=lambda ref: (-ref.rank, ref)):
+            self._prune(ref, report)
+        self._write_index(indexed, indexed - members)
 
     def _missing_namespaces(self, wanted: Collection[Ref]) -> list[str]:
         """An earlier task may create these, so a dry run cannot fail on them. Our roles' is known to come."""

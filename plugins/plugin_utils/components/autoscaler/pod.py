@@ -155,5 +155,5 @@ def pod_objects(
         *rbac(site, AUTOSCALER_APP, _CLUSTER_RULES, _NAMESPACE_RULES),
         *code.objects,
         config_map(AUTOSCALER_APP, files),
-        deployment(site, AUTOSCALER_APP, pod, restart_on=[files, code.version]),
+        deployment(site, AUTOSCALER_APP, pod, restart_on=files),
     ]

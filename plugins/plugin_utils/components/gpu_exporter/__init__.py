@@ -104,7 +104,7 @@ def _workload(site: Site, settings: ExporterSettings, name: str, kubelet_dir: st
             objects[-1]["metadata"]["annotations"] = texts(settings.service_account_annotations)
     pod = pod_spec(site, settings, code, kubelet_dir)
     pod.update(serviceAccountName=account, automountServiceAccountToken=False)
-    workload = daemon_set(site, name, pod, restart_on=code.version)
+    workload = daemon_set(site, name, pod)
     workload["spec"]["updateStrategy"] = {"type": settings.update_strategy}
     return [*objects, workload]
 

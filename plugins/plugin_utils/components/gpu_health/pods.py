@@ -77,7 +77,7 @@ def daemon(site: Site, settings: GpuHealthSettings, code: ServicePod, monitors: 
         "containers": [container],
         "volumes": [*code.volumes, *volumes],
     }
-    return daemon_set(site, DAEMON, spec, restart_on=code.version)
+    return daemon_set(site, DAEMON, spec)
 
 
 def detector(site: Site, settings: GpuHealthSettings, monitors: Monitors) -> list[Object]:
@@ -131,4 +131,4 @@ def tainter(site: Site, code: ServicePod) -> Object:
         "containers": [code.container("tainter", "gpu_health.tainter", resources=resources)],
         "volumes": code.volumes,
     }
-    return deployment(site, TAINTER, spec, restart_on=code.version)
+    return deployment(site, TAINTER, spec)

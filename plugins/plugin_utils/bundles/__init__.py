@@ -1,0 +1,1 @@
+"""Code bundles: the immutable ConfigMaps from which service pods get their code."""
