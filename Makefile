@@ -35,10 +35,11 @@ lab: setup ## the same, but open a shell in the lab before it is cleaned up
 
 test: lint pytest test-lab ## everything that CI runs
 
-lint: setup-dev ## linters, types, generated files, docs and ansible-test sanity
+lint: setup-dev ## linters, types, imports, generated files, docs and ansible-test sanity
 	ruff check
 	ruff format --check --quiet
 	mypy
+	lint-imports --no-cache --no-logo
 	python -m tools.protos --check
 	python -m tools.variables --check
 	ansible-lint --offline </dev/null
