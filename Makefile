@@ -64,7 +64,7 @@ test-slow: setup-dev ## the lab tests that take too long for CI
 bench: setup-dev ## measure each figure beside its baseline (ROWS="rpc wake" for some)
 	python -m benchmarks $(ROWS) </dev/null
 
-soak: setup-dev ## sleep and wake cycles with random faults (SOAKS=simulated or real for one)
+soak: setup-dev ## sleep and wake cycles with random faults (SOAKS=engine, simulated or real for one)
 	python -m benchmarks.soak $(SOAKS) </dev/null
 
 docs: setup-dev ## write the argument specs, role defaults and docs/variables.md from the settings classes

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from benchmarks.probes import api_calls
 from lab import packages
+from lab.bare_cluster import bare_cluster
 from lab.control_plane import ControlPlane
 from lab.disk import make_ssh_key
 from lab.host import eventually
@@ -22,14 +22,8 @@ from lab.samples import make_full_node, make_mac
 
 
 @contextmanager
-def control_plane() -> Iterator[tuple[ControlPlane, Cluster]]:
-    with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder), controllers=False) as plane:
-        yield plane, connect(str(plane.kubeconfig))
-
-
-@contextmanager
 def empty_rack() -> Iterator[tuple[ControlPlane, Rack]]:
-    with control_plane() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
+    with bare_cluster() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
         rack = Rack(cluster, Path(folder), plane.kubeconfig)
         try:
             yield plane, rack

@@ -6,3 +6,4 @@ autoscaler_delay_after_add: 10
 autoscaler_hold_recheck: 5
 autoscaler_idle_watts: 120
 autoscaler_refusal_pause: 10
+autoscaler_boot_timeout: 90

@@ -9,8 +9,8 @@ from typing import Literal, TypeVar
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Kind, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import Summary, summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import APP_LABEL, AUTOSCALER_APP, DEFAULT_NAMESPACE
-from ansible_collections.metalwake.k8s.services.autoscaler.summary import Summary, summarize
 from lab.client import Lab
 from lab.errors import LabError
 from lab.host import eventually

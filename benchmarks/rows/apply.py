@@ -12,9 +12,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT_NAMESPACE, SET_LABEL
 from benchmarks.figure import Figure
 from benchmarks.probes import medians, timed
-from benchmarks.simulated_site import simulated_site
 from lab.cache import cached
 from lab.host import CHECKOUT, run
+from lab.simulated_site import simulated_site
 
 _PINS = Path(__file__).parent.parent / "requirements.txt"
 

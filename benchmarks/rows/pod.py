@@ -8,14 +8,14 @@ import time
 from collections.abc import Iterator, Mapping
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster
-from ansible_collections.metalwake.k8s.services.autoscaler.view import View, view_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import NodeView, view_of
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_asleep, installed
 from lab.scene import INTEL, NVIDIA, PATIENCE, Scene
 
 _WAKE_PORT = 9
 
-History = list[tuple[float, str, View]]
+History = list[tuple[float, str, NodeView]]
 
 
 def _record_nodes(cluster: Cluster, history: History) -> None:
@@ -36,9 +36,9 @@ def _stages(scene: Scene, limits: Mapping[str, str], history: History) -> dict[s
     views = [(at, view) for at, node, view in history if node == name and at > heard]
     records = (view.marks.record for at, node, view in history if node == name and at > created)
     waking = next(record for record in records if record and record.phase == "waking")
-    booted = [(at, view) for at, view in views if view.ready and view.life != waking.stale_life]
+    booted = [(at, view) for at, view in views if view.has_booted_since(waking)]
     usable = next(at for at, view in booted if set(waking.devices) <= view.working_devices)
-    lifted = next(at for at, view in booted if not (view.marks.hard_taint or view.marks.stale_taints))
+    lifted = next(at for at, view in booted if not (view.marks.hard_taint or view.marks.outdated_taints))
     return {
         "Cluster Autoscaler's scan": waking.since - created,
         "ours: its request to the magic packet": heard - waking.since,

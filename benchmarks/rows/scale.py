@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from benchmarks.figure import Figure
 from benchmarks.probes import api_calls
-from benchmarks.simulated_site import simulated_site
 from lab.playbooks import changed_tasks
+from lab.simulated_site import simulated_site
 
 FEW, MANY = 10, 100
 

@@ -11,16 +11,15 @@ from benchmarks.runner import main
 
 
 def soak(name: str) -> bool:
-    """A soak is a module whose `soak(random, cycles)` returns a Ledger, or raises at the first wrong outcome."""
+    """A soak is a module whose `soak(random, cycles)` returns its cycles and figures, or raises."""
     seed, started = os.environ.get("SOAK_SEED", "1"), time.monotonic()
-    print(f"\nSoak of {name} machines, seed {seed}", flush=True)
+    print(f"\nSoak {name}, seed {seed}", flush=True)
     module = importlib.import_module(f"benchmarks.soak.{name}")
-    ledger = module.soak(random.Random(seed), int(os.environ.get("SOAK_CYCLES", module.CYCLES)))
-    print(f"{ledger.cycles} cycles in {time.monotonic() - started:.0f} s: none stranded, none woken without need.")
-    growth = list(ledger.growth())
+    cycles, growth = module.soak(random.Random(seed), int(os.environ.get("SOAK_CYCLES", module.CYCLES)))
+    print(f"{cycles} cycles in {time.monotonic() - started:.0f} s: none stranded, none woken without need.")
     print(*growth, sep="\n", flush=True)
     return not any(figure.missed for figure in growth)
 
 
 if __name__ == "__main__":
-    main("benchmarks.soak", __doc__, ["simulated"], ["real"], soak)
+    main("benchmarks.soak", __doc__, ["engine", "simulated"], ["real"], soak)

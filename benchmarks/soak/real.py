@@ -5,6 +5,7 @@ from __future__ import annotations
 from random import Random
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
+from benchmarks.figure import Figure
 from benchmarks.on_lab import all_asleep, installed
 from benchmarks.soak.ledger import Ledger, shuffled
 from lab.layout import SLEEPERS
@@ -43,7 +44,7 @@ def _round(scene: Scene, chance: Random, fault: str) -> None:
     scene.all_asleep()
 
 
-def soak(chance: Random, cycles: int) -> Ledger:
+def soak(chance: Random, cycles: int) -> tuple[int, list[Figure]]:
     lab, ledger, faults = installed(), Ledger(), shuffled(chance, FAULTS)
     with all_asleep(lab) as scene:
         service = scene.process(SERVICE)
@@ -51,4 +52,4 @@ def soak(chance: Random, cycles: int) -> Ledger:
             _round(scene, chance, fault := next(faults))
             assert scene.process(SERVICE) == service, f"The service restarted by itself, with the fault {fault}."
             ledger.note(fault, len(_DEMANDS), service, lab.machine("base1").run)
-    return ledger
+    return ledger.cycles, list(ledger.growth())

@@ -10,6 +10,7 @@ from random import Random
 import grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import POD
+from benchmarks.figure import Figure
 from benchmarks.loopback import admit, empty_rack
 from benchmarks.soak.ledger import Ledger, shuffled
 from lab.control_plane import ControlPlane
@@ -53,9 +54,6 @@ class Round:
 
         def in_service() -> list[SimulatedMachine]:
             found = [machine for machine in rack.machines if machine.phase == "on" and not machine.tainted]
-            # A request that was killed before it was stored is lost, and Cluster Autoscaler asks again.
-            if self.fault in KILLS and (short := self.count - rack.target) > 0 and len(found) == rack.target:
-                rack.increase(short)
             return found if len(found) >= self.count else []
 
         serving = eventually(in_service)
@@ -80,8 +78,6 @@ class Round:
             time.sleep(3)
             assert victim.is_on, f"{victim.name} was powered off under a pod."
             rack.cluster.delete(POD, "late", "default")
-        if self.fault in KILLS:
-            self._release(serving)
 
     def _release(self, machines: list[SimulatedMachine]) -> None:
         def accepted(machine: SimulatedMachine) -> bool:
@@ -105,7 +101,7 @@ class Round:
             self.plane.start_api()
 
 
-def soak(chance: Random, cycles: int) -> Ledger:
+def soak(chance: Random, cycles: int) -> tuple[int, list[Figure]]:
     ledger = Ledger()
     with empty_rack() as (plane, rack):
 
@@ -130,4 +126,4 @@ def soak(chance: Random, cycles: int) -> Ledger:
             play(next(faults), chance.randint(4, 8))
         # Those that have failed are woken last, so only this shows that they are not stranded.
         play("none", MACHINES)
-    return ledger
+    return ledger.cycles, list(ledger.growth())

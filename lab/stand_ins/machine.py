@@ -12,9 +12,9 @@ from typing import Any
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Cluster, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import edit_node, taints
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import view_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_HARD_TAINT
-from ansible_collections.metalwake.k8s.services.autoscaler.record import Phase
-from ansible_collections.metalwake.k8s.services.autoscaler.view import view_of
 from lab.host import eventually
 from lab.samples import make_mac, make_node
 

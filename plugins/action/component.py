@@ -13,6 +13,7 @@ from ..plugin_utils.components.registry import COMPONENTS
 from ..plugin_utils.install import apply_plan, prune_bundles
 from ..plugin_utils.options import ComponentSettings
 from ..plugin_utils.read_settings import SettingsT
+from ..plugin_utils.shared_settings import SharedSettings
 from ..plugin_utils.site import Plan, Site
 from ..plugin_utils.site_action import SiteAction
 
@@ -29,11 +30,15 @@ class ActionModule(SiteAction):
             raise MetalwakeError(f"There is no component {name}. There are: {', '.join(COMPONENTS)}.")
         component = COMPONENTS[name]
         settings, site = self.settings(component.settings), self.site()
-        if self.arguments["state"] == "absent" or (isinstance(settings, ComponentSettings) and not settings.enabled):
-            return self._remove(component, site)
-        lease = nullcontext() if self.check_mode else running(site.cluster, site.namespace, site.shared.wait_timeout)
-        with lease:
-            return self._install(component, site, settings)
+        switched_off = isinstance(settings, ComponentSettings) and not settings.enabled
+        removes = switched_off or self.arguments["state"] == "absent"
+        # Every role depends on this one, so it makes a play's first write, and an uninstall's last.
+        is_first = isinstance(settings, SharedSettings)
+        for other, its_settings in self.roles_of_play() if is_first and not removes else ():
+            other.refuse_early(site, its_settings)
+        needs_lease = not (self.check_mode or (is_first and removes))
+        with running(site.cluster, site.namespace, site.shared.wait_timeout) if needs_lease else nullcontext():
+            return self._remove(component, site) if removes else self._install(component, site, settings)
 
     def _install(self, component: Component[SettingsT], site: Site, settings: SettingsT) -> dict[str, Any]:
         name, plan = settings.role, component.plan(site, settings)
@@ -54,4 +59,5 @@ class ActionModule(SiteAction):
         report = apply_plan(site, component.settings.role, Plan())
         self.record(report)
         self.wait_for(report, site.shared.wait_timeout)
+        self.result["changed"] |= component.after_removal(site)
         return {"notes": [], "node_labels": {}, "resources": {}}

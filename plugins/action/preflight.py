@@ -5,16 +5,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.errors import AnsibleUndefinedVariable
-
-from ..module_utils.cluster.client import CONFIG_MAP, NODE
+from ..module_utils.cluster.client import CONFIG_MAP, NODE, Object
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
-from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
-from ..plugin_utils.components.registry import COMPONENTS
-from ..plugin_utils.matching import NodeMatcher
-from ..plugin_utils.read_settings import read_settings
+from ..module_utils.names import GROUP_LABEL, SET_LABEL, SHUT_DOWN_ANNOTATION
+from ..plugin_utils.matching import Host, NodeMatcher
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
 from ..plugin_utils.variables import refuse_disagreement, refuse_typos
@@ -27,32 +23,16 @@ class ActionModule(SiteAction):
         for warning in refuse_typos(set(self.task_vars).union(*variables.values())):
             self._display.warning(warning)
         refuse_disagreement(variables)
-        self._refuse_bad_values()
+        # This checks their settings. A bad value for the last role would otherwise stop a run that is half done.
+        self.roles_of_play()
         self._refuse_second_installation()
-        matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace))
-        nodes = {host.name: matcher.node_of(host) for host in hosts}
-        off = {name: node for name, node in nodes.items() if node and not is_awake(node)}
-        by_hand = {
-            name for name, node in off.items() if SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
-        }
+        matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace), lambda: hosts)
+        # A host that could be either of two Nodes is visited, since its boot ID settles that.
+        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not is_awake(node)}
         return {
-            "to_visit": [name for name in nodes if name not in off],
-            "asleep": [host.name for host in hosts if host.may_sleep and host.name in off.keys() - by_hand],
+            "to_visit": [host.name for host in hosts if host.name not in off],
+            "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
         }
-
-    def _refuse_bad_values(self) -> None:
-        """Or one for the play's last role would stop a run that is half done."""
-
-        def known_by_now(name: str) -> Any:
-            try:
-                return self.variable(name)
-            except AnsibleUndefinedVariable:
-                # It may rest on facts. Its role checks it again.
-                return None
-
-        for role, component in COMPONENTS.items():
-            if f"metalwake.k8s.{role}" in self.task_vars["ansible_play_role_names"]:
-                read_settings(component.settings, known_by_now)
 
     def _refuse_second_installation(self) -> None:
         """Labels and cluster-wide objects can belong to one installation only."""
@@ -62,3 +42,10 @@ class ActionModule(SiteAction):
                     f"Metalwake is installed in the namespace {namespace}, not in {self.shared.namespace}. "
                     f"Set metalwake_namespace: {namespace}. To move it, uninstall it from there first."
                 )
+
+
+def _was_put_to_sleep(host: Host, node: Object) -> bool:
+    """Also one that has just left the sleep group: it can leave the autoscaler only awake."""
+    metadata = node["metadata"]
+    enrolled = host.may_sleep or GROUP_LABEL in metadata.get("labels", {})
+    return enrolled and SHUT_DOWN_ANNOTATION not in metadata.get("annotations", {})

@@ -11,10 +11,15 @@ GPU_VENDORS = tuple(GPU_RESOURCE_DOMAINS)
 # Node labels.
 TUN_LABEL = f"{PREFIX}/tun"
 MAY_SLEEP_LABEL = f"{PREFIX}/may-sleep"
+GROUP_LABEL = f"{PREFIX}/node-group"
 
 # Node annotations.
 KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
 SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
+POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+# Says why we set SCALE_DOWN_DISABLED, and so tells ours from an admin's.
+STAYS_AWAKE_ANNOTATION = f"{PREFIX}/stays-awake"
 
 # Node taints.
 GPU_FAULT_TAINT = f"{PREFIX}/gpu-fault"
@@ -28,6 +33,7 @@ SET_LABEL = f"{PREFIX}/set"
 # Users make sets of their own with the `apply` module; only the roles' sets have this prefix.
 ROLE_SET_PREFIX = "metalwake-"
 RECORD_LABEL = f"{PREFIX}/record"
+MACHINE_LEASE_LABEL = f"{PREFIX}/machine"
 APP_LABEL = "app.kubernetes.io/name"
 AUTOSCALER_APP = "metalwake-autoscaler"
 

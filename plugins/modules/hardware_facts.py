@@ -50,6 +50,7 @@ ansible_facts:
         hostname: {description: The kernel's host name., type: str}
         machine_id: {description: The content of C(/etc/machine-id)., type: str}
         system_uuid: {description: The firmware's UUID in lower case., type: str}
+        boot_id: {description: The kernel's ID of the present boot., type: str}
         architecture: {description: As C(uname -m) prints it., type: str, sample: x86_64}
         cpu:
           description: The processors.

@@ -15,9 +15,11 @@ extends_documentation_fragment:
   - metalwake.k8s.attributes
 options:
   action:
-    description: V(power-off) also arms the cards, and powers off unless something holds the host.
+    description:
+      - V(identify) returns only RV(ids).
+      - V(power-off) also arms the cards, and powers off unless something holds the host.
     type: str
-    choices: [check, power-off]
+    choices: [identify, check, power-off]
     default: check
   machine_id:
     description: The machine ID that the host must have.
@@ -41,13 +43,12 @@ options:
     description: What powers the host off.
     type: list
     elements: str
-    required: true
+    default: [systemctl, poweroff]
 """
 
 EXAMPLES = r"""
 - name: See what holds this host
   metalwake.k8s.power_host:
-    power_off_command: [systemctl, poweroff]
   become: true
 """
 
@@ -65,10 +66,14 @@ control_plane:
   description: The control-plane program that runs here outside pods, or an empty string.
   returned: success
   type: str
-boot_id:
-  description: The kernel's boot ID, which a controller on the same machine shares.
+runs_kubernetes:
+  description: Whether a kubelet or a pod runs here.
   returned: success
-  type: str
+  type: bool
+ids:
+  description: Its host name, machine ID, system UUID and boot ID, as M(metalwake.k8s.hardware_facts) gives them.
+  returned: success
+  type: dict
 """
 
 from pathlib import Path
@@ -76,23 +81,27 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import MetalwakeError
+from ..module_utils.hardware.host_ids import read_host_ids
 from ..module_utils.power.node.arming import wakeable_cards
-from ..module_utils.power.node.busy import control_plane_program
+from ..module_utils.power.node.busy import control_plane_program, runs_kubernetes
 from ..module_utils.power.node.guard import arming_holds, lasting_holds, power_off, require_identity
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "action": {"type": "str", "choices": ["check", "power-off"], "default": "check"},
+            "action": {"type": "str", "choices": ["identify", "check", "power-off"], "default": "check"},
             "machine_id": {"type": "str", "default": ""},
             "system_uuid": {"type": "str", "default": ""},
             "ignore_holds": {"type": "list", "elements": "str", "default": []},
             "macs": {"type": "list", "elements": "str", "default": []},
-            "power_off_command": {"type": "list", "elements": "str", "required": True},
+            "power_off_command": {"type": "list", "elements": "str", "default": ["systemctl", "poweroff"]},
         },
         supports_check_mode=True,
     )
+    ids = read_host_ids(Path("/"))
+    if module.params["action"] == "identify":
+        module.exit_json(changed=False, ids=ids)
     macs, ignored = module.params["macs"], module.params["ignore_holds"]
     powers_off = module.params["action"] == "power-off"
     try:
@@ -101,7 +110,8 @@ def main() -> None:
         report = {
             "wakeable": bool(macs) and any(card.mac in macs for card in wakeable_cards()),
             "control_plane": control_plane_program() or "",
-            "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+            "runs_kubernetes": runs_kubernetes(),
+            "ids": ids,
         }
         if powers_off and not (holds or module.check_mode):
             holds = arming_holds(macs, ignored)

@@ -15,7 +15,8 @@ description:
     (see O(ignore_holds)).
   - It arms the cards that are to wake the host. A host with a BMC, or a command to power off, is switched off by that.
   - It becomes root by itself when the task has not. It never runs over a local connection.
-  - A host that is off already is only marked to stay off.
+  - A host that is off already is only marked to stay off. One that is starting is waited for, and then powered off.
+  - A host that is in no cluster needs no force, as long as no kubelet or pod runs on it.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 attributes:
@@ -36,7 +37,7 @@ options:
     type: int
     default: 300
   timeout:
-    description: Seconds for the host to go down.
+    description: Seconds for the host to go down, and for one that is starting to come up first.
     type: int
     default: 300
   ignore_holds:
@@ -51,7 +52,7 @@ options:
       login: Someone else is logged in, or has an SSH connection open.
       inhibitor: A program blocks shutdown through logind.
       gpu: A process outside any pod computes on a GPU.
-      wake-on-lan: Its network card cannot be armed.
+      wake-on-lan: Its network card cannot be armed, or no way to wake it is known.
     default: []
   force:
     description:

@@ -11,9 +11,11 @@ description:
   - With no options it uses the host's C(power_*) variables (see the role C(metalwake.k8s.power)),
     else the network cards that the last run of C(site.yml) found. A BMC or a command is used where one is set.
   - The controller sends the magic packets if it is on the host's LAN. If not, an awake host that is on it does.
-  - The request is repeated until the host is up. A host that is up already is not sent anything.
-  - Removes the mark of M(metalwake.k8s.shutdown) from the Node, and the cordon if that module set it. Nothing else on
-    the Node is changed. With the API server down it works from the inventory alone, and warns that the Node was left.
+  - The request is repeated until the host is up. A host that is up already is not sent anything, and one that
+    is going off is waited for and then woken.
+  - Removes the mark of M(metalwake.k8s.shutdown) from the Node, and the cordon if that module set it. The Node takes no
+    pods before the host has booted.
+  - With the API server down it works from the inventory alone, and warns that the Node was left as it is.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:

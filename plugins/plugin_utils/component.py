@@ -23,8 +23,11 @@ class Component(Generic[SettingsT]):
 
     settings: type[SettingsT]
     plan: Callable[[Site, SettingsT], Plan]
+    refuse_early: Callable[[Site, SettingsT], object] = _no_change
+    """Runs before the play's first write, also when the component is switched off. It only reads, and may raise."""
     before_apply: Callable[[Site, Plan], bool] = _no_change
     after_apply: Callable[[Site, SettingsT], bool] = _no_change
     """Runs once what was applied is ready."""
     before_removal: Callable[[Site], bool] = _no_change
-    """Runs instead of all the others when the component is switched off."""
+    after_removal: Callable[[Site], bool] = _no_change
+    """These two run instead of the two above when the component is switched off."""

@@ -86,6 +86,8 @@ class Site:
     check_mode: bool = False
     left_out: Mapping[str, bool] = field(default_factory=dict)
     """The inventory's hosts that are not among `machines`, and whether each answered in this run."""
+    stale_nodes: Mapping[str, str] = field(default_factory=dict)
+    """The Nodes that machines have left behind under an earlier name, each with the one that they have now."""
 
     @property
     def namespace(self) -> str:
@@ -93,6 +95,13 @@ class Site:
 
     def image(self, program: str, override: str | None = "") -> str:
         return override or mirrored(default_images(self.minor)[program], self.shared.registry_mirror)
+
+    @property
+    def stale_node_problems(self) -> dict[str, str]:
+        return {
+            old: f"It is left over from the machine that is now the Node {new}. Run: kubectl delete node {old}"
+            for old, new in self.stale_nodes.items()
+        }
 
     def serves(self, api_version: str, kind: str) -> bool:
         return kind in self.cluster.kinds(api_version)

@@ -5,13 +5,17 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from ansible.errors import AnsibleUndefinedVariable
+
 from ..module_utils.cluster.client import NODE
 from ..module_utils.cluster.node_marks import owned_marks
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from .action import ControllerAction
+from .component import Component
 from .components.registry import COMPONENTS
 from .matching import Host, NodeMatcher
+from .options import RoleSettings
 from .read_settings import SettingsT, read_settings
 from .shared_settings import SharedSettings
 from .site import Site, SiteMachine, set_name
@@ -28,6 +32,22 @@ class SiteAction(ControllerAction):
 
     def settings(self, settings: type[SettingsT]) -> SettingsT:
         return read_settings(settings, self.variable)
+
+    def roles_of_play(self) -> list[tuple[Component[Any], RoleSettings]]:
+        """Each with its settings, as far as those can be known by now."""
+
+        def known_by_now(name: str) -> Any:
+            try:
+                return self.variable(name)
+            except AnsibleUndefinedVariable:
+                # It may rest on a task that has yet to run. Its role checks it again.
+                return None
+
+        return [
+            (component, read_settings(component.settings, known_by_now))
+            for role, component in COMPONENTS.items()
+            if f"metalwake.k8s.{role}" in self.task_vars["ansible_play_role_names"]
+        ]
 
     @cached_property
     def shared(self) -> SharedSettings:
@@ -49,13 +69,14 @@ class SiteAction(ControllerAction):
 
     def site(self) -> Site:
         nodes, hosts = self.cluster.list(NODE), self.hosts()
-        machines = NodeMatcher(nodes, read_records(self.cluster, self.shared.namespace)).machines(hosts)
+        matcher = NodeMatcher(nodes, read_records(self.cluster, self.shared.namespace), lambda: hosts)
+        machines = matcher.machines(hosts)
         if self.check_mode:
             self._preview_earlier_roles(machines)
         minor = int(self.cluster.request("GET", "/version")["gitVersion"].split(".")[1])
         placed = {machine.host for machine in machines}
         left_out = {host.name: host.hardware is not None for host in hosts if host.name not in placed}
-        return Site(self.cluster, self.shared, minor, machines, nodes, self.check_mode, left_out)
+        return Site(self.cluster, self.shared, minor, machines, nodes, self.check_mode, left_out, matcher.stale_nodes)
 
     def _preview_earlier_roles(self, machines: list[SiteMachine]) -> None:
         """Check mode stores nothing, so show a role the labels and resources that the roles before it would bring."""

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ...services.autoscaler.summary import summarize
 from ..module_utils.cluster.client import POD, Object
 from ..module_utils.cluster.nodes import condition, is_awake, is_ready
 from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
+from ..module_utils.engine.summary import summarize
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
-from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, SHUT_DOWN_ANNOTATION, gpu_label
+from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, gpu_label
 from .components.common import facts
 from .site import Site, SiteMachine
 
@@ -27,6 +27,7 @@ def status(site: Site) -> dict[str, Any]:
         (host, "Nothing is known of it. Run site.yml while it is on: that finds it, or says why not.")
         for host in site.left_out
     ]
+    found += site.stale_node_problems.items()
     found += _stuck_pods(site)
     problems = [{"subject": subject, "problem": problem} for subject, problem in found]
     lines = [f"- {subject}: {problem}" for subject, problem in found]
@@ -37,10 +38,7 @@ def status(site: Site) -> dict[str, Any]:
 def _row(machine: SiteMachine) -> Object:
     summary = summarize(machine.node)
     annotations = machine.node["metadata"].get("annotations", {})
-    if SHUT_DOWN_ANNOTATION in annotations:
-        power = "shut-down"
-    else:
-        power = summary.state if summary else "on" if is_ready(machine.node) else "not ready"
+    power = summary.state if summary else "on" if is_ready(machine.node) else "not ready"
     stays_awake = summary.stays_awake if summary else "it is not enrolled"
     if KEEP_AWAKE_ANNOTATION in annotations and not stays_awake:
         stays_awake = f"its Node is annotated {KEEP_AWAKE_ANNOTATION}"
@@ -65,10 +63,8 @@ def _problems(machine: SiteMachine) -> Iterator[str]:
     yield from facts.problems(machine.hardware)
     summary = summarize(machine.node)
     if summary and summary.problem:
-        yield f"{summary.problem} {summary.cure}"
-    elif not (
-        summary or is_ready(machine.node) or SHUT_DOWN_ANNOTATION in machine.node["metadata"].get("annotations", {})
-    ):
+        yield f"{summary.problem} {summary.fix}"
+    elif not (summary or is_ready(machine.node)):
         yield "Its Node is not Ready, and Metalwake did not switch it off. Check its power and its kubelet's log."
     if not machine.awake:
         return

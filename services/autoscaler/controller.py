@@ -1,148 +1,156 @@
-"""Runs the fleet against the real world: one Node watch, a clock, power jobs and Node writes, around one lock."""
+"""Runs the fleet against the real world: watches, a clock, and threads for jobs and writes, around one lock."""
 
 from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Condition, Event
 
-from ...plugins.module_utils.cluster.client import NODE, Cluster, Object
-from ...plugins.module_utils.cluster.nodes import edit_node
+from ...plugins.module_utils.autoscaler_config import Config
+from ...plugins.module_utils.cluster.client import NODE, ApiError, Cluster
+from ...plugins.module_utils.cluster.run_lease import LEASE
+from ...plugins.module_utils.engine.node import NodeView, view_of
+from ...plugins.module_utils.engine.record import Phase
+from ...plugins.module_utils.engine.state import Job, Order, Result
+from ...plugins.module_utils.engine.store import LeaseView, Store, lease_view_of, machine_of, namespace_for_leases
 from ...plugins.module_utils.errors import MetalwakeError
-from .config import Config
+from ...plugins.module_utils.names import DEFAULT_NAMESPACE, MACHINE_LEASE_LABEL
+from ...plugins.module_utils.power.control import PowerControl
+from ...plugins.module_utils.power.secrets import Secrets
+from .errands import Errands
 from .fleet import Fleet, Member
-from .jobs import Worker
-from .record import Phase
+from .groups import NodeGroups
 from .reporter import Reporter
-from .state import Done, Job, Result, State, wanted_marks
-from .view import NO_NODE, View, put_marks, view_of
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 1
+_DENIED_RETRY_SECONDS = 60
+# Both well within Cluster Autoscaler's 5 s for a call.
+_FIRST_PROBES_SECONDS = _STORE_SECONDS = 2
 # Threads start as needed. This many keeps a wake from queueing behind a rack of dead BMCs.
 _MOST_JOBS = 256
+_MOST_PROBES = 32
 _MOST_WRITES = 4
 
 
 class Controller:
-    def __init__(self, config: Config, cluster: Cluster, worker: Worker, reporter: Reporter) -> None:
+    def __init__(self, config: Config, cluster: Cluster, secrets: Secrets, reporter: Reporter) -> None:
         self.fleet = Fleet(config, self)
+        self.fleet.listeners.append(reporter.changed)
+        self.groups = NodeGroups(self.fleet, reporter.would)
         self.lock = Condition()
-        """Guards the fleet, and is notified when a Node changes."""
+        """Guards the fleet, and is notified when a Node changes or a write ends."""
         self.synced = Event()
-        self._cluster = cluster
-        self._worker = worker
-        self._reporter = reporter
+        self._cluster, self._reporter = cluster, reporter
+        self._store = Store(cluster, config.namespace or DEFAULT_NAMESPACE)
+        self._errands = Errands(
+            self.fleet, self.lock, cluster, self._store, lambda one: PowerControl(one.config.power, secrets), time.time
+        )
+        self._opened = Event()
         self._jobs = ThreadPoolExecutor(_MOST_JOBS, "job")
+        self._probes = ThreadPoolExecutor(_MOST_PROBES, "probe")
         self._writers = ThreadPoolExecutor(_MOST_WRITES, "write")
-        self._dirty: set[Member] = set()
-        self._writing: set[Member] = set()
 
     def watch_nodes(self) -> None:
-        complaint = ""
+        complained = False
         while True:
-            listed: dict[str, View] | None = {}
+            listed: dict[str, NodeView] | None = {}
             try:
                 for change, node in self._cluster.follow(NODE):
                     if change == "SYNCED":
-                        self._sync(listed or {})
-                        listed, complaint = None, ""
-                    elif (name := node["metadata"]["name"]) not in self.fleet.members:
-                        continue
+                        self._connect(listed or {})
+                        listed, complained = None, False
                     elif listed is not None:
-                        listed[name] = view_of(node)
+                        listed[node["metadata"]["name"]] = view_of(node)
                     else:
-                        self._observe(name, NO_NODE if change == "DELETED" else view_of(node))
+                        self._observe(node["metadata"]["name"], view_of(node), change)
             except MetalwakeError as error:
                 with self.lock:
-                    self.fleet.watched_since = None
-                if not complaint:
-                    complaint = str(error)
-                    _log.warning("Nothing is powered off and no timeout runs until Nodes can be watched. %s", error)
+                    self.fleet.disconnect(time.time())
+                if not complained:
+                    _log.warning("Nothing is switched and no timeout runs until Nodes can be watched. %s", error)
+                complained = True
                 time.sleep(_RETRY_SECONDS)
 
+    def watch_leases(self) -> None:
+        """A missed change is harmless: the write that would rest on it fails, and reads the Lease again."""
+        self._opened.wait()
+        while True:
+            try:
+                for change, lease in self._cluster.follow(LEASE, self._store.namespace, labels=MACHINE_LEASE_LABEL):
+                    if lease:
+                        self._observe(machine_of(lease), lease_view_of(lease), change)
+            except MetalwakeError as error:
+                time.sleep(_DENIED_RETRY_SECONDS if _is_denied(error) else _RETRY_SECONDS)
+
     def keep_time(self) -> None:
-        self.synced.wait()
+        self._opened.wait()
+        with self.lock:
+            # So that the first answers to Cluster Autoscaler offer no machine that turns out to be on.
+            members = self.fleet.members.values()
+            self.lock.wait_for(lambda: not any(one.state.memory.probing for one in members), _FIRST_PROBES_SECONDS)
+        self.synced.set()
         while True:
             time.sleep(_TICK_SECONDS)
             for member in self.fleet.members.values():
                 with self.lock:
                     self.fleet.advance(member, None, time.time())
-                    self._flush(member)
 
-    def start(self, member: Member, job: Job) -> None:
-        self._jobs.submit(self._run, member, job)
+    def wait_until_stored(self, members: Iterable[Member]) -> None:
+        """Call it with the lock held. A request that we have answered should outlive a kill."""
+        deadline = time.monotonic() + _STORE_SECONDS
+        for member in members:
+            self.lock.wait_for(lambda one=member: not one.writing, deadline - time.monotonic())  # type: ignore[misc]
 
-    def changed(self, member: Member, before: State) -> None:
-        self._reporter.changed(member, before)
-        if member.state.record != before.record:
-            self._review(member)
+    def start(self, member: Member, order: Order) -> None:
+        (self._probes if order.job is Job.PROBE else self._jobs).submit(self._run, member, order)
 
-    def would(self, member: Member, action: str) -> None:
-        self._reporter.would(member, action)
+    def store(self, member: Member) -> None:
+        self._writers.submit(self._write, member)
 
-    def _sync(self, nodes: dict[str, View]) -> None:
+    def _connect(self, nodes: dict[str, NodeView]) -> None:
+        if not self.fleet.opened:
+            self._store.namespace = namespace_for_leases(self._cluster, self._store.namespace)
+        leases = self._list_leases()
         with self.lock:
-            self.fleet.sync(nodes, time.time())
-            for member in self.fleet.members.values():
-                self._review(member)
-        self.synced.set()
-        _log.info("Watching %d machines, of which %d have a Node", len(self.fleet.members), len(nodes))
+            self.fleet.connect(nodes, leases, time.time())
+        self._opened.set()
+        members = self.fleet.members
+        _log.info("Watching %d machines, of which %d have a Node", len(members), len(members.keys() & nodes.keys()))
 
-    def _observe(self, name: str, node: View) -> None:
+    def _list_leases(self) -> dict[str, LeaseView]:
+        try:
+            leases = self._cluster.list(LEASE, self._store.namespace, labels=MACHINE_LEASE_LABEL)
+        except MetalwakeError as error:
+            if not _is_denied(error):
+                raise
+            _log.warning("Machines without a Node are left alone until this account may use Leases. %s", error)
+            return {}
+        return {machine_of(lease): lease_view_of(lease) for lease in leases}
+
+    def _observe(self, name: str, view: NodeView | LeaseView, change: str) -> None:
         with self.lock:
-            self.fleet.observe(name, node, time.time())
-            self._review(self.fleet.members[name])
+            self.fleet.observe(name, view, time.time(), deleted=change == "DELETED")
             self.lock.notify_all()
 
-    def _run(self, member: Member, job: Job) -> None:
-        try:
-            done = self._worker.run(member.config, job)
-        except Exception as error:  # noqa: BLE001
-            # A driver's library may raise anything, and a job that never ends would strand its machine.
-            _log.exception("%s: %s failed", member.name, job.name)
-            done = Done(Result.ERROR, f"{job.name} failed with {type(error).__name__}")
+    def _run(self, member: Member, order: Order) -> None:
+        done = self._errands.run(member, order)
         with self.lock:
-            self.fleet.advance(member, done, time.time())
-            unneeded = member.node.marks.soft_taint and member.state.phase is Phase.ON
+            self.lock.notify_all()
+            unneeded = member.node.marks.soft_taint and member.phase is Phase.ON
             if self.fleet.config.dry_run and done.result is Result.CLEAR and unneeded:
-                self.would(member, "power it off, once Cluster Autoscaler had drained it")
-
-    def _review(self, member: Member) -> None:
-        # A dry run still looks after the marks that an earlier, real run made.
-        hands_off = self.fleet.config.dry_run and member.node.marks.record is None
-        if not hands_off and wanted_marks(member.name, member.state, member.node) != member.node.marks:
-            self._dirty.add(member)
-            self._flush(member)
-
-    def _flush(self, member: Member) -> None:
-        if member in self._dirty and member not in self._writing and self.fleet.watched_since is not None:
-            self._writing.add(member)
-            self._writers.submit(self._write, member)
+                self._reporter.would(member, "power it off, once Cluster Autoscaler had drained it")
 
     def _write(self, member: Member) -> None:
-        def mark(node: Object) -> None:
-            view = view_of(node)
-            with self.lock:
-                self._dirty.discard(member)
-                marks = wanted_marks(member.name, member.state, view)
-            if marks != view.marks:
-                put_marks(node, marks, time.time())
+        failure = self._errands.write(member)
+        with self.lock:
+            self.lock.notify_all()
+            if failure:
+                self._reporter.complain(member, f"Delayed: {failure}")
 
-        stored = False
-        try:
-            edit_node(self._cluster, member.name, mark)
-            stored = True
-        except MetalwakeError as error:
-            self._reporter.complain(member, f"Its Node cannot be updated: {error}")
-        finally:
-            with self.lock:
-                self._writing.discard(member)
-                if stored:
-                    self._flush(member)
-                elif member.node.exists:
-                    self._dirty.add(member)  # The clock retries it.
-                else:
-                    self._dirty.discard(member)
+
+def _is_denied(error: MetalwakeError) -> bool:
+    return isinstance(error, ApiError) and error.status == 403

@@ -1,241 +1,207 @@
-"""The groups of machines: which to wake, and which requests to refuse. No I/O and no clock; not thread-safe."""
+"""The engine for all the service's machines, with what holds between them. No I/O and no clock; not thread-safe."""
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
-from msgspec.structs import replace
+from ...plugins.module_utils.autoscaler_config import Config, MachineConfig
+from ...plugins.module_utils.engine.claims import Progress, Want
+from ...plugins.module_utils.engine.jobs import is_still_due
+from ...plugins.module_utils.engine.machine import Machine
+from ...plugins.module_utils.engine.marks import default_provider_id
+from ...plugins.module_utils.engine.node import NO_NODE, NodeView
+from ...plugins.module_utils.engine.record import Phase, Record, Step
+from ...plugins.module_utils.engine.state import Done, Event, Facts, Job, Order, Result, State
+from ...plugins.module_utils.engine.store import NO_LEASE, LeaseView, LeaseWrite, NodeWrite
+from .duplicates import Duplicates
 
-from ...plugins.module_utils.errors import MetalwakeError
-from .config import Config, Group, MachineConfig
-from .machine import Facts, can_wake, has_booted, step
-from .record import Demand, Failure, Phase
-from .state import Cancel, Event, Job, Release, State, Wake, awaits_lift, default_provider_id
-from .view import NO_NODE, View
+# How many machines the service may have drained, or be draining, at once. Cluster Autoscaler bounds its own drains.
+DISRUPTION_BUDGET = 1
+_RETRY_SECONDS = 1
+_COPY_RETRY_SECONDS = 30
+# For this long, the write that stored a step also vouches that nobody else has taken the machine.
+_FRESH_SECONDS = 3
 
 
-class Refusal(MetalwakeError):
-    """The request changed nothing."""
-
-
-class NotDrained(Refusal):
-    """The Node does not show that Cluster Autoscaler took it out of service."""
-
-
-@dataclass(eq=False, slots=True)
-class Member:
-    config: MachineConfig
-    pool: Pool
-    promised_devices: frozenset[str]
-    state: State = field(default_factory=State)
-    node: View = NO_NODE
-
-    @property
-    def name(self) -> str:
-        return self.config.hostname
+class Member(Machine):
+    def __init__(self, config: MachineConfig, writer: str) -> None:
+        super().__init__(config.hostname, writer)
+        self.config, self.promised_devices = config, config.devices
+        self.conflict = self.config_hold = ""
+        self.unstored = self.writing = False
+        self.next_write_at = self.next_copy_at = 0.0
+        self.deleted_uid = ""
 
     @property
     def instance_id(self) -> str:
         return self.node.marks.provider_id or default_provider_id(self.name)
 
     @property
-    def has_arrived(self) -> bool:
-        return self.state.phase is Phase.WAKING and has_booted(self.state, self.node)
-
-    @property
-    def claimed(self) -> bool:
-        """Whether Cluster Autoscaler is told that the Node is in our group.
-
-        When it starts, it strips the taint from such Nodes. One that still says Ready from before its power-off would
-        be given pods before we could put the taint back.
-        """
-        return self.state.counted and not (self.state.upcoming and self.node.ready and not self.has_arrived)
-
-
-@dataclass(eq=False)
-class Pool:
-    """One node group."""
-
-    config: Group
-    members: list[Member] = field(default_factory=list)
-    counted: set[Member] = field(default_factory=set)
-    wakeable: set[Member] = field(default_factory=set)
-
-    @property
-    def max_size(self) -> int:
-        """What can really be had: a request that we refuse makes Cluster Autoscaler shun the group for minutes."""
-        return min(self.config.max_size, len(self.counted) + len(self.wakeable))
-
-    @property
-    def min_size(self) -> int:
-        return min(self.config.min_size, self.max_size)
-
-    def next_to_wake(self, count: int) -> list[Member]:
-        return heapq.nsmallest(count, self.wakeable, key=_wake_order)
-
-
-def _wake_order(member: Member) -> tuple[object, ...]:
-    """Healthy and open to all pods first, then the soonest there, then the least worn."""
-    state, node = member.state, member.node
-    delay = (Phase.CHECKING, Phase.ASLEEP, Phase.STOPPING).index(state.phase)
-    return node.gpu_fault, state.failures, not node.exists, len(node.taints), delay, state.wakes, member.name
+    def phase(self) -> Phase:
+        return Phase.UNKNOWN if self.unreadable else self.record.phase
 
 
 class Effects(Protocol):
-    """Called with the fleet's lock held, so none may block."""
+    """Called with the fleet's lock held, so neither may block."""
 
-    def start(self, member: Member, job: Job) -> None: ...
-    def changed(self, member: Member, before: State) -> None: ...
-    def would(self, member: Member, action: str) -> None: ...
+    def start(self, member: Member, order: Order) -> None: ...
+    def store(self, member: Member) -> None:
+        """Soon call `next_write`, make that write, and call `wrote`."""
+
+
+Listener = Callable[[Member, State, float], None]
+"""Told of every step, with the state before it and the time."""
 
 
 class Fleet:
     def __init__(self, config: Config, effects: Effects) -> None:
+        writer = f"service-{secrets.token_hex(4)}"
         self.config = config
-        self.pools = {group.id: Pool(group) for group in config.groups}
-        self.members = {one.hostname: Member(one, self.pools[one.group], one.devices) for one in config.machines}
-        self.watched_since: float | None = None
+        self.members = {one.hostname: Member(one, writer) for one in config.machines}
+        self.listeners: list[Listener] = []
+        self.opened = False
         self._effects = effects
-        self._by_instance = {member.instance_id: member for member in self.members.values()}
-        self._next_wake_at = 0.0
-        for member in self.members.values():
-            member.pool.members.append(member)
+        self._duplicates = Duplicates()
+        self._connected_at: float | None = None
+        self._earlier_sight = 0.0
+        self._last_power_on = 0.0
+        self._disrupted: set[Member] = set()
 
-    def find(self, provider_id: str, name: str) -> Member | None:
-        """For a machine that has not arrived, Cluster Autoscaler sends the instance id as both."""
-        return self._by_instance.get(provider_id) or self.members.get(name)
+    @property
+    def connected(self) -> bool:
+        return self._connected_at is not None
 
-    def sync(self, nodes: Mapping[str, View], now: float) -> None:
-        """Take a full list of Nodes. Every machine is known before any decision is made for one."""
-        self.watched_since = now
+    def connect(self, nodes: Mapping[str, NodeView], leases: Mapping[str, LeaseView], now: float) -> None:
+        """Take a full list. Every machine is known before any decision is made for one."""
+        self.disconnect(now)
+        self._connected_at = now
+        self._duplicates = Duplicates({name: node for name, node in nodes.items() if name not in self.members})
         for name, member in self.members.items():
-            self._see(member, nodes.get(name, NO_NODE))
-            self._step(member, None, now)
+            node, lease = nodes.get(name, NO_NODE), leases.get(name, NO_LEASE)
+            if self.opened:
+                member.see(node)
+                member.see(lease)
+            else:
+                member.open(node, lease, self._sight(now))
+                if member.record.step is Step.POWER_ON:
+                    self._last_power_on = now
+            self._note_change(member)
+            self._note_disruption(member)
+        self.opened = True
         for member in self.members.values():
-            self._try_spare(member, now)
+            self.advance(member, None, now)
 
-    def observe(self, name: str, node: View, now: float) -> None:
-        self._see(self.members[name], node)
-        self.advance(self.members[name], None, now)
+    def disconnect(self, now: float) -> None:
+        self._earlier_sight, self._connected_at = self._sight(now), None
+
+    def observe(self, name: str, view: NodeView | LeaseView, now: float, *, deleted: bool = False) -> None:
+        """A Node or a Lease, from a watch, a read or a write. Those can overtake each other."""
+        member = self.members.get(name)
+        if member is None:
+            if isinstance(view, NodeView) and self._duplicates.note(name, None if deleted else view):
+                for other in self.members.values():
+                    self._note_change(other)
+            return
+        known = member.node if isinstance(view, NodeView) else member.lease
+        if isinstance(view, NodeView) and deleted:
+            member.deleted_uid = view.uid
+        elif isinstance(view, NodeView) and view.exists and view.uid == member.deleted_uid:
+            return
+        if view.exists and view.version < known.version:
+            return
+        member.see((NO_NODE if isinstance(view, NodeView) else NO_LEASE) if deleted else view)
+        self._note_change(member)
+        self.advance(member, None, now)
 
     def advance(self, member: Member, event: Event, now: float) -> None:
-        self._step(member, event, now)
-        self._try_spare(member, now)
-
-    def increase(self, pool: Pool, delta: int, now: float) -> None:
-        # A restarted Cluster Autoscaler has lost track of the wakes under way, and asks for those machines again,
-        # perhaps of another group. If it does need more, it says so in its next loop.
-        forgotten = [member for member in self.members.values() if member.state.forgotten]
-        asked_again = sorted(forgotten, key=lambda member: member.pool is not pool)[:delta]
-        needed = delta - len(asked_again)
-        if len(pool.counted) + needed > pool.max_size:
-            raise Refusal(
-                f"{pool.config.id} cannot grow by {delta}: it has {len(pool.counted)} of at most "
-                f"{pool.config.max_size} machines, and {len(pool.wakeable)} more can be woken."
-            )
-        chosen = pool.next_to_wake(needed)
-        self._stop_if_dry_run(chosen, "wake it for Cluster Autoscaler")
-        for member in asked_again:
-            member.state = replace(member.state, forgotten=False)
-            self._step(member, None, now)
-        for member in chosen:
-            self._wake(member, Demand.AUTOSCALER, "Cluster Autoscaler asked for a machine", now)
-
-    def wake_for_pod(self, candidates: Iterable[Member], pod: str, now: float) -> Member | None:
-        free = [one for one in candidates if one in one.pool.wakeable and len(one.pool.counted) < one.pool.max_size]
-        member = min(free, key=_wake_order, default=None)
-        if member and self.config.dry_run:
-            self._effects.would(member, f"wake it for the pod {pod}")
-        elif member:
-            self._wake(member, Demand.PINNED_POD, f"the pod {pod} is pinned to it", now)
-        return member
-
-    def decrease(self, pool: Pool, count: int, now: float) -> None:
-        """Cancel up to `count` wakes: those that failed first, then the newest."""
-        pending = [one for one in pool.members if one.state.upcoming and not one.has_arrived]
-        pending.sort(key=lambda one: (one.state.phase is not Phase.FAILED, -one.state.since))
-        for member in pending[:count]:
-            self._step(member, Cancel(), now)
-
-    def release(self, pool: Pool, members: Sequence[Member], now: float) -> None:
-        """All of `members` or none, because after an error Cluster Autoscaler takes all of them back."""
-        leaving = {member for member in members if member.state.phase in (Phase.ON, Phase.LOST)}
-        for member in members:
-            _check_release(member, running=member in leaving)
-        if leaving and len(pool.counted) - len(leaving) < pool.config.min_size:
-            raise Refusal(f"{pool.config.id} would shrink below its minSize of {pool.config.min_size}.")
-        self._stop_if_dry_run(members, "power it off")
-        for member in members:
-            self._step(member, Release(), now)
-
-    def _stop_if_dry_run(self, members: Sequence[Member], action: str) -> None:
-        if self.config.dry_run:
-            for member in members:
-                self._effects.would(member, action)
-            raise Refusal(f"Dry run: {', '.join(member.name for member in members)} left as is.")
-
-    def _wake(self, member: Member, demand: Demand, reason: str, now: float) -> None:
-        at = now
-        if member.state.phase is Phase.ASLEEP:
-            at = max(now, self._next_wake_at)
-            self._next_wake_at = at + self.config.timing.stagger
-        self._step(member, Wake(demand, reason, at), now)
-
-    def _try_spare(self, member: Member, now: float) -> None:
-        """Swap a machine that did not boot for another, so that the group's size stays as it was asked."""
-        if member.state.phase is Phase.FAILED and self.watched_since is not None:
-            untried = (one for one in member.pool.wakeable if one.state.failure is not Failure.WAKE)
-            if spare := min(untried, key=_wake_order, default=None):
-                self._step(member, Cancel(), now)
-                self._wake(spare, Demand.SPARE, f"it stands in for {member.name}, which did not boot", now)
-
-    def _call_off_spare(self, pool: Pool, now: float) -> None:
-        """Where all machines boot slowly the spare is late too, and would go on to wake the whole group one by one."""
-        spares = (one for one in pool.members if one.state.demand is Demand.SPARE and not one.has_arrived)
-        if spare := next(spares, None):
-            self._step(spare, Cancel(), now)
-
-    def _see(self, member: Member, node: View) -> None:
-        self._by_instance.pop(member.instance_id, None)
-        member.node = node
-        self._by_instance[member.instance_id] = member
-        if member.state.phase is Phase.UNKNOWN and node.marks.record:
-            member.state = replace(
-                State.resume(node.marks.record), job=member.state.job, job_outdated=bool(member.state.job)
-            )
-
-    def _step(self, member: Member, event: Event, now: float) -> None:
+        """Features call this with a claim, or its withdrawal."""
         before = member.state
-        facts = Facts(
+        if not (before.record.managed or before.record.runner):
+            member.edit(managed=True)
+        if isinstance(event, Done) and event.order.job is Job.POWER_ON and before.memory.unsent:
+            # The request may have left some time after it was ordered.
+            self._last_power_on = now if event.result is Result.SENT else self._last_power_on
+        for order in member.advance(event, self._facts(member, now)):
+            if order.job is Job.POWER_ON and not before.memory.had_turn and not _waited(before.record):
+                self._last_power_on = now
+            self._effects.start(member, order)
+        self._note_disruption(member)
+        member.unstored |= member.record != before.record
+        self._store_soon(member, now)
+        for listener in self.listeners:
+            listener(member, before, now)
+
+    def needs_fresh_read(self, member: Member, order: Order, now: float) -> bool:
+        """A watch can fall silent, and a module may have taken the machine meanwhile."""
+        operation = member.record.operation
+        just_stored = order.job is Job.POWER_ON and operation is not None and now - operation.since < _FRESH_SECONDS
+        return order.job in (Job.POWER_ON, Job.POWER_OFF, Job.EVICT) and not just_stored
+
+    def may_run(self, member: Member, order: Order) -> bool:
+        return not member.unreadable and is_still_due(order, member.state, member.stored)
+
+    def next_write(self, member: Member, now: float) -> NodeWrite | LeaseWrite | None:
+        # A dry run still looks after the marks that an earlier, real run made.
+        if member.unreadable or member.record.runner or (self.config.dry_run and member.stored is None):
+            return None
+        return member.record_write(now) or (member.copy_write() if now >= member.next_copy_at else None)
+
+    def wrote(self, member: Member, view: NodeView | LeaseView | None, now: float) -> None:
+        """`view` is the object after the write, or None if there was nothing to write."""
+        member.writing = False
+        if view:
+            self.observe(member.name, view, now)
+        self._store_soon(member, now)
+
+    def write_failed(self, member: Member, write: NodeWrite | LeaseWrite, why: str, now: float) -> None:
+        member.writing = False
+        if isinstance(write, LeaseWrite) and write.node.exists:
+            member.next_copy_at = now + _COPY_RETRY_SECONDS
+        else:
+            member.next_write_at = now + _RETRY_SECONDS
+            member.note_obstacle(why)
+
+    def _store_soon(self, member: Member, now: float) -> None:
+        if member.unstored and self.connected and not member.writing and now >= member.next_write_at:
+            if self.next_write(member, now):
+                member.writing = True
+                self._effects.store(member)
+            else:
+                member.unstored = now < member.next_copy_at
+
+    def _note_change(self, member: Member) -> None:
+        member.unstored = True
+        member.conflict, doubt = self._duplicates.judge(member.config, member.node)
+        member.config_hold = doubt or ("" if member.config.power.can_power_off else "it has no power-off method")
+
+    def _note_disruption(self, member: Member) -> None:
+        record = member.record
+        going_down = record.operation is not None and record.operation.serves is Want.OFF
+        draining = record.step is Step.DRAIN and record.want is Want.EXCLUSIVE
+        disrupted = going_down or draining or any(claim.progress is Progress.MET for claim in record.claims)
+        (self._disrupted.add if disrupted else self._disrupted.discard)(member)
+
+    def _sight(self, now: float) -> float:
+        return self._earlier_sight + (0 if self._connected_at is None else now - self._connected_at)
+
+    def _facts(self, member: Member, now: float) -> Facts:
+        return Facts(
             node=member.node,
+            stored=member.stored,
             now=now,
-            watched_since=self.watched_since,
+            sight=self._sight(now),
+            connected=self.connected,
             timing=self.config.timing,
-            can_power_off=member.config.power.can_power_off,
+            left_alone=bool(member.unreadable),
             devices=member.promised_devices,
+            standing_hold=member.config_hold,
+            conflict=member.conflict,
+            may_power_on=now >= self._last_power_on + self.config.timing.stagger,
+            may_disrupt=member in self._disrupted or len(self._disrupted) < DISRUPTION_BUDGET,
         )
-        member.state, job = step(before, event, facts)
-        pool = member.pool
-        (pool.counted.add if member.state.counted else pool.counted.discard)(member)
-        (pool.wakeable.add if can_wake(member.state, member.node) else pool.wakeable.discard)(member)
-        if job:
-            self._effects.start(member, job)
-        if member.state != before:
-            self._effects.changed(member, before)
-        if before.failure is Failure.WAKE and not before.counted and member.state.counted and member.node.ready:
-            self._call_off_spare(pool, now)
 
 
-def _check_release(member: Member, *, running: bool) -> None:
-    state, node = member.state, member.node
-    if state.phase is Phase.UNKNOWN:
-        raise Refusal(f"{member.name}: {state.reason}")
-    if running and state.stays_awake:
-        raise Refusal(f"{member.name} stays on: {state.stays_awake}.")
-    if member.has_arrived:
-        raise Refusal(f"{member.name} has just booted, and has not been drained.")
-    if (running or node.ready) and (not node.marks.hard_taint or awaits_lift(state, node)):
-        raise NotDrained(f"{member.name} lacks Cluster Autoscaler's deletion taint, so it has not been drained.")
+def _waited(record: Record) -> float:
+    return record.operation.waited if record.operation else 0

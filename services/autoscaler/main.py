@@ -14,13 +14,12 @@ from pathlib import Path
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 
+from ...plugins.module_utils.autoscaler_config import describe_config, load
 from ...plugins.module_utils.cluster.credentials import connect
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.secrets import secrets_in
 from .. import rpc
-from .config import describe_config, load
 from .controller import Controller
-from .jobs import Worker
 from .listener import Tls, credentials_for, listen, split_address
 from .metrics import FleetCollector
 from .pinned import PinnedPods
@@ -81,8 +80,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     cluster = connect(arguments.kubeconfig)
     reporter = Reporter(cluster)
     secrets = secrets_in(arguments.secrets_dir or arguments.config.parent)
-    worker = Worker(cluster, secrets, dry_run=config.dry_run, namespace=config.namespace)
-    controller = Controller(config, cluster, worker, reporter)
+    controller = Controller(config, cluster, secrets, reporter)
     pinned = PinnedPods(cluster, controller)
 
     server = listen(arguments.address, credentials)
@@ -91,11 +89,12 @@ def _serve(arguments: argparse.Namespace) -> None:
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     checks.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
     if arguments.metrics_address:
-        _serve_metrics(arguments.metrics_address, FleetCollector(controller.fleet, reporter.failures))
+        _serve_metrics(arguments.metrics_address, FleetCollector(controller.groups, reporter.failures))
     for stop in (signal.SIGTERM, signal.SIGINT):
         # The state is in the cluster, and every step is safe to cut short. Waiting for a dead BMC would gain nothing.
         signal.signal(stop, lambda *_arguments: os._exit(0))
-    for loop in (controller.watch_nodes, controller.keep_time, reporter.publish, pinned.watch_pods, pinned.review):
+    watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods)
+    for loop in (*watches, controller.keep_time, reporter.publish, pinned.review):
         _run_forever(loop)
     server.start()
     _log.info("Listening on %s%s", arguments.address, ", as a dry run" if config.dry_run else "")

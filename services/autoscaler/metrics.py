@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from .fleet import Fleet
-from .record import Failure, Phase
+from ...plugins.module_utils.engine.record import Failure, Phase
+from .groups import NodeGroups
 
 _MACHINE = ["node", "group"]
 
@@ -17,8 +17,8 @@ _MACHINE = ["node", "group"]
 class FleetCollector(Collector):
     """Takes no lock: a state is immutable, and the set of machines is fixed."""
 
-    def __init__(self, fleet: Fleet, failures: Mapping[tuple[str, Failure], int]) -> None:
-        self._fleet = fleet
+    def __init__(self, groups: NodeGroups, failures: Mapping[tuple[str, Failure], int]) -> None:
+        self._fleet, self._pools = groups.fleet, groups.pools
         self._failures = failures
 
     def collect(self) -> Iterator[Metric]:
@@ -29,6 +29,7 @@ class FleetCollector(Collector):
             return CounterMetricFamily(f"metalwake_machine_{name}", meaning, labels=[*_MACHINE, *more_labels])
 
         phases = gauge("state", "1 for the state that the machine is in.", "state")
+        power = gauge("power", "1 for what was last observed: on, off or unknown.", "power")
         held = gauge("held", "1 while something keeps the machine awake.")
         boot = gauge("boot_seconds", "Time from the last wake to a Ready Node.")
         asleep = counter("asleep_seconds", "Time spent asleep.")
@@ -37,26 +38,27 @@ class FleetCollector(Collector):
         failures = counter("failures", "Failures since the service started.", "kind")
         now = time.time()
         for member in self._fleet.members.values():
-            state, labels = member.state, [member.name, member.config.group]
-            slept = state.asleep_seconds + (max(0, now - state.since) if state.phase is Phase.ASLEEP else 0)
-            phases.add_metric([*labels, state.phase], 1)
-            if state.phase is Phase.UNKNOWN:
+            record, labels = member.record, [member.name, member.config.group]
+            slept = record.asleep_seconds + (max(0, now - record.since) if record.phase is Phase.ASLEEP else 0)
+            phases.add_metric([*labels, member.phase], 1)
+            if member.unreadable or not self._fleet.opened:
                 # Its counters are not known yet, and a 0 would read as a reset.
                 continue
-            held.add_metric(labels, bool(state.stays_awake))
+            power.add_metric([*labels, record.power.state], 1)
+            held.add_metric(labels, bool(record.stays_awake))
             asleep.add_metric(labels, slept)
-            wakes.add_metric(labels, state.wakes)
-            if state.boot_seconds:
-                boot.add_metric(labels, state.boot_seconds)
+            wakes.add_metric(labels, record.wakes)
+            if record.boot_seconds:
+                boot.add_metric(labels, record.boot_seconds)
             if member.config.watts:
                 energy.add_metric(labels, slept * member.config.watts)
             for kind in filter(None, Failure):
                 failures.add_metric([*labels, kind], self._failures.get((member.name, kind), 0))
-        yield from (phases, held, boot, asleep, energy, wakes, failures)
+        yield from (phases, power, held, boot, asleep, energy, wakes, failures)
 
         sizes = GaugeMetricFamily("metalwake_group_target_size", "Machines that are on or waking.", labels=["group"])
-        for group, pool in self._fleet.pools.items():
+        for group, pool in self._pools.items():
             sizes.add_metric([group], len(pool.counted))
         yield sizes
-        watching = self._fleet.watched_since is not None
+        watching = self._fleet.connected
         yield GaugeMetricFamily("metalwake_autoscaler_api_connected", "1 while Nodes are being watched.", watching)

@@ -13,9 +13,11 @@ from threading import Event
 from ...plugins.module_utils.cluster.client import POD, Cluster, Kind, Object
 from ...plugins.module_utils.cluster.holds import is_work, pod_name
 from ...plugins.module_utils.cluster.nodes import condition
+from ...plugins.module_utils.engine.claims import Claim, Want
 from ...plugins.module_utils.errors import MetalwakeError
 from .controller import Controller
 from .fleet import Member
+from .groups import is_serving, is_upcoming
 from .placement import Terms, has_room, matches, names_hosts, own_constraints, requests, tolerates
 from .template import allocatable_when_on, labels_when_on, taints_when_on
 
@@ -96,20 +98,22 @@ class PinnedPods:
                     _log.warning("Cannot tell where the pod %s may run: %s", pod.name, error)
 
     def _consider(self, pod: _Waiting) -> None:
-        fleet = self._controller.fleet
-        if not any(pool.wakeable for pool in fleet.pools.values()):
+        groups = self._controller.groups
+        if not any(pool.wakeable for pool in groups.pools.values()):
             return
         candidates = self._candidates(pod)
         with self._controller.lock:
             now = time.time()
             if any(
-                one.state.upcoming or (one.state.counted and now - one.state.returned < _SETTLE_SECONDS)
+                is_upcoming(one) or (is_serving(one) and now - one.record.handed_back_at < _SETTLE_SECONDS)
                 for one in candidates
             ):
                 return
             # A pod that did not start on its machine must not keep power-cycling it.
-            untried = [one for one in candidates if now - pod.woken.get(one.name, 0) > fleet.config.timing.quarantine]
-            if member := fleet.wake_for_pod(untried, pod.name, now):
+            pause = groups.fleet.config.timing.quarantine
+            untried = [one for one in candidates if now - pod.woken.get(one.name, 0) > pause]
+            claim = Claim("pinned-pod", Want.ON, f"the pod {pod.name} is pinned to it")
+            if member := groups.wake_one(untried, claim, now):
                 pod.woken[member.name] = now
 
     def _candidates(self, pod: _Waiting) -> list[Member]:

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from ...plugins.module_utils.cluster.client import Object
 from ...plugins.module_utils.cluster.quantity import parse_quantity
-from .config import Taint
+from ...plugins.module_utils.engine.node import Taint
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _NAME_FIELD = "metadata.name"

@@ -14,8 +14,8 @@ from grpc import ServicerContext, StatusCode
 
 from . import cloud_provider_pb2 as wire
 from .controller import Controller
-from .fleet import Member, NotDrained, Pool, Refusal
-from .record import Phase
+from .fleet import Member
+from .groups import NotDrained, Pool, RequestDenied, is_counted, is_in_group, is_upcoming
 from .template import labels_when_on, template_of
 
 SERVICE = wire.DESCRIPTOR.services_by_name["CloudProvider"]
@@ -31,7 +31,8 @@ _NEVER_SECONDS = 10 * 365 * 86400
 
 class Provider:
     def __init__(self, controller: Controller) -> None:
-        self._fleet = controller.fleet
+        self._fleet, self._groups = controller.fleet, controller.groups
+        self._wait_until_stored = controller.wait_until_stored
         self._lock = controller.lock
         self._synced = controller.synced
 
@@ -45,7 +46,7 @@ class Provider:
     def node_groups(self, request: wire.NodeGroupsRequest, context: ServicerContext) -> wire.NodeGroupsResponse:
         self._await_sync(context)
         with self._lock:
-            return wire.NodeGroupsResponse(nodeGroups=[_group(pool) for pool in self._fleet.pools.values()])
+            return wire.NodeGroupsResponse(nodeGroups=[_group(pool) for pool in self._groups.pools.values()])
 
     def node_group_for_node(
         self, request: wire.NodeGroupForNodeRequest, context: ServicerContext
@@ -53,10 +54,11 @@ class Provider:
         self._await_sync(context)
         node = request.node
         with self._lock:
-            member = self._fleet.find(node.providerID, node.name)
+            member = self._groups.find(node.providerID, node.name)
             # Cluster Autoscaler keeps a list of instances for two minutes, and asks about those by their id.
-            claimed = member and (member.claimed or node.name == member.instance_id)
-            return wire.NodeGroupForNodeResponse(nodeGroup=_group(member.pool) if member and claimed else None)
+            if member and (is_in_group(member) or node.name == member.instance_id):
+                return wire.NodeGroupForNodeResponse(nodeGroup=_group(self._groups.pool_of(member)))
+            return wire.NodeGroupForNodeResponse()
 
     def node_group_target_size(
         self, request: wire.NodeGroupTargetSizeRequest, context: ServicerContext
@@ -70,7 +72,7 @@ class Provider:
     ) -> wire.NodeGroupNodesResponse:
         pool = self._pool(request.id, context)
         with self._lock:
-            return wire.NodeGroupNodesResponse(instances=[_instance(one) for one in pool.members if one.state.counted])
+            return wire.NodeGroupNodesResponse(instances=[_instance(one) for one in pool.members if is_counted(one)])
 
     def node_group_increase_size(
         self, request: wire.NodeGroupIncreaseSizeRequest, context: ServicerContext
@@ -80,8 +82,8 @@ class Provider:
             _refuse(context, StatusCode.INVALID_ARGUMENT, f"An increase must be positive, not {request.delta}.")
         try:
             with self._lock:
-                self._fleet.increase(pool, request.delta, time.time())
-        except Refusal as refusal:
+                self._wait_until_stored(self._groups.increase(pool, request.delta, time.time()))
+        except RequestDenied as refusal:
             _refuse(context, StatusCode.FAILED_PRECONDITION, str(refusal))
         return wire.NodeGroupIncreaseSizeResponse()
 
@@ -92,7 +94,7 @@ class Provider:
         if request.delta >= 0:
             _refuse(context, StatusCode.INVALID_ARGUMENT, f"A decrease must be negative, not {request.delta}.")
         with self._lock:
-            self._fleet.decrease(pool, -request.delta, time.time())
+            self._wait_until_stored(self._groups.decrease(pool, -request.delta, time.time()))
         return wire.NodeGroupDecreaseTargetSizeResponse()
 
     def node_group_delete_nodes(
@@ -104,9 +106,10 @@ class Provider:
             members = [self._member_of(pool, node, context) for node in request.nodes]
             while True:
                 try:
-                    self._fleet.release(pool, members, time.time())
+                    self._groups.release(pool, members, time.time())
+                    self._wait_until_stored(members)
                     return wire.NodeGroupDeleteNodesResponse()
-                except Refusal as refusal:
+                except RequestDenied as refusal:
                     # The call may have overtaken the watch event that brings the taint.
                     left = deadline - time.monotonic()
                     if not isinstance(refusal, NotDrained) or left <= 0:
@@ -148,14 +151,14 @@ class Provider:
 
     def _pool(self, group: str, context: ServicerContext) -> Pool:
         self._await_sync(context)
-        pool = self._fleet.pools.get(group)
+        pool = self._groups.pools.get(group)
         if pool is None:
             _refuse(context, StatusCode.NOT_FOUND, f"There is no group {group[:253]!r} in the config.")
         return pool
 
     def _member_of(self, pool: Pool, node: wire.ExternalGrpcNode, context: ServicerContext) -> Member:
-        member = self._fleet.find(node.providerID, node.name)
-        if member is None or member.pool is not pool:
+        member = self._groups.find(node.providerID, node.name)
+        if member is None or self._groups.pool_of(member) is not pool:
             _refuse(context, StatusCode.NOT_FOUND, f"{node.name[:253]!r} is not a machine of {pool.config.id}.")
         return member
 
@@ -170,11 +173,10 @@ def _group(pool: Pool) -> wire.NodeGroup:
 
 
 def _instance(member: Member) -> wire.Instance:
-    state = member.state
-    status = wire.InstanceStatus(instanceState="instanceCreating" if state.upcoming else "instanceRunning")
-    if state.phase is Phase.FAILED:
+    status = wire.InstanceStatus(instanceState="instanceCreating" if is_upcoming(member) else "instanceRunning")
+    if member.record.failed_wake and not member.node.ready:
         error = wire.InstanceErrorInfo(
-            errorCode="WakeFailed", errorMessage=state.reason, instanceErrorClass=_OUT_OF_RESOURCES
+            errorCode="WakeFailed", errorMessage=member.record.problem, instanceErrorClass=_OUT_OF_RESOURCES
         )
         status.errorInfo.CopyFrom(error)
     return wire.Instance(id=member.instance_id, status=status)

@@ -9,11 +9,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ...plugins.module_utils.cluster.client import EVENT, Cluster, Object
+from ...plugins.module_utils.engine.record import Failure, Phase
+from ...plugins.module_utils.engine.state import State
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.names import AUTOSCALER_APP
 from .fleet import Member
-from .record import Failure, Phase
-from .state import State
 
 _log = logging.getLogger(__name__)
 _BACKLOG = 2000
@@ -26,19 +26,26 @@ class Reporter:
         self._cluster = cluster
         self._notices: queue.Queue[tuple[str, str, str, bool]] = queue.Queue(_BACKLOG)
         self._last: dict[str, str] = {}
+        self._told: dict[str, tuple[Phase, str]] = {}
 
-    def changed(self, member: Member, before: State) -> None:
-        state = member.state
-        if state.failure and state.failure is not before.failure:
-            self.failures[member.name, state.failure] += 1
-        if (state.phase, state.reason) != (before.phase, before.reason):
-            warning = bool(state.failure) or state.phase is Phase.UNKNOWN
-            self._tell(member, "Machine" + state.phase.title().replace("-", ""), state.reason, warning=warning)
-        elif state.stays_awake != before.stays_awake:
-            why = f"It stays on: {state.stays_awake}" if state.stays_awake else "Nothing keeps it on any more"
-            self._tell(member, "MachineHeld" if state.stays_awake else "MachineReleased", why)
-        elif state.obstacle and state.obstacle != before.obstacle and state.phase is not Phase.ON:
-            self.complain(member, f"Still {state.phase}: {state.obstacle}")
+    def changed(self, member: Member, earlier: State, now: float) -> None:
+        record, before, obstacle = member.record, earlier.record, member.state.memory.obstacle
+        if record.failure and record.failure is not before.failure:
+            self.failures[member.name, record.failure] += 1
+        # What was stored before a restart has been told.
+        told = self._told.setdefault(member.name, (before.phase, before.reason))
+        if member.unreadable:
+            self._tell(member, "MachineUnknown", f"It is left alone. {member.unreadable}", warning=True)
+        elif record.reason and told != (record.phase, record.reason):
+            # Not by `before`: a module's steps arrive here already taken.
+            self._told[member.name] = record.phase, record.reason
+            warning = bool(record.failure) or record.phase is Phase.UNKNOWN
+            self._tell(member, "Machine" + record.phase.title().replace("-", ""), record.reason, warning=warning)
+        elif record.stays_awake != before.stays_awake:
+            why = f"It stays on: {record.stays_awake}" if record.stays_awake else "Nothing keeps it on any more"
+            self._tell(member, "MachineHeld" if record.stays_awake else "MachineReleased", why)
+        if obstacle and obstacle != earlier.memory.obstacle and record.operation:
+            self.complain(member, f"Still {record.phase}: {obstacle}")
 
     def would(self, member: Member, action: str) -> None:
         self._tell(member, "DryRun", f"Dry run: would {action}")
@@ -58,7 +65,7 @@ class Reporter:
         if self._last.get(member.name) == reason + message:
             return
         self._last[member.name] = reason + message
-        _log.log(logging.WARNING if warning else logging.INFO, "%s [%s] %s", member.name, member.state.phase, message)
+        _log.log(logging.WARNING if warning else logging.INFO, "%s [%s] %s", member.name, member.phase, message)
         with suppress(queue.Full):
             self._notices.put_nowait((member.name, reason, message, warning))
 

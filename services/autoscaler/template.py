@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...plugins.module_utils.engine.node import Taint
 from .cloud_provider_pb2 import Node
-from .config import Taint
 from .fleet import Member
 from .placement import HOSTNAME_LABEL
 
@@ -16,7 +16,7 @@ def labels_when_on(member: Member) -> dict[str, str]:
 
 
 def taints_when_on(member: Member) -> Sequence[Taint]:
-    return sorted({*member.config.taints, *member.node.taints})
+    return sorted({*member.config.taints, *member.node.lasting_taints})
 
 
 def allocatable_when_on(member: Member) -> dict[str, str]:

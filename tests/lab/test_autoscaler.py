@@ -5,10 +5,14 @@ import json
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, NODE
-from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, DEFAULT_NAMESPACE
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import view_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
+    AUTOSCALER_APP,
+    DEFAULT_NAMESPACE,
+    SCALE_DOWN_DISABLED,
+)
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
-from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
-from ansible_collections.metalwake.k8s.services.autoscaler.view import SCALE_DOWN_DISABLED, view_of
 from lab.layout import SLEEPERS
 from lab.playbooks import IMPATIENT, play
 from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
@@ -51,7 +55,6 @@ def test_a_host_name_and_a_local_volume_wake_their_machines(scene):
     assert [scene.running_on(by_name), scene.running_on(by_volume)] == scene.boots() == ["gpu2", "intel1"]
 
 
-@pytest.mark.slow
 def test_the_service_is_killed_at_each_step(scene, lab):
     pod = scene.pod(INTEL)
     lab.machine("intel1").drop_packets(2)
@@ -67,7 +70,6 @@ def test_the_service_is_killed_at_each_step(scene, lab):
     assert scene.running_on(scene.pod(INTEL)) == "intel1"
 
 
-@pytest.mark.slow
 def test_a_restart_of_cluster_autoscaler_and_an_api_outage_during_a_wake_cost_no_second_machine(scene, lab):
     pair = [lab.machine("gpu1"), lab.machine("gpu2")]
     for machine in pair:
@@ -85,8 +87,9 @@ def test_a_restart_of_cluster_autoscaler_and_an_api_outage_during_a_wake_cost_no
     lab.stop_api()
     for machine in pair:
         machine.drop_packets(0)
+    # The service sends nothing while it cannot see whether someone has shut the machine down meanwhile.
+    chosen.press_power_button()
     chosen.wait_on()
-    more_packets(2)
     lab.start_api()
     assert [scene.running_on(pod)] == scene.boots() == [chosen.name]
 
@@ -124,6 +127,27 @@ def test_a_machine_with_a_dead_bmc_stays_usable_and_is_reported(scene, lab, tmp_
         assert (view_of(node).marks.hard_taint, node["metadata"]["annotations"][SCALE_DOWN_DISABLED]) == (False, "true")
     finally:
         install()
+
+
+def test_a_shutdown_by_hand_stops_a_wake_and_outlives_the_node(scene, lab, ansible):
+    machine = lab.machine("intel1")
+    scene.pod(INTEL)
+    machine.wait_on()
+    scene.clear()
+    run = ansible("intel1", "-m", "metalwake.k8s.shutdown")
+    assert (run.returncode, machine.is_on) == (0, False), run.output
+    labels = scene.node("intel1")["metadata"]["labels"]
+    lab.kubectl("delete", "node", "intel1")
+    scene.restart_pod()
+    packets, pod = machine.magic_packets, scene.pod(INTEL)
+    # Another group's wake shows that the autoscaler is at work, and has seen the older pod.
+    assert scene.running_on(scene.pod(NVIDIA)) != "intel1"
+    assert machine.magic_packets == packets
+    run = ansible("intel1", "-m", "metalwake.k8s.wake", "-a", "wait=ready")
+    assert run.returncode == 0, run.output
+    play(*IMPATIENT)
+    assert scene.running_on(pod) == "intel1"
+    assert scene.node("intel1")["metadata"]["labels"] == labels
 
 
 @pytest.mark.slow

@@ -11,12 +11,11 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, SECRET
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import edit_node, is_awake
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_awake
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Ssh, WakeOnLan
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, Refused
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import clear_shut_down
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.power.key import KEY_FILE, KEY_SECRET
 from lab.host import eventually
 from lab.images import WORKLOAD_IMAGE
@@ -52,12 +51,13 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture
-def enrolled(awake, cluster, site):
+def enrolled(awake, cluster, site, ansible):
     """`enrolled("gpu1")` is that machine, on and with the power role applied."""
 
     def prepare(name):
         machine = awake(name)
-        edit_node(cluster, name, clear_shut_down)
+        if marks(cluster, name)[1]:
+            succeeds(ansible(name, "-m", WAKE))
         if not machine.armed or name not in records(cluster):
             site()
         return machine
@@ -66,10 +66,11 @@ def enrolled(awake, cluster, site):
 
 
 @pytest.fixture
-def kept_awake(lab, awake, cluster):
+def kept_awake(lab, awake, cluster, ansible):
     """gpu2, usable and left alone by the autoscaler."""
     lab.kubectl("annotate", "--overwrite", "node", "gpu2", f"{names.KEEP_AWAKE_ANNOTATION}=test")
-    edit_node(cluster, "gpu2", clear_shut_down)
+    if marks(cluster, "gpu2")[1]:
+        succeeds(ansible("gpu2", "-m", WAKE))
     eventually(lambda: awake("gpu2") and is_awake(cluster.get(NODE, "gpu2")), timeout=120)
     yield lab.machine("gpu2")
     lab.kubectl("annotate", "node", "gpu2", f"{names.KEEP_AWAKE_ANNOTATION}-")
@@ -93,7 +94,7 @@ def as_the_service(cluster, machine, **config):
     record = records(cluster)[machine.name]
     key = base64.b64decode(cluster.get(SECRET, KEY_SECRET, names.DEFAULT_NAMESPACE)["data"][KEY_FILE]).decode()
     ssh = Ssh(machine.address, record["user"], KEY_FILE, record["host_keys"])
-    return Power(PowerConfig([WakeOnLan(machine.mac, BROADCAST)], ssh, **config), {KEY_FILE: key}.__getitem__)
+    return PowerControl(PowerConfig([WakeOnLan(machine.mac, BROADCAST)], ssh, **config), {KEY_FILE: key}.__getitem__)
 
 
 @contextlib.contextmanager
@@ -131,7 +132,6 @@ def test_shutdown_drains_and_wake_outlasts_lost_packets(lab, kept_awake, cluster
     assert marks(cluster, "gpu2") == (False, False)
 
 
-@pytest.mark.slow
 def test_check_mode_and_a_second_call_switch_nothing(enrolled, cluster, ansible):
     machine = enrolled("gpu2")
     packets = machine.magic_packets
@@ -145,7 +145,6 @@ def test_check_mode_and_a_second_call_switch_nothing(enrolled, cluster, ansible)
     succeeds(ansible("gpu2", "-m", WAKE))
 
 
-@pytest.mark.slow
 def test_the_role_prepares_only_the_sleep_group_and_leaves_nothing(lab, awake, cluster, site):
     machines = [awake(spec.name) for spec in MACHINES]
     site("-e", "power_enabled=false")
@@ -165,7 +164,6 @@ def test_the_role_prepares_only_the_sleep_group_and_leaves_nothing(lab, awake, c
     assert set(records(cluster)) == sleepers
 
 
-@pytest.mark.slow
 def test_the_power_off_key_respects_holds_and_then_powers_off(enrolled, cluster, site):
     machine = enrolled("gpu1")
     power = as_the_service(cluster, machine)
@@ -183,13 +181,13 @@ def test_the_power_off_key_respects_holds_and_then_powers_off(enrolled, cluster,
     assert machine.is_on
 
     power.power_off()
-    eventually(lambda: power.is_on() is False)
+    eventually(lambda: power.probe() is Reading.SILENT)
     machine.wait_off()
     eventually(lambda: not is_awake(cluster.get(NODE, "gpu1")))
     assert not re.search("changed=[1-9]", site())
     assert "gpu1" in records(cluster)
     power.power_on()
-    eventually(power.is_on)
+    eventually(lambda: power.probe() is Reading.ANSWERS)
 
 
 @pytest.mark.slow

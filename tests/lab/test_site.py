@@ -123,7 +123,6 @@ def test_a_host_with_a_broken_driver_is_named_and_the_run_goes_on(lab, all_awake
         lab.kubectl("delete", "pods", "-n", "metalwake-system", *plugin)
 
 
-@pytest.mark.slow
 @pytest.mark.scale_down
 def test_uninstall_wakes_then_leaves_nothing_of_ours(lab, asleep):
     lab.kubectl("label", "--overwrite", "node", "gpu1", "theirs=stays")

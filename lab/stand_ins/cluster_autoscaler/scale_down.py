@@ -10,11 +10,16 @@ from threading import Thread
 import grpc
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, ApiError, Cluster, Object
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.drain import drain
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.holds import controller_kind, is_work
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.drain import evict
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.holds import (
+    controller_kind,
+    is_work,
+    undrained_pods,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_HARD_TAINT, AUTOSCALER_SOFT_TAINT
+from ansible_collections.metalwake.k8s.plugins.module_utils.polling import wait_out
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, on_the_wire
 from lab.stand_ins.cluster_autoscaler.packing import Bin, left_over
 from lab.stand_ins.cluster_autoscaler.snapshot import KNOWN_GPUS, Snapshot, has_taint, name_of
@@ -85,12 +90,17 @@ class ScaleDown:
         _log.info("Scale-down: removing node %s", name)
         time.sleep(self._flags.node_delete_delay_after_taint)
         try:
-            drain(self._cluster, name, self._flags.max_graceful_termination_sec)
+            if wait_out(lambda: self._evict_all(name), self._flags.max_graceful_termination_sec, interval=1):
+                raise MetalwakeError("pods remain")
             self._cloud.call("NodeGroupDeleteNodes", id=group, nodes=[on_the_wire(node)])
         except (grpc.RpcError, MetalwakeError) as error:
             _log.warning("Scale-down of %s failed: %s", name, error)
             self._paused_until = time.monotonic() + self._flags.scale_down_delay_after_failure
             self._set_taint(name, AUTOSCALER_HARD_TAINT, present=False)
+
+    def _evict_all(self, name: str) -> int:
+        """Returns how many pods there still were."""
+        return len([evict(self._cluster, pod) for pod in undrained_pods(self._cluster, name)])
 
     def _set_taint(self, name: str, key: str, *, present: bool) -> None:
         """With a PUT, as the real program's RBAC has `update` and no `patch`."""

@@ -37,6 +37,10 @@ class Unreachable(MetalwakeError):
     """The API server did not answer, or there is none to ask."""
 
 
+class NoCluster(Unreachable):
+    """There is none to ask."""
+
+
 @dataclass(frozen=True)
 class Kind:
     api_version: str

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import MetalwakeError
-from .client import Cluster, Unreachable
+from .client import Cluster, NoCluster, Unreachable
 
 
 def connect(kubeconfig: str | None = None, context: str | None = None, *, scratch: str | None = None) -> Cluster:
@@ -41,7 +41,7 @@ def connect(kubeconfig: str | None = None, context: str | None = None, *, scratc
         except config.ConfigException as error:
             raise Unreachable(f"This pod has no service account to use ({error}). Give it a kubeconfig.") from error
     else:
-        raise Unreachable(
+        raise NoCluster(
             f"No cluster: there is no kubeconfig at {search_path}. Set KUBECONFIG or metalwake_kubeconfig to your "
             "cluster's kubeconfig, or give K8S_AUTH_HOST and K8S_AUTH_API_KEY."
         )

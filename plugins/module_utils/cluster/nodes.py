@@ -73,6 +73,17 @@ def edit_node(cluster: Cluster, name: str, edit: Callable[[Object], object]) -> 
                 raise
 
 
+def merge_into(target: Object, patch: Object) -> None:
+    """Apply a JSON merge patch."""
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, dict):
+            merge_into(target.setdefault(key, {}), value)
+        else:
+            target[key] = value
+
+
 def _merge_patch(before: Object, after: Object) -> Object:
     patch: Object = dict.fromkeys(before.keys() - after.keys())
     for key, value in after.items():

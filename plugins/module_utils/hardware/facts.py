@@ -8,9 +8,10 @@ from pathlib import Path
 from ..errors import MetalwakeError
 from . import nvidia
 from .gpus import find_gpus
+from .host_ids import read_host_ids
 from .model import Hardware
 from .nics import find_nics
-from .sysfs import read, read_fields
+from .sysfs import read_fields
 from .tun import find_tun
 
 
@@ -22,9 +23,7 @@ def gather(root: Path) -> Hardware:
     processors = read_fields(root / "proc/cpuinfo")
     memory_kib = dict(read_fields(root / "proc/meminfo")).get("MemTotal", "0").split()[0]
     return {
-        "hostname": read(root / "proc/sys/kernel/hostname"),
-        "machine_id": read(root / "etc/machine-id") or None,
-        "system_uuid": read(root / "sys/class/dmi/id/product_uuid").lower() or None,
+        **read_host_ids(root),
         "architecture": platform.machine(),
         "cpu": {
             "count": sum(key == "processor" for key, value in processors),

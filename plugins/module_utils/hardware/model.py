@@ -62,10 +62,17 @@ class NvidiaRuntime(TypedDict):
     handler: bool
 
 
-class Hardware(TypedDict):
+class _LastingIds(TypedDict):
     hostname: str
     machine_id: str | None
     system_uuid: str | None
+
+
+class HostIds(_LastingIds, total=False):
+    boot_id: str | None
+
+
+class Hardware(HostIds):
     architecture: str
     cpu: Cpu
     memory: Memory

@@ -6,19 +6,30 @@ A driver's library is imported at its first use: together they would double the 
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import partial
 
 from .config import PowerConfig
 from .drivers import wake_on_lan
 from .drivers.base import Switch
 from .drivers.command import CommandSwitch
-from .errors import Held, PowerError, Refused
+from .errors import Held, NoAnswer, PowerError, Refused
 from .holds import Hold
 from .lan import shows_life
 from .secrets import Secrets
 
 
-class Power:
+class Reading(Enum):
+    """What a probe found."""
+
+    SWITCH_ON = auto()  # Its BMC or status command says so.
+    SWITCH_OFF = auto()
+    ANSWERS = auto()  # On the network.
+    SILENT = auto()
+    NOTHING_TO_ASK = auto()
+
+
+class PowerControl:
     def __init__(self, config: PowerConfig, secrets: Secrets) -> None:
         self._config = config
         self._secrets = secrets
@@ -72,18 +83,30 @@ class Power:
 
         return Guard(self._config.ssh, self._config, self._secrets).holds()
 
-    def is_on(self) -> bool | None:
-        """None when there is no telling. Without a BMC or a status command, off means silent on its SSH port."""
+    def probe(self, network: Callable[[], bool | None] | None = None) -> Reading:
+        """Raises when there is no telling. `network` says whether it shows life, in place of its SSH port."""
         config = self._config
+        network = network or (partial(shows_life, config.ssh.host, config.ssh.port) if config.ssh else None)
         if config.tells_power_state:
             try:
-                return self.switch_state()
+                if (is_on := self.switch_state()) is None:
+                    raise NoAnswer("its BMC or status command says neither on nor off")
             except PowerError:
-                return None
-        return shows_life(config.ssh.host, config.ssh.port) if config.ssh else None
+                # Silence would prove nothing here: it may be our own network that is down.
+                if network and network():
+                    return Reading.ANSWERS
+                raise
+            return Reading.SWITCH_ON if is_on else Reading.SWITCH_OFF
+        if network is None:
+            return Reading.NOTHING_TO_ASK
+        # One silence may be a lost packet.
+        alive = network() or network()
+        if alive is None:
+            raise NoAnswer("no probe can be sent to its address")
+        return Reading.ANSWERS if alive else Reading.SILENT
 
     def switch_state(self) -> bool | None:
-        """What the BMC or the status command says, if there is one. Unlike `is_on`, it raises their failures."""
+        """What the BMC or the status command says, if there is one."""
         switch = self._switch()
         return switch.is_on() if switch else None
 

@@ -22,3 +22,7 @@ def uuids_differ(one: str, other: str) -> bool:
     """False also when either side does not tell."""
     ours, theirs = _byte_orders(one), _byte_orders(other)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def is_unique_uuid(text: str) -> bool:
+    return bool(_byte_orders(text))

@@ -12,9 +12,11 @@ from ...module_utils.cluster.client import Object
 from ...module_utils.cluster.records import record_object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
-from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, TUN_LABEL, gpu_label
+from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, SHUT_DOWN_ANNOTATION, TUN_LABEL, gpu_label
 from ..component import Component
 from ..options import ComponentSettings, option
+from ..power.settings import machine_settings, wakes_without_discovery
+from ..power.stranding import leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
 from .common.facts import describe, problems, schedulable_gpus
 
@@ -109,12 +111,26 @@ def _label_value(text: str) -> str:
 
 
 def _stable_facts(hardware: Hardware) -> dict[str, Any]:
-    """The facts without what our own roles change later in the same run."""
+    """The facts without what a boot changes, or our own roles later in the same run."""
     stable: dict[str, Any] = copy.deepcopy(dict(hardware))
+    stable.pop("boot_id", None)
     stable["tun"].pop("loaded", None)
     for nic in stable["nics"]:
         nic["wake_on_lan"].pop("enabled", None)
     return stable
 
 
-COMPONENT = Component(DiscoverySettings, plan)
+def refuse_early(site: Site, settings: DiscoverySettings) -> None:
+    """A machine that is off is woken by the network cards that are remembered here."""
+    if settings.enabled:
+        return
+    refuse_stranding(site, leaving_nodes(site.nodes, keep=()))
+    by_hand = [one for one in site.machines if SHUT_DOWN_ANNOTATION in one.node["metadata"].get("annotations", {})]
+    if stranded := [one.name for one in by_hand if not wakes_without_discovery(machine_settings(one))]:
+        raise MetalwakeError(
+            f"discovery_enabled=false would forget how to wake {', '.join(stranded)}. Wake them first, or give them "
+            "power_mac. Nothing was changed."
+        )
+
+
+COMPONENT = Component(DiscoverySettings, plan, refuse_early=refuse_early)

@@ -33,6 +33,7 @@ def plan(site: Site, settings: SharedSettings) -> Plan:
             f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so 1.{site.minor} gets "
             "the nearest. Set autoscaler_image, descheduler_image and intel_gpu_plugin_image to match it."
         )
+    result.warnings += [f"The Node {name}: {problem}" for name, problem in site.stale_node_problems.items()]
     for host, answered in site.left_out.items():
         result.warnings.append(
             f"{host} is left out: the cluster has no Node of its name. "

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...module_utils.cluster.client import Object
+from ...module_utils.cluster.client import SECRET, Object
 from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import record_object
+from ...module_utils.names import GROUP_LABEL
 from ..component import Component
 from ..manifests import secret
 from ..power.key import KEY_FILE, KEY_SECRET, remove_key
@@ -21,6 +23,7 @@ from ..power.settings import (
     wake_macs,
     wakes_without_discovery,
 )
+from ..power.stranding import leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
 
 if TYPE_CHECKING:
@@ -67,8 +70,9 @@ def secrets_volume(name: str) -> Object:
 
 
 def plan(site: Site, settings: PowerSettings) -> Plan:
+    refuse_early(site, settings)
     result = Plan()
-    secrets: dict[str, str] = {}
+    secrets = _secrets_of_sleepers(site)
     for machine in site.machines:
         record = _record(machine)
         if opted_in(machine):
@@ -89,8 +93,23 @@ def plan(site: Site, settings: PowerSettings) -> Plan:
     return result
 
 
+def refuse_early(site: Site, settings: PowerSettings) -> None:
+    """The autoscaler's own refusal would come after this role has pruned the sleeper's password."""
+    if leaving_nodes(site.nodes, keep=()):
+        refuse_stranding(site, leaving_nodes(site.nodes, enrolled(site) if settings.enabled else ()))
+
+
 def before_removal(site: Site) -> bool:
+    refuse_stranding(site, leaving_nodes(site.nodes, keep=()))
     return remove_key(site.cluster, site.namespace, dry_run=site.check_mode)
+
+
+def _secrets_of_sleepers(site: Site) -> dict[str, str]:
+    """A sleeper's switch may have changed in the inventory. The running service needs the old one's secrets."""
+    sleepers = tuple(f"{one.name}." for one in site.machines if GROUP_LABEL in one.labels and not one.awake)
+    stored = site.cluster.get(SECRET, PASSWORDS_SECRET, site.namespace) if sleepers else None
+    data = (stored or {}).get("data") or {}
+    return {key: base64.b64decode(value).decode() for key, value in data.items() if key.startswith(sleepers)}
 
 
 def _record(machine: SiteMachine) -> Object:
@@ -122,4 +141,4 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
     return _Enrolled(*describe_power(machine.name, settings, machine.hardware, macs, ssh))
 
 
-COMPONENT = Component(PowerSettings, plan, before_removal=before_removal)
+COMPONENT = Component(PowerSettings, plan, refuse_early=refuse_early, before_removal=before_removal)

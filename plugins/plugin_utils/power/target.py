@@ -7,33 +7,44 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ...module_utils.cluster.client import NODE, Object
+from ...module_utils.cluster.client import NODE, NoCluster, Object
 from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import read_records
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.hardware.model import Hardware
+from ...module_utils.hardware.model import Hardware, HostIds
+from ...module_utils.power.lan import source_towards
 from ..matching import Host, NodeMatcher
 from ..site_action import SiteAction
 from .connections import become_root, run_python
+
+if TYPE_CHECKING:
+    from ...module_utils.engine.store import Store
 
 
 @dataclass
 class Remembered:
     """What the cluster knows. `problem` says why there is no `node`."""
 
-    node: Object | None
-    fleet: NodeMatcher
+    name: str
+    """Its Node's, also where that has been deleted."""
+    matcher: NodeMatcher
+    node: Object | None = None
     hardware: Hardware | None = None
     """From the cluster and not from this run's facts, since a later `wake` will have only that."""
+    is_in_cluster: bool = False
+    cluster_is_down: bool = False
     problem: str = ""
 
 
 class HostAction(SiteAction):
     """All that `Wake` and `Shutdown` ask of Ansible goes through here."""
+
+    host_ids: HostIds | None = None
+    """What the host has said of itself in this task. Set it before `remembered` is read."""
 
     @property
     def host(self) -> str:
@@ -56,18 +67,45 @@ class HostAction(SiteAction):
         """A cluster that cannot be asked is not an error yet: the whole of it may be what is being woken."""
         try:
             records = read_records(self.cluster, self.shared.namespace)
-            fleet = NodeMatcher(self.cluster.list(NODE), records)
+            matcher = NodeMatcher(self.cluster.list(NODE), records, self._inventory)
         except MetalwakeError as error:
-            return Remembered(None, NodeMatcher([], {}), problem=str(error))
-        node = fleet.node_of(Host(self.host, variable=self.variable))
-        if node is None:
-            problem = f"The cluster has no Node for {self.host}. Check the context, or set metalwake_node_name."
-            return Remembered(None, fleet, problem=problem)
-        return Remembered(node, fleet, records["hardware"].get(node["metadata"]["name"], {}).get("hardware"))
+            is_down = not isinstance(error, NoCluster)
+            return Remembered(self.host, NodeMatcher([], {}), cluster_is_down=is_down, problem=str(error))
+        host = Host(self.host, variable=self.variable)
+        node, names = matcher.node_of(host, self.host_ids), matcher.likely_names(host, self.host_ids)
+        if node:
+            name = node["metadata"]["name"]
+            return Remembered(name, matcher, node, matcher.remembered_hardware(name, *matcher.stale_nodes), True)
+        kept = [name for name in names if matcher.remembered_hardware(name) or self._store.read_lease(name).exists]
+        problem = f"The cluster has no Node for {self.host}. Check the context, or set metalwake_node_name."
+        hardware = matcher.remembered_hardware(*names)
+        return Remembered((kept or names)[0], matcher, None, hardware, bool(kept), problem=problem)
+
+    def confirm_node(self, ids: HostIds) -> None:
+        """Raises unless the host's own word leads to the Node that was chosen without it."""
+        chosen, self.host_ids = self.remembered.name, ids
+        del self.remembered
+        if self.remembered.name != chosen:
+            raise MetalwakeError(f"it is the Node {self.remembered.name}, and not {chosen}. Run this again")
+
+    def store(self) -> Store | None:
+        """Where the engine keeps this host's steps, if the cluster knows it."""
+        return self._store if self.remembered.is_in_cluster else None
+
+    @cached_property
+    def _store(self) -> Store:
+        # Imported inside the task, which can report that msgspec is missing.
+        from ...module_utils.engine.store import Store, namespace_for_leases
+
+        return Store(self.cluster, namespace_for_leases(self.cluster, self.shared.namespace))
+
+    def _inventory(self) -> list[Host]:
+        return self.hosts() if self.task_vars["groups"].get(self.shared.nodes_group) else []
 
     @property
-    def node_name(self) -> str | None:
-        return self.remembered.node["metadata"]["name"] if self.remembered.node else None
+    def may_be_hidden(self) -> bool:
+        """Behind a router, a jump host may be the only way to it."""
+        return self.is_connected_to_host and not source_towards(self.ssh_address[0])
 
     @cached_property
     def ssh_address(self) -> tuple[str, int]:

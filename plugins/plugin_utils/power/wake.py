@@ -5,17 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from ...module_utils.cluster.client import NODE, ApiError, Object, Unreachable
-from ...module_utils.cluster.nodes import condition, edit_node, is_awake, is_ready, taints
+from ...module_utils.cluster.nodes import condition, is_awake, is_ready, taints
+from ...module_utils.engine.module_run import ModuleRun, TakenOver
+from ...module_utils.engine.timing import Timing
+from ...module_utils.engine.wake import NotUp, WakeByHand
+from ...module_utils.engine.worker import Worker
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import UNREADY_TAINTS
 from ...module_utils.polling import wait_out
-from ...module_utils.power.control import Power
-from ...module_utils.power.errors import NoAnswer
-from ...module_utils.power.lan import accepts_connections, source_towards
-from ...module_utils.power.marks import clear_shut_down, is_shut_down
+from ...module_utils.power.control import PowerControl, Reading
+from ...module_utils.power.errors import Refused
+from ...module_utils.power.holds import Hold
+from ...module_utils.power.lan import accepts_connections, shows_life
 from ..matching import Host
 from .role_settings import PowerSettings
 from .senders import Peer, first_on_lan, reachable_from_here
@@ -39,10 +44,32 @@ class _Means(NamedTuple):
     """Whether packets must leave from outside its LAN."""
 
 
+class _WakeControl:
+    """How `wake` reaches its machine."""
+
+    def __init__(self, action: HostAction, settings: PowerSettings, choose_means: Callable[[], _Means]) -> None:
+        self._action, self._settings, self.choose_means = action, settings, cache(choose_means)
+
+    def probe(self) -> Reading:
+        action = self._action
+        config, secrets = describe_power(action.host, self._settings, action.remembered.hardware, [])
+        return PowerControl(config, secrets.__getitem__).probe(lambda: shows_life(*action.ssh_address))
+
+    def power_on(self) -> None:
+        self.choose_means().attempt()
+
+    def holds(self) -> list[Hold]:
+        return []
+
+    def power_off(self) -> None:
+        raise Refused("wake powers nothing off")
+
+
 class Wake:
     def __init__(self, action: HostAction) -> None:
         self._action, self._host, self._options = action, action.host, action.arguments
-        self._deadline = time.monotonic() + self._options["timeout"]
+        self._deadline: float = time.monotonic() + self._options["timeout"]
+        self._login_problem: str | None = None
 
     def run(self) -> dict[str, Any]:
         wait = _WAITS.get(str(self._options["wait"]).lower())
@@ -75,38 +102,72 @@ class Wake:
         return {"changed": True, "msg": "Sent a magic packet. Nothing confirms that it arrived.", **means.sent}
 
     def _wake_host(self, settings: PowerSettings, wait: str) -> dict[str, Any]:
-        means = None if self._is_up() else self._choose_means(settings, self._via(), self._action.ssh_address[0])
-        self._action.result["changed"] = means is not None
-        if not self._action.check_mode:
-            if means and wait == "none":
-                means.attempt()
-            elif means:
-                self._repeat_until_up(means)
-            if wait == "ready":
-                self._await_ready(woken=means is not None)
-        self._undo_shutdown()
-        if means is None:
+        action = self._action
+        control = _WakeControl(
+            action, settings, lambda: self._choose_means(settings, self._via(), action.ssh_address[0])
+        )
+        # The Node is read before the host is tried, so that a Ready from after that try is not taken for a stale one.
+        run = self._engine(control)
+        was_up = self._is_up()
+        if not was_up:
+            control.choose_means()
+            if action.is_connected_to_host:
+                action.drop_connection()
+        woken = self._run(run, control, was_up=was_up, timeout=None if wait == "none" else self._time_left())
+        if wait == "ready" and not action.check_mode:
+            self._await_ready(woken=woken)
+        if not run.store and not action.check_mode:
+            self._unmark_late(control, seen_up=was_up or wait != "none")
+        if not woken:
             return {"msg": f"{self._host} was already up.", "woken": False}
-        return {"msg": f"Powered {self._host} on.", "woken": True, **means.sent}
+        return {"msg": f"Powered {self._host} on.", "woken": True, **control.choose_means().sent}
 
-    def _undo_shutdown(self) -> None:
-        action, node = self._action, self._action.remembered.node
-        if node is None:
+    def _engine(self, control: _WakeControl) -> ModuleRun:
+        action = self._action
+        timing = Timing(boot=max(self._options["timeout"], Timing().boot), wake_repeat=_REPEAT_SECONDS)
+        return ModuleRun(Worker(action.remembered.name, control, None), action.store(), timing, dry=action.check_mode)
+
+    def _run(self, run: ModuleRun, control: _WakeControl, *, was_up: bool, timeout: float | None) -> bool:
+        wake = WakeByHand(run, self._lets_us_in)
+        try:
+            return wake.run(was_up=was_up, timeout=timeout)
+        except NotUp as error:
+            hint = _hint(control.choose_means(), self._login_problem or str(error))
+            raise MetalwakeError(f"{self._host} did not come up in {self._options['timeout']} s. {hint}") from error
+        except TakenOver as error:
+            raise MetalwakeError(f"{self._host} may not be up: {error}.") from error
+        finally:
+            self._action.result["changed"] |= wake.changed
+            for warning in run.warnings:
+                self._action.warn(warning)
+
+    def _unmark_late(self, control: _WakeControl, *, seen_up: bool) -> None:
+        """The cluster could not be asked at first, but may have come up with this machine."""
+        action = self._action
+        if seen_up and action.remembered.cluster_is_down:
+            del action.remembered
+        if seen_up and action.remembered.is_in_cluster:
+            self._run(self._engine(control), control, was_up=True, timeout=self._time_left())
+        else:
             action.warn(f"A cordon that `shutdown` left on {self._host} stays. {action.remembered.problem}")
-        elif is_shut_down(node):
-            action.result["changed"] = True
-            if not action.check_mode:
-                edit_node(action.cluster, node["metadata"]["name"], clear_shut_down)
+
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()
 
     def _is_up(self) -> bool:
         if self._host_is_controller() or accepts_connections(*self._action.ssh_address):
             return True
         # A login is slow to fail, so it is tried only where a jump host may be hiding a running machine.
         node = self._action.remembered.node
-        return self._may_be_hidden() and (node is None or is_ready(node)) and self._action.login_problem() is None
+        return self._action.may_be_hidden and (node is None or is_ready(node)) and self._action.login_problem() is None
 
-    def _may_be_hidden(self) -> bool:
-        return self._action.is_connected_to_host and not source_towards(self._action.ssh_address[0])
+    def _lets_us_in(self) -> bool:
+        """sshd listens before it lets users in."""
+        action = self._action
+        if not (accepts_connections(*action.ssh_address) or action.may_be_hidden):
+            return False
+        self._login_problem = action.login_problem() if action.is_connected_to_host else None
+        return self._login_problem is None
 
     def _via(self) -> str | None:
         via = self._options["via"] or self._action.delegate
@@ -138,7 +199,7 @@ class Wake:
                     raise
                 self._action.warn(str(error))
             if config.can_power_on:
-                Power(config, secrets.__getitem__).power_on()
+                PowerControl(config, secrets.__getitem__).power_on()
 
         sent = {"macs": sorted({one.mac for one in targets}), "via": peer.host if peer else "localhost"}
         return _Means(attempt, sent if targets else {}, off_lan=bool(targets) and not (peer or local))
@@ -151,42 +212,15 @@ class Wake:
             return -sum(theirs[:length] == address.split(".")[:length] for length in (1, 2, 3)), host.may_sleep
 
         def may_be_on(host: Host) -> bool:
-            node = self._action.remembered.fleet.node_of(host)
+            node = self._action.remembered.matcher.likely_node(host)
             return host.name != self._host and (node is None or is_awake(node))
 
         return [host.name for host in sorted(filter(may_be_on, self._action.hosts()), key=rank)[:_MOST_PEERS]]
 
-    def _repeat_until_up(self, means: _Means) -> None:
-        """A packet may be lost, and one that arrives while the machine is still going down does nothing."""
-        if self._action.is_connected_to_host:
-            self._action.drop_connection()
-        problem: str | None = None
-        next_attempt, accepted = 0.0, False
-        while True:
-            if accepts_connections(*self._action.ssh_address) or (next_attempt and self._may_be_hidden()):
-                # sshd listens before it lets users in.
-                problem = self._action.login_problem() if self._action.is_connected_to_host else None
-                if problem is None:
-                    return
-            if time.monotonic() >= next_attempt:
-                try:
-                    means.attempt()
-                    accepted = True
-                except MetalwakeError as error:
-                    # Many BMCs refuse a second request while the machine is starting.
-                    if not (accepted or isinstance(error, NoAnswer)):
-                        raise
-                    problem = str(error)
-                next_attempt = time.monotonic() + _REPEAT_SECONDS
-            if time.monotonic() >= self._deadline:
-                hint = _hint(means, problem)
-                raise MetalwakeError(f"{self._host} did not come up in {self._options['timeout']} s. {hint}")
-            time.sleep(0.25)
-
     def _await_ready(self, *, woken: bool) -> None:
         """A Node stays Ready for a while after its machine went off, so only a newer report counts."""
         stale_heartbeat = _heartbeat(self._action.remembered.node or {}) if woken else None
-        if problem := wait_out(lambda: self._why_not_ready(stale_heartbeat), self._deadline - time.monotonic()):
+        if problem := wait_out(lambda: self._why_not_ready(stale_heartbeat), self._time_left()):
             raise MetalwakeError(f"{self._host} is up, but its Node is not Ready. {problem}")
 
     def _why_not_ready(self, stale_heartbeat: str | None) -> str | None:
@@ -195,7 +229,7 @@ class Wake:
             # The API server may be coming up with this machine, so it is asked afresh.
             del action.remembered
         try:
-            node = action.cluster.get(NODE, action.node_name) if action.node_name else None
+            node = action.cluster.get(NODE, action.remembered.name) if action.remembered.node else None
         except (ApiError, Unreachable) as error:
             return str(error)
         if node and _takes_pods(node) and (stale_heartbeat is None or _heartbeat(node) != stale_heartbeat):

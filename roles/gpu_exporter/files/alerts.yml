@@ -98,7 +98,7 @@ groups:
   - name: metalwake-power
     rules:
       - alert: MachineOutOfService
-        expr: metalwake_machine_state{state=~"failed|quarantined|lost"} == 1
+        expr: metalwake_machine_state{state=~"failed|quarantined|lost|unknown"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:

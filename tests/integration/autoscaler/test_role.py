@@ -99,8 +99,8 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
     # Only the replica that `start` took away is put back.
     assert [change.subject.split()[0] for change in installation.apply()] == ["Deployment"]
     cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, installation.namespace)
-    with pytest.raises(MetalwakeError, match=f"{intel.name} .* asleep"):
-        autoscaler.before_removal(installation.site())
+    with pytest.raises(MetalwakeError, match=f"{intel.name}.* asleep"):
+        autoscaler.COMPONENT.before_removal(installation.site())
 
     installation.restart_cluster_autoscaler()
     wanted = {"a": NVIDIA, "b": NVIDIA, "c": INTEL}
@@ -117,10 +117,12 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
         machine.boot_seconds = 0
         machine.switch_on()
     eventually(lambda: all(map(is_ready, cluster.list(NODE))))
-    assert autoscaler.before_removal(installation.site())
+    assert autoscaler.COMPONENT.before_removal(installation.site())
+    apply_plan(installation.site(), "autoscaler", Plan())
+    assert autoscaler.COMPONENT.after_removal(installation.site())
     for node in cluster.list(NODE):
         marks = json.dumps([node["metadata"].get("annotations"), taints(node)])
-        assert not re.search("power-state|stays-awake|cluster-autoscaler|ClusterAutoscaler", marks)
+        assert not re.search("metalwake.io|cluster-autoscaler|ClusterAutoscaler", marks)
 
 
 @at_length

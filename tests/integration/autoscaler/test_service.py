@@ -9,11 +9,12 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import EVENT, NODE, POD
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import LEASE, LEASE_NAME, running
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.services.autoscaler import cloud_provider_pb2 as wire
 from ansible_collections.metalwake.k8s.services.autoscaler.listener import MAX_REQUEST_BYTES
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
-from ansible_collections.metalwake.k8s.services.autoscaler.summary import summarize
 from lab.certificates import Authority
+from lab.flaky_proxy import FlakyProxy
 from lab.host import eventually, free_port
 from lab.rack import SERVICE
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, fake_node, on_the_wire
@@ -90,6 +91,53 @@ def test_a_whole_cycle_through_the_rpcs_with_a_kill_at_each_step(rack, cluster):
     machine.switch_on()
     eventually(lambda: not machine.tainted)
     assert rack.target == 1
+
+
+def test_a_wake_is_stored_by_the_time_that_it_is_answered(rack):
+    machine = rack.add()
+    machine.packets_to_lose = 10_000
+    rack.start()
+    rack.increase()
+    rack.service.kill()
+    assert machine.phase == "waking"
+
+
+def test_a_machine_that_is_on_and_not_ready_is_never_asleep(rack):
+    machine = rack.add(boot_seconds=10_000)
+    machine.switch_on()
+    rack.start()
+    machine.reach("lost")
+    assert rack.metrics()[f'metalwake_machine_power{{group="g",node="{machine.name}",power="on"}}'] == 1
+    assert refusal(rack.increase).startswith("FAILED_PRECONDITION")
+
+
+@pytest.mark.parametrize("service_is", ["running", "restarted"])
+def test_a_shutdown_by_hand_outlives_the_node(rack, cluster, namespace, service_is):
+    by_hand, other = rack.add(), rack.add()
+    rack.configure(namespace=namespace)
+    rack.start()
+    cluster.patch(NODE, by_hand.name, {"metadata": {"annotations": {names.SHUT_DOWN_ANNOTATION: "{}"}}})
+    eventually(lambda: cluster.get(LEASE, f"machine.{by_hand.name}", namespace))
+    for machine in (by_hand, other):
+        cluster.delete(NODE, machine.name)
+    if service_is == "restarted":
+        rack.start()
+    assert refusal(rack.increase, 2).startswith("FAILED_PRECONDITION")
+    rack.increase()
+    eventually(lambda: other.packets > 1)
+    assert by_hand.packets == 0
+
+
+def test_a_wake_times_out_although_the_connection_keeps_breaking(rack, control_plane):
+    machine = rack.add()
+    machine.packets_to_lose = 10_000
+    rack.configure(timing={"boot": 3})
+    with FlakyProxy(control_plane, rack.folder, reset_every=2) as proxy:
+        rack.kubeconfig = proxy.kubeconfig
+        rack.start()
+        rack.increase()
+        eventually(lambda: machine.phase in ("failed", "quarantined"))
+        assert proxy.resets
 
 
 def test_a_failed_wake_is_reported_in_the_way_that_makes_the_autoscaler_back_off(rack):

@@ -13,7 +13,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import dump_config
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import accepts_connections
 from lab import packages
 from lab.errors import Unavailable
@@ -204,7 +204,7 @@ def cycle_by_service(cluster, control_plane):
         rack.delete(machine)
         machine.reach("asleep")
         rack.increase()
-        eventually(Power(power, lambda name: BMC_PASSWORD).is_on)
+        eventually(PowerControl(power, lambda name: BMC_PASSWORD).switch_state)
         rack.stop_programs()
         assert BMC_PASSWORD not in rack.log("service")
 

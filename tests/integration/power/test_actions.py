@@ -8,7 +8,9 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready
 from lab.host import eventually, free_port
+from lab.samples import make_node
 
 WAKE, SHUTDOWN = "metalwake.k8s.wake", "metalwake.k8s.shutdown"
 
@@ -80,10 +82,62 @@ def test_a_machine_that_is_off_already_is_only_marked(run, sandbox, cluster, nod
     assert marks(cluster, node) == (True, True)
 
 
-def test_a_host_with_no_node_goes_off_only_when_forced_and_undrained(run, sandbox):
-    assert "no telling what runs on it" in run(SHUTDOWN, "force=true", metalwake_node_name="missing")["msg"]
+@pytest.fixture(params=["another cluster", "no kubeconfig"])
+def no_node(request, run, cluster, node, tmp_path):
+    """Host variables with which no cluster knows the sandbox."""
+    cluster.patch(NODE, node, {"status": {"nodeInfo": {"machineID": "0" * 32}}}, subresource="status")
+    missing = {"metalwake_kubeconfig": str(tmp_path / "none")} if request.param == "no kubeconfig" else {}
+    return {"metalwake_node_name": "", **missing}
+
+
+def test_a_host_in_no_cluster_is_shut_down_and_woken_and_its_holds_count(run, sandbox, no_node):
+    sandbox.start("ceph-osd")
+    assert "stays on: it runs a Ceph OSD" in run(SHUTDOWN, **no_node)["msg"]
     assert not sandbox.off_mark.exists()
-    assert "is off" in run(SHUTDOWN, "force=true drain=false", metalwake_node_name="missing")["msg"]
+    assert run(SHUTDOWN, "ignore_holds=ceph", **no_node)["msg"] == "box is off. It has no Node to mark."
+    assert run(WAKE, "wait=none", ansible_port=free_port(), **no_node)["woken"]
+    assert not sandbox.off_mark.exists()
+
+
+def test_a_kubelet_with_no_node_goes_off_only_when_forced_and_undrained(run, sandbox, no_node):
+    sandbox.start("kubelet")
+    assert "no telling what runs on it" in run(SHUTDOWN, "force=true", **no_node)["msg"]
+    assert not sandbox.off_mark.exists()
+    assert "is off" in run(SHUTDOWN, "force=true drain=false", **no_node)["msg"]
+
+
+def test_with_the_api_down_shutdown_promises_nothing_that_it_cannot_keep(run, sandbox, control_plane, tmp_path):
+    (tmp_path / "down").write_text(
+        control_plane.kubeconfig.read_text().replace(control_plane.url, f"https://127.0.0.1:{free_port()}")
+    )
+    down = {"metalwake_kubeconfig": str(tmp_path / "down")}
+    assert "no telling what runs on it" in run(SHUTDOWN, **down)["msg"]
+    assert not sandbox.off_mark.exists()
+    assert "is off, but could not be marked to stay off" in run(SHUTDOWN, "force=true drain=false", **down)["msg"]
+    done = run(SHUTDOWN, ansible_port=free_port(), **down)
+    assert done["msg"].startswith("box was already off, but could not be marked")
+    assert "evicted" not in done, "it should have failed"
+
+
+def test_the_pods_of_a_renamed_machine_are_found_under_its_new_name(run, sandbox, cluster, node, add_pod):
+    old = make_node(f"old-{node}", ready=False)
+    old["status"]["nodeInfo"] = {"machineID": sandbox.machine_id}
+    cluster.create(NODE, old)
+    try:
+        add_pod("training", owner=None)
+        assert "recreate its pods" in run(SHUTDOWN, metalwake_node_name=f"old-{node}")["msg"]
+        assert not sandbox.off_mark.exists()
+    finally:
+        cluster.delete(NODE, f"old-{node}")
+
+
+def test_a_wake_that_does_not_wait_keeps_pods_off_the_node_that_still_says_ready(run, cluster, node):
+    cluster.patch(NODE, node, {"spec": {"taints": None}})
+    run(SHUTDOWN)
+    assert run(WAKE, "wait=none", ansible_port=free_port())["woken"]
+    found = cluster.get(NODE, node)
+    assert (marks(cluster, node), is_ready(found)) == ((False, False), False)
+    assert [taint["key"] for taint in found["spec"]["taints"]] == ["node.kubernetes.io/unreachable"]
 
 
 def test_force_does_not_pass_the_node_of_another_machine(run, sandbox, cluster, node):

@@ -1,15 +1,15 @@
-from concurrent.futures import ThreadPoolExecutor
+import re
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.drain import DrainTimeout, drain
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.holds import cluster_holds, undrained_pods
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import edit_node
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Refused
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.marks import mark_shut_down
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.vacate import objections, vacate
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Job, Order
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.worker import Worker
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.objections import cluster_objections
 from lab.host import eventually
 
 
@@ -21,44 +21,56 @@ def kinds(cluster, node, *ignore, **when):
     return [hold.kind for hold in cluster_holds(cluster, cluster.get(NODE, node), ignore, **when)]
 
 
-def test_only_work_is_evicted(cluster, namespace, node, add_pod):
+@pytest.fixture
+def worker(cluster, node):
+    cluster.patch(NODE, node, {"spec": {"unschedulable": True}})
+    return Worker(node, PowerControl(PowerConfig(), str), cluster)
+
+
+def do(worker, job=Job.EVICT):
+    done = worker.run(Order(job, 0, ""))
+    return f"{done.result.name} {done.detail}".strip()
+
+
+def test_only_work_is_evicted(cluster, namespace, worker, add_pod):
     add_pod("web")
     add_pod("starting", phase="Pending")
     add_pod("agent", owner="DaemonSet")
     add_pod("done", phase="Succeeded")
     add_pod("static", owner=None, annotations={"kubernetes.io/config.mirror": "x"})
     add_pod("elsewhere", nodeName="another")
-    assert drain(cluster, node, 60, interval=0.05) == [f"{namespace}/starting", f"{namespace}/web"]
+    assert do(worker, Job.CHECK) == f"NOT_YET it still runs {namespace}/starting, {namespace}/web"
+    assert not worker.evicted
+    eventually(lambda: do(worker) == "CLEAR")
+    assert worker.evicted == {f"{namespace}/starting", f"{namespace}/web"}
     assert len(cluster.list(POD, namespace)) == 4
 
 
-def test_a_budget_stops_only_its_own_pod_and_is_retried(cluster, node, add_pod, budget):
+def test_a_budget_stops_only_its_own_pod_and_is_retried(cluster, node, worker, add_pod, budget):
     add_pod("a-guarded", labels={"app": "guarded"})
     add_pod("free")
-    with pytest.raises(DrainTimeout, match=r"a-guarded \(.*disruption budget"):
-        drain(cluster, node, 0, interval=0.05)
+    assert re.search(r"a-guarded \(.*disruption budget", do(worker))
     assert left(cluster, node) == ["a-guarded"]
-
     add_pod("late")
-    with ThreadPoolExecutor() as pool:
-        draining = pool.submit(drain, cluster, node, 60, interval=0.05)
-        eventually(lambda: left(cluster, node) == ["a-guarded"])
-        budget(1)
-        assert len(draining.result()) == 2
+    budget(1)
+    eventually(lambda: do(worker) == "CLEAR")
+    assert len(worker.evicted) == 3
 
 
-def test_a_terminating_pod_is_still_work(cluster, node, add_pod):
+def test_a_terminating_pod_is_still_work(cluster, node, worker, add_pod):
     add_pod("slow", terminationGracePeriodSeconds=600)
-    with pytest.raises(DrainTimeout, match=r"slow \(still terminating\)"):
-        drain(cluster, node, 0, interval=0.05)
-    with pytest.raises(Refused, match="uncordoned"):
-        vacate(cluster, node, (), None)
-    edit_node(cluster, node, mark_shut_down)
-    with pytest.raises(Refused, match="still runs"):
-        vacate(cluster, node, (), None)
+    assert do(worker).endswith("slow (still terminating)")
+    assert do(worker, Job.POWER_OFF).startswith("NOT_YET it still runs")
+    worker.may_evict = False
+    assert do(worker).startswith("HELD it still runs")
 
 
-def test_storage_and_the_annotation_hold_a_node(cluster, node, add_pod):
+def test_a_node_that_is_open_to_pods_is_not_drained(cluster, node, worker):
+    cluster.patch(NODE, node, {"spec": {"unschedulable": False}})
+    assert do(worker, Job.POWER_OFF) == "NOT_YET someone opened its Node to pods"
+
+
+def test_storage_and_the_annotation_hold_a_node(cluster, node, worker, add_pod):
     assert kinds(cluster, node) == []
     add_pod("osd", labels={"app": "rook-ceph-osd"}, nodeName=None, nodeSelector={"kubernetes.io/hostname": node})
     cluster.patch(NODE, node, {"metadata": {"annotations": {names.KEEP_AWAKE_ANNOTATION: "demo"}}})
@@ -66,9 +78,9 @@ def test_storage_and_the_annotation_hold_a_node(cluster, node, add_pod):
     assert kinds(cluster, node) == ["keep-awake", "volumes", "ceph"]
     assert kinds(cluster, node, drained=False) == ["keep-awake", "ceph"]
     assert kinds(cluster, node, "ceph", "keep-awake") == ["volumes"]
-    edit_node(cluster, node, mark_shut_down)
-    with pytest.raises(Refused, match="1 attached volume"):
-        vacate(cluster, node, ("ceph", "keep-awake"), 0)
+    assert do(worker).startswith("HELD")
+    worker.ignored_holds = ("ceph", "keep-awake")
+    assert do(worker) == "NOT_YET it has 1 attached volume(s) (volumes)"
 
 
 def test_longhorn_replicas_hold_their_own_node(cluster, namespace, node):
@@ -95,7 +107,7 @@ def test_all_objections_come_at_once(cluster, namespace, node, add_pod):
     add_pod("bare", owner=None)
     add_pod("autoscaler", labels={names.APP_LABEL: names.AUTOSCALER_APP})
     labelled = cluster.patch(NODE, node, {"metadata": {"labels": {"node-role.kubernetes.io/etcd": "true"}}})
-    assert objections(cluster, labelled, (), will_drain=True) == [
+    assert cluster_objections(cluster, labelled, (), will_drain=True) == [
         "it is a control-plane node",
         "it runs the autoscaler",
         f"nothing would recreate its pods {namespace}/bare",

@@ -2,14 +2,15 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from uuid import UUID
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Ipmi, PowerConfig
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from lab import packages
 from lab.host import eventually, free_port
 
@@ -60,6 +61,11 @@ class Simulator:
         return self._log.read_text().splitlines()
 
 
+def says_off(power):
+    with suppress(PowerError):
+        return power.probe() is Reading.SWITCH_OFF
+
+
 @pytest.fixture
 def start_bmc(tmp_path_factory):
     packages.require("openipmi")
@@ -67,7 +73,7 @@ def start_bmc(tmp_path_factory):
 
     def start(port=None):
         started.append(Simulator(tmp_path_factory.mktemp("bmc"), port or free_port()))
-        eventually(lambda: machine(started[-1].port).is_on() is False, timeout=20)
+        eventually(lambda: says_off(machine(started[-1].port)), timeout=20)
         return started[-1]
 
     yield start
@@ -82,15 +88,15 @@ def bmc(start_bmc):
 
 def machine(port, password=PASSWORD, system_uuid=SYSTEM, **options):
     config = PowerConfig(ipmi=Ipmi("127.0.0.1", USER, "password", port, **options), system_uuid=system_uuid)
-    return Power(config, lambda name: password)
+    return PowerControl(config, lambda name: password)
 
 
 def test_power_is_cut_only_when_asked_and_nothing_is_sent_twice(bmc):
     power = machine(bmc.port)
-    assert power.is_on() is False
+    assert power.probe() is Reading.SWITCH_OFF
     power.power_on()
     power.power_on()
-    assert power.is_on() is True
+    assert power.probe() is Reading.SWITCH_ON
     power.power_off()
     power.power_off()
     power.power_on()
@@ -102,8 +108,9 @@ def test_the_bmc_of_another_machine_is_refused_unless_the_check_is_off(bmc):
     other = SYSTEM.replace("2", "3")
     with pytest.raises(Refused, match=f"belongs to system {SYSTEM}"):
         machine(bmc.port, system_uuid=other).power_on()
-    assert machine(bmc.port, system_uuid=other).is_on() is None
-    assert machine(bmc.port, system_uuid=other, verify_identity=False).is_on() is False
+    with pytest.raises(PowerError):
+        machine(bmc.port, system_uuid=other).probe()
+    assert machine(bmc.port, system_uuid=other, verify_identity=False).probe() is Reading.SWITCH_OFF
     assert bmc.stop() == []
 
 
@@ -118,7 +125,7 @@ def test_a_bmc_that_dies_gives_no_answer_and_works_again_when_it_is_back(bmc, st
     dying.stop()
     with ThreadPoolExecutor() as pool:
         attempt = pool.submit(machine(dying.port).power_on)
-        assert machine(bmc.port).is_on() is False
+        assert machine(bmc.port).probe() is Reading.SWITCH_OFF
         assert isinstance(attempt.exception(), NoAnswer)
     revived = start_bmc(dying.port)
     machine(revived.port).power_on()

@@ -10,8 +10,8 @@ from sushy_tools.emulator.resources.systems import fakedriver
 from werkzeug.serving import make_server
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Redfish
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from lab.certificates import Authority
 from lab.host import free_port
 
@@ -52,7 +52,7 @@ class Simulator:
     def machine(self, password="bmc-password", system_uuid=SECOND, **options):
         usual = {"url": f"https://127.0.0.1:{self.server.port}", "ca_certificate": self.authority}
         section = Redfish(user="admin", password_file="password", **{**usual, **options})
-        return Power(PowerConfig(redfish=section, system_uuid=system_uuid), lambda name: password)
+        return PowerControl(PowerConfig(redfish=section, system_uuid=system_uuid), lambda name: password)
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +73,10 @@ def bmc(simulator, monkeypatch):
 
 def test_it_finds_its_system_by_uuid_and_cuts_power_only_when_asked(bmc):
     power = bmc.machine()
-    assert power.is_on() is False
+    assert power.probe() is Reading.SWITCH_OFF
     power.power_on()
     power.power_on()
-    assert power.is_on() is True
+    assert power.probe() is Reading.SWITCH_ON
     power.power_off()
     power.power_on()
     power.power_off(force=True)
@@ -88,7 +88,7 @@ def test_graceful_does_not_become_forced_where_only_forced_is_offered(bmc):
     bmc.offers_graceful = False
     with pytest.raises(Refused, match="does not offer GracefulShutdown"):
         bmc.machine().power_off()
-    assert bmc.machine().is_on()
+    assert bmc.machine().probe() is Reading.SWITCH_ON
 
 
 @pytest.mark.parametrize(
@@ -111,12 +111,13 @@ def test_refusals_name_the_cause_and_switch_nothing(bmc, options, message):
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 def test_the_checks_can_be_waived(bmc):
     waived = {"verify_certificate": False, "verify_identity": False}
-    assert bmc.machine(ca_certificate="", system=FIRST, **waived).is_on() is False
+    assert bmc.machine(ca_certificate="", system=FIRST, **waived).probe() is Reading.SWITCH_OFF
 
 
 def test_a_dead_bmc_gives_no_answer(bmc):
     power = bmc.machine(url=f"https://127.0.0.1:{free_port()}")
-    assert power.is_on() is None
+    with pytest.raises(PowerError):
+        power.probe()
     with pytest.raises(NoAnswer):
         power.power_off()
 

@@ -5,11 +5,11 @@ import yaml
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import GROUP_LABEL
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, WakeOnLan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL, GROUP_LABEL
-from ansible_collections.metalwake.k8s.services.autoscaler import record
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL
 from lab.samples import make_mac
 from lab.stand_ins.cluster_autoscaler import flags
 from tests.support import EmptyCluster, make_machine, make_site, role_settings
@@ -64,7 +64,7 @@ def priorities(result):
 
 def put_to_sleep(sleeper):
     sleeper.labels[GROUP_LABEL] = "any"
-    sleeper.node["metadata"]["annotations"][record.ANNOTATION] = record.encode(record.Record(phase=record.Phase.ASLEEP))
+    sleeper.node["metadata"]["annotations"][names.POWER_STATE_ANNOTATION] = '{"version": 1, "phase": "asleep"}'
     sleeper.node["spec"]["taints"] = [
         {"key": key, "effect": "NoSchedule"} for key in (names.AUTOSCALER_HARD_TAINT, "node.kubernetes.io/unreachable")
     ]
@@ -77,6 +77,35 @@ def test_like_machines_share_a_group_and_plain_ones_wake_first():
     assert groups(result) == {"a": "nvidia-4cpu-8gi", "b": "nvidia-4cpu-8gi", "c": "nvidia-4cpu-8gi-2", "d": "4cpu-8gi"}
     assert priorities(result)[20] == [r"^4cpu\-8gi$"]
     assert sorted(priorities(result)) == [10, 20]
+
+
+@pytest.mark.parametrize("with_checksums", [False, True])
+@pytest.mark.parametrize("others", ["b", "bc"])
+@pytest.mark.parametrize("change", ["label", "taint"])
+def test_a_change_to_one_machine_leaves_the_others_their_group_and_its_minimum(with_checksums, others, change):
+    machines = [nvidia(name) for name in "a" + others]
+    overrides = [{"name": "nvidia-4cpu-8gi", "min_size": 1}]
+    for _run in range(3):
+        result = plan(*machines, groups=overrides)
+        for one in machines:
+            one.labels.update(result.node_labels[one.name])
+            one.node["metadata"]["annotations"].update(result.node_annotations[one.name] if with_checksums else {})
+        if change == "label":
+            machines[0].labels["example.com/rack"] = "1"
+        else:
+            machines[0].node["spec"]["taints"] = [{"key": "reserved", "effect": "NoSchedule"}]
+    assert groups(result) == {"a": "nvidia-4cpu-8gi-2", **dict.fromkeys(others, "nvidia-4cpu-8gi")}
+    assert [group["minSize"] for group in config(result)["nodeGroups"]] == [1, 0]
+
+
+def test_the_name_stays_with_the_machine_that_did_not_change_even_if_most_did():
+    machines = [nvidia(name, labels={"example.com/old": "yes"}) for name in "abc"]
+    result = plan(*machines)
+    for one in machines:
+        one.labels.update(result.node_labels[one.name])
+        one.node["metadata"]["annotations"].update(result.node_annotations[one.name])
+    del machines[0].labels["example.com/old"], machines[1].labels["example.com/old"]
+    assert groups(plan(*machines))["c"] == "nvidia-4cpu-8gi"
 
 
 def test_groups_sizes_and_order_can_be_overridden():

@@ -1,7 +1,7 @@
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_config as config
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.services.autoscaler import config
 from ansible_collections.metalwake.k8s.services.autoscaler.listener import Tls, credentials_for
 from ansible_collections.metalwake.k8s.services.autoscaler.main import main
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Command, PowerConfig, WakeOnLan
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import Power
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import shows_life
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
 
@@ -14,7 +14,7 @@ MAC = "00:00:5e:00:53:01"
 
 
 def commanded(folder, **command):
-    return Power(PowerConfig(command=Command(**command)), secrets_in(folder))
+    return PowerControl(PowerConfig(command=Command(**command)), secrets_in(folder))
 
 
 def test_the_packet_has_16_copies_and_the_password_and_one_bad_route_does_not_stop_it(tmp_path):
@@ -24,17 +24,17 @@ def test_the_packet_has_16_copies_and_the_password_and_one_bad_route_does_not_st
         card.settimeout(30)
         good = WakeOnLan(MAC, *card.getsockname(), source="127.0.0.2", secure_on_file="secure-on")
         bad = WakeOnLan(MAC, *card.getsockname(), secure_on_file="missing")
-        Power(PowerConfig([bad, good]), secrets_in(tmp_path)).power_on()
+        PowerControl(PowerConfig([bad, good]), secrets_in(tmp_path)).power_on()
         packet, sender = card.recvfrom(200)
     assert packet == b"\xff" * 6 + bytes.fromhex("00005e005301") * 16 + bytes(range(1, 7))
     assert sender[0] == "127.0.0.2"
     with pytest.raises(Refused, match="cannot read the secret file"):
-        Power(PowerConfig([bad]), secrets_in(tmp_path)).power_on()
+        PowerControl(PowerConfig([bad]), secrets_in(tmp_path)).power_on()
 
 
 def test_a_wake_only_machine_is_not_powered_off_and_its_state_is_unknown(tmp_path):
-    power = Power(PowerConfig([WakeOnLan(MAC, "127.0.0.1")]), secrets_in(tmp_path))
-    assert power.is_on() is None
+    power = PowerControl(PowerConfig([WakeOnLan(MAC, "127.0.0.1")]), secrets_in(tmp_path))
+    assert power.probe() is Reading.NOTHING_TO_ASK
     with pytest.raises(Refused, match="no way to be powered off"):
         power.power_off()
 
@@ -50,11 +50,21 @@ def test_neither_way_to_power_off_stands_in_for_the_other(tmp_path):
     assert mark.exists()
 
 
-@pytest.mark.parametrize(
-    ("status", "state"), [(["echo", "ON"], True), (["echo", "off"], False), (["echo", "?"], None), (["false"], None)]
-)
-def test_only_a_clear_answer_counts_as_off(tmp_path, status, state):
-    assert commanded(tmp_path, status=status).is_on() is state
+@pytest.mark.parametrize(("word", "reading"), [("ON", Reading.SWITCH_ON), ("off", Reading.SWITCH_OFF)])
+def test_a_status_command_is_believed_over_the_network(tmp_path, word, reading):
+    assert commanded(tmp_path, status=["echo", word]).probe(lambda: word == "off") is reading
+
+
+@pytest.mark.parametrize("status", [["echo", "?"], ["false"]])
+def test_when_the_switch_does_not_tell_the_network_can_show_only_that_it_is_on(tmp_path, status):
+    assert commanded(tmp_path, status=status).probe(lambda: True) is Reading.ANSWERS
+    with pytest.raises(PowerError):
+        commanded(tmp_path, status=status).probe(lambda: False)
+
+
+@pytest.mark.parametrize(("second", "reading"), [(True, Reading.ANSWERS), (False, Reading.SILENT)])
+def test_one_lost_probe_is_no_silence(tmp_path, second, reading):
+    assert commanded(tmp_path).probe(iter([False, second]).__next__) is reading
 
 
 def test_a_commands_secret_reaches_it_but_not_the_error(tmp_path):
@@ -80,5 +90,5 @@ def test_a_refused_connection_is_life_and_only_silence_is_not():
 
 
 def test_no_drivers_library_is_loaded_before_it_is_used():
-    program = f"import sys, {Power.__module__}; print({{'paramiko', 'pyghmi', 'redfish'}} & set(sys.modules))"
+    program = f"import sys, {PowerControl.__module__}; print({{'paramiko', 'pyghmi', 'redfish'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,9 +1,9 @@
 """Each service's code bundle, laid out as the kubelet would mount it."""
 
 import shutil
+import site
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 
@@ -48,7 +48,7 @@ def test_the_bundle_alone_has_all_that_its_pods_run(tmp_path, monkeypatch, role,
     assert {"bootstrap.py", "requirements.txt"} <= {path.name for path in tmp_path.iterdir()}
 
     # Without `site`, Python does not read the .pth file that makes the checkout importable.
-    python = [sys.executable, "-I", "-S", "-c", IMPORT_ALL, tmp_path, sysconfig.get_path("purelib")]
+    python = [sys.executable, "-I", "-S", "-c", IMPORT_ALL, tmp_path, *site.getsitepackages()[:1]]
     run = subprocess.run([*python, *modules, *loaded_later], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
     assert [line.startswith(str(tmp_path)) for line in run.stdout.splitlines()] == [True] * len(modules + loaded_later)

@@ -4,6 +4,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.matching import Host, NodeMatcher
 from lab.samples import make_hardware, make_node
 
+UUID = "11111111-2222-4333-8444-555555555555"
+
 
 def remembered(node, host):
     return {"hardware": {node: {"host": host, "hardware": make_hardware(node)}}}
@@ -38,9 +40,62 @@ def test_a_node_of_the_same_name_in_another_cluster_stops_the_run(ids, words):
         NodeMatcher([make_node("a")], {}).machines([Host("a", hardware=make_hardware("a", **ids))])
 
 
-def test_a_node_under_another_name_is_pointed_out():
-    with pytest.raises(MetalwakeError, match="set metalwake_node_name: a"):
-        NodeMatcher([make_node("a")], {}).machines([Host("x", hardware=make_hardware("a", hostname="x"))])
+@pytest.mark.parametrize("variables", [{}, {"metalwake_node_name": "gone"}])
+def test_a_name_is_only_a_hint(variables):
+    host = Host("x", hardware=make_hardware("a", hostname="x"), variable=variables.get)
+    assert NodeMatcher([make_node("a")], {}).node_of(host)["metadata"]["name"] == "a"
+
+
+def test_a_host_that_answers_as_its_neighbour_is_refused():
+    with pytest.raises(MetalwakeError, match=r"another machine than the Node a: .* It is the Node b"):
+        NodeMatcher([make_node("a"), make_node("b")], {}).node_of(Host("a", hardware=make_hardware("b")))
+
+
+def node_of_a(name, *, ready, heard="2020", boot=None, address=None, uuid=None):
+    node = make_node(name, ready=ready)
+    node["status"]["conditions"][0]["lastHeartbeatTime"] = heard
+    node["status"]["nodeInfo"] = {"machineID": "id-of-a", "systemUUID": uuid or "uuid-of-a", "bootID": boot or name}
+    node["status"]["addresses"] = [{"type": "InternalIP", "address": address}] if address else []
+    return node
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "boot_id"),
+    [
+        ({"ready": False}, {"ready": True}, None),
+        ({"ready": False}, {"ready": False, "heard": "2021"}, None),
+        ({"ready": True}, {"ready": True}, "a.example.net"),
+        ({"ready": False, "boot": "same"}, {"ready": True, "boot": "same"}, "same"),
+        ({"ready": False, "address": "::1", "uuid": UUID}, {"ready": True, "address": "::2", "uuid": UUID}, None),
+    ],
+)
+def test_a_renamed_machine_is_its_live_node(old, new, boot_id):
+    matcher = NodeMatcher([node_of_a("a", **old), node_of_a("a.example.net", **new)], {})
+    host = Host("a", hardware=boot_id and make_hardware("a", boot_id=boot_id))
+    assert matcher.node_of(host)["metadata"]["name"] == "a.example.net"
+    assert matcher.stale_nodes == {"a": "a.example.net"}
+
+
+@pytest.mark.parametrize(("ready", "boot_id"), [((True, True), None), ((False, False), None), ((False, True), "third")])
+def test_two_nodes_that_cannot_be_told_apart_are_both_named(ready, boot_id):
+    matcher = NodeMatcher([node_of_a("a", ready=ready[0]), node_of_a("a.example.net", ready=ready[1])], {})
+    with pytest.raises(MetalwakeError, match=r"The Nodes a and a\.example\.net have the same"):
+        matcher.node_of(Host("a", hardware=boot_id and make_hardware("a", boot_id=boot_id)))
+
+
+@pytest.mark.parametrize("told_apart_by", ["address", "inventory"])
+def test_a_sleeping_clone_is_not_taken_for_its_running_sibling(told_apart_by):
+    addresses = ("::1", "::2") if told_apart_by == "address" else (None, None)
+    nodes = [node_of_a("a", ready=False, address=addresses[0]), node_of_a("b", ready=True, address=addresses[1])]
+    matcher = NodeMatcher(nodes, {}, lambda: [Host("a"), *([Host("b")] if told_apart_by == "inventory" else [])])
+    assert (matcher.node_of(Host("a"))["metadata"]["name"], matcher.stale_nodes) == ("a", {})
+
+
+@pytest.mark.parametrize(("reached", "kept"), [(True, "a.example.net"), (False, "a")])
+def test_what_is_remembered_under_an_old_name_stays_until_the_new_one_is_known(reached, kept):
+    matcher = NodeMatcher([node_of_a("a", ready=False), node_of_a("a.example.net", ready=True)], remembered("a", "a"))
+    [machine] = matcher.machines([Host("a", hardware=make_hardware("a") if reached else None)])
+    assert machine.name == kept
 
 
 def test_two_hosts_cannot_be_one_node():

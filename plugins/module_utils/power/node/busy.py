@@ -11,7 +11,7 @@ from pathlib import Path
 from ...errors import MetalwakeError
 from ..holds import Hold, HoldKind
 from .files import run
-from .processes import Process, outside_pods, own_ancestry
+from .processes import Process, has_pods, outside_pods, own_ancestry
 
 # The title of a connection that has logged in, with or without a command running. Those that have not carry brackets.
 _SSH_LOGIN = re.compile(r"sshd(?:-session)?: ([^\s\[]+?)(?:@(?:notty|pts/\S+|internal-sftp\S*))?")
@@ -21,6 +21,7 @@ _DRM_COMPUTE = re.compile(r"^drm-(?:engine-compute|cycles-ccs):\s*[1-9]", re.MUL
 # As /proc cuts them, at 15 characters.
 _GPU_HOUSEKEEPERS = ("nvidia-persiste", "nvidia-cuda-mps", "nv-hostengine", "nv-fabricmanage", "dcgm-exporter")
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server")
+_KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server")
 
 
 def host_holds(ignore: Collection[str], root: Path = Path("/")) -> list[Hold]:
@@ -49,6 +50,11 @@ def host_holds(ignore: Collection[str], root: Path = Path("/")) -> list[Hold]:
 def control_plane_program(root: Path = Path("/")) -> str | None:
     """An etcd member that runs as a host service has no label on its Node to tell by."""
     return next((process.name for process in outside_pods(root) if process.name in _CONTROL_PLANE), None)
+
+
+def runs_kubernetes(root: Path = Path("/")) -> bool:
+    """Pods outlive their kubelet, so either counts."""
+    return has_pods(root) or any(process.name in _KUBELETS for process in outside_pods(root))
 
 
 def _ssh_logins(processes: list[Process]) -> list[str]:

@@ -36,6 +36,14 @@ def outside_pods(root: Path) -> list[Process]:
     return sorted(processes)
 
 
+def has_pods(root: Path) -> bool:
+    for folder in (root / "proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if b"kubepods" in (folder / "cgroup").read_bytes():
+                return True
+    return False
+
+
 def own_ancestry(processes: list[Process]) -> set[int]:
     parents = {process.pid: process.parent for process in processes}
     ancestry = set()

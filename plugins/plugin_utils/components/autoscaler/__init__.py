@@ -6,7 +6,9 @@ The rest of this package needs msgspec, so it is imported inside a task, which c
 from __future__ import annotations
 
 from ...component import Component
+from ...power.stranding import leaving_nodes, refuse_stranding
 from ...site import Plan, Site
+from ..power import enrolled
 from .settings import AutoscalerSettings
 
 
@@ -16,14 +18,29 @@ def plan(site: Site, settings: AutoscalerSettings) -> Plan:
     return planning.plan(site, settings)
 
 
+def refuse_early(site: Site, settings: AutoscalerSettings) -> None:
+    stays = settings.enabled and leaving_nodes(site.nodes, ()) and not site.existing_install("cluster-autoscaler")
+    refuse_stranding(site, leaving_nodes(site.nodes, enrolled(site) if stays else ()))
+
+
 def before_apply(site: Site, planned: Plan) -> bool:
-    from .release import release_others
+    from .release import begin_release
 
-    return release_others(site, keep=planned.node_labels)
-
-
-def before_removal(site: Site) -> bool:
-    return before_apply(site, Plan())
+    return begin_release(site, keep=planned.node_labels)
 
 
-COMPONENT = Component(AutoscalerSettings, plan, before_apply=before_apply, before_removal=before_removal)
+def after_removal(site: Site) -> bool:
+    from .release import finish_release
+
+    return finish_release(site)
+
+
+COMPONENT = Component(
+    AutoscalerSettings,
+    plan,
+    refuse_early=refuse_early,
+    before_apply=before_apply,
+    after_apply=lambda site, settings: after_removal(site),
+    before_removal=lambda site: before_apply(site, Plan()),
+    after_removal=after_removal,
+)

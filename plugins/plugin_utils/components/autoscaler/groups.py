@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .....services.autoscaler.record import Phase
-from .....services.autoscaler.view import lasting_taints, view_of
 from ....module_utils.cluster.client import Object
+from ....module_utils.cluster.diff import checksum
 from ....module_utils.cluster.quantity import parse_quantity
+from ....module_utils.engine.node import view_of
+from ....module_utils.engine.record import Phase
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import GPU_VENDORS, PREFIX, gpu_label
+from ....module_utils.names import GPU_VENDORS, GROUP_LABEL, PREFIX, gpu_label
 from ...site import SiteMachine
 from .settings import GroupSettings
 
-GROUP_LABEL = f"{PREFIX}/node-group"
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
+# A checksum of what the machine was like when it was grouped. It tells a machine that changed from those that did not.
+SHAPE_ANNOTATION = f"{PREFIX}/group-shape"
 
 # Each GPU resource's vendor, and the first Cluster Autoscaler that is known to count it.
 _KNOWN_GPUS = {
@@ -80,27 +83,42 @@ def _gibibytes(machine: SiteMachine) -> int:
     return round(machine.hardware["memory"]["total_bytes"] / (1 << 30))
 
 
-def shape(machine: SiteMachine, devices: Devices) -> Hashable:
+def shape(machine: SiteMachine, devices: Devices) -> str:
     own_names = (machine.name, machine.labels.get("kubernetes.io/hostname"))
     labels = {k: v for k, v in machine.labels.items() if v not in own_names and k not in (GROUP_LABEL, GPU_LABEL)}
-    size = (machine.hardware["cpu"]["count"], _gibibytes(machine))
-    return size, frozenset(devices.items()), frozenset(labels.items()), lasting_taints(machine.node)
+    taints = [(taint.key, taint.effect, taint.value) for taint in view_of(machine.node).lasting_taints]
+    return checksum(machine.hardware["cpu"]["count"], _gibibytes(machine), dict(devices), labels, taints)
 
 
 def _automatic(machines: Sequence[SiteMachine], devices: Mapping[str, Devices]) -> list[NodeGroup]:
-    alike: dict[Hashable, list[SiteMachine]] = defaultdict(list)
+    """Users' overrides go by a group's name, so a name stays with the machines that had it."""
+    alike: dict[str, list[SiteMachine]] = defaultdict(list)
     for machine in machines:
         alike[shape(machine, devices[machine.name])].append(machine)
-    groups: dict[str, NodeGroup] = {}
-    for members in alike.values():
-        first = members[0]
-        name = base = "-".join([*_vendors(first), f"{first.hardware['cpu']['count']}cpu", f"{_gibibytes(first)}gi"])
-        number = 1
-        while name in groups:
-            number += 1
-            name = f"{base}-{number}"
-        groups[name] = NodeGroup(name, members, GroupSettings(name=name))
-    return list(groups.values())
+    names: dict[str, str] = {}
+    for _rank, name, key in sorted(itertools.chain(*itertools.starmap(_bids, alike.items()))):
+        if key not in names and name not in names.values():
+            names[key] = name
+    for key, members in alike.items():
+        base = _base_name(members[0])
+        free = (name for n in itertools.count(1) if (name := f"{base}-{n}" if n > 1 else base) not in names.values())
+        names[key] = names.get(key) or next(free)
+    return [NodeGroup(names[key], members, GroupSettings(name=names[key])) for key, members in alike.items()]
+
+
+def _base_name(machine: SiteMachine) -> str:
+    return "-".join([*_vendors(machine), f"{machine.hardware['cpu']['count']}cpu", f"{_gibibytes(machine)}gi"])
+
+
+def _bids(key: str, members: Sequence[SiteMachine]) -> Iterator[tuple[tuple[int, ...], str, str]]:
+    """The automatic names that these like machines have had. The bid that sorts first gets the name."""
+    automatic = re.compile(rf"{re.escape(_base_name(members[0]))}(-\d+)?")
+    for name in filter(automatic.fullmatch, {machine.labels.get(GROUP_LABEL, "") for machine in members}):
+        holders = [machine.node for machine in members if machine.labels.get(GROUP_LABEL) == name]
+        unchanged = sum(node["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) == key for node in holders)
+        # With no checksum to go by, the majority keeps the name, and else those that have gained no label or taint.
+        extras = len(members[0].labels) + len(view_of(members[0].node).lasting_taints)
+        yield (-unchanged, -len(holders), extras), name, key
 
 
 def group_machines(

@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 
 import yaml
 
-from .....services.autoscaler import config as service_config
+from ....module_utils import autoscaler_config as service_config
 from ....module_utils.cluster.client import CONFIG_MAP, Object
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import AUTOSCALER_APP, MAY_SLEEP_LABEL
+from ....module_utils.names import AUTOSCALER_APP, GROUP_LABEL, MAY_SLEEP_LABEL
 from ....module_utils.power.config import PowerConfig, dump_config
 from ...manifests import config_map, metrics_service, service_monitor
 from ...site import Plan, Site, SiteMachine
 from ..power import enrolled
-from .groups import GPU_LABEL, GROUP_LABEL, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
+from .groups import GPU_LABEL, SHAPE_ANNOTATION, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
 from .pod import CONFIG_KEY, pod_objects
 from .settings import AutoscalerSettings
 
@@ -54,6 +54,7 @@ def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, Power
         for machine in group.machines:
             gpu = gpu_type(machine, devices[machine.name], image)
             result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
+            result.node_annotations[machine.name] = {SHAPE_ANNOTATION: shape(machine, devices[machine.name])}
     config = json.dumps(_config(site, settings, groups, devices, power), indent=1) + "\n"
     if len(config) > _CONFIG_MAP_BYTES:
         raise MetalwakeError(

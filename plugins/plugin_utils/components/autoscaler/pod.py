@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ....module_utils.cluster.client import Object
-from ....module_utils.cluster.run_lease import LEASE_NAME
-from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, MAY_SLEEP_LABEL
+from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_SLEEP_LABEL
 from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
 from ...service_pod import service_pod
 from ...site import Site
 from ..power import secrets_volume
-from .groups import GROUP_LABEL
 from .settings import AutoscalerSettings
 
 CONFIG_KEY = "config.json"
@@ -35,7 +33,10 @@ _CLUSTER_RULES = [
     rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", _READ),
     rule("longhorn.io", "replicas", "list"),
 ]
-_NAMESPACE_RULES = [rule("", "configmaps", _READ), rule("coordination.k8s.io", "leases", "get", [LEASE_NAME])]
+_NAMESPACE_RULES = [
+    rule("", "configmaps", _READ),
+    rule("coordination.k8s.io", "leases", f"{_READ} create patch delete"),
+]
 _CONTROL_PLANE_TAINTS = (
     "node-role.kubernetes.io/control-plane",
     "node-role.kubernetes.io/master",

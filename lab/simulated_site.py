@@ -19,7 +19,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
     Cluster,
     Object,
 )
-from benchmarks.loopback import control_plane
+from lab.bare_cluster import bare_cluster
 from lab.control_plane import ControlPlane
 from lab.host import CHECKOUT
 from lab.playbooks import play
@@ -52,9 +52,9 @@ class SimulatedSite:
     def play(self, playbook: str = "site.yml") -> str:
         return play(playbook=playbook, env=self.environment)
 
-    def install(self) -> None:
+    def install(self, *arguments: str) -> None:
         with ThreadPoolExecutor(1) as pool:
-            run = pool.submit(self.play)
+            run = pool.submit(play, *arguments, env=self.environment)
             while not wait([run], timeout=0.3).done:
                 self._finish_rollouts()
             run.result()
@@ -82,10 +82,10 @@ class SimulatedSite:
         for kind in (DAEMON_SET, DEPLOYMENT):
             for workload in self.cluster.list(kind):
                 name, namespace, generation = map(workload["metadata"].get, ("name", "namespace", "generation"))
-                if workload["status"].get("observedGeneration"):
+                if workload["status"].get("observedGeneration") == generation:
                     continue
                 status = {"observedGeneration": generation}
-                if kind is DEPLOYMENT:
+                if kind is DEPLOYMENT and not self.cluster.get(POD, name, namespace):
                     template = workload["spec"]["template"]
                     pod = {"metadata": {**template["metadata"], "name": name}, "spec": template["spec"]}
                     self.cluster.create(POD, pod, namespace)
@@ -96,7 +96,7 @@ class SimulatedSite:
 
 @contextmanager
 def simulated_site(count: int) -> Iterator[SimulatedSite]:
-    with control_plane() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
+    with bare_cluster() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
         site = SimulatedSite(plane, cluster, Path(folder), count)
         site.install()
         yield site

@@ -1,18 +1,20 @@
-"""The service's config file. A machine that is not in it is never touched."""
+"""The autoscaler service's config file. A machine that is not in it is never touched."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import yaml
 
-from ...plugins.module_utils.cluster.quantity import parse_quantity
-from ...plugins.module_utils.errors import MetalwakeError
-from ...plugins.module_utils.power.config import PowerConfig, WakeOnLan
+from .cluster.quantity import parse_quantity
+from .engine.node import Taint
+from .engine.timing import Seconds, Timing
+from .errors import MetalwakeError
+from .power.config import PowerConfig, WakeOnLan
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4 << 20
@@ -21,30 +23,11 @@ MAX_MACHINES = 5000
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 GroupId = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
-Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
 Quantity = int | float | str
 
 
 class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """A ValueError from `__post_init__` reaches the user with the name of the entry."""
-
-
-class Taint(msgspec.Struct, frozen=True, order=True, forbid_unknown_fields=True):
-    key: str
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
-    value: str = ""
-
-
-class Timing(_Section):
-    boot: Seconds = 600
-    devices: Seconds = 120
-    drain: Seconds = 120
-    power_off: Seconds = 300
-    wake_repeat: Seconds = 5
-    hold_recheck: Seconds = 60
-    refusal_pause: Seconds = 600
-    quarantine: Seconds = 1800
-    stagger: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
 
 
 class Group(_Section):

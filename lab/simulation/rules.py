@@ -1,0 +1,56 @@
+"""What must always hold, judged by the simulated machines themselves and by what the cluster says of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase, PowerState, Record
+from lab.simulation.box import Box
+
+# The time between probes of a sleeper, with room for the service's turns that the simulation skips.
+NOTICE_SECONDS = 150
+
+
+class RuleBroken(AssertionError):
+    pass
+
+
+def require(holds: object, box: Box, rule: str) -> None:
+    if not holds:
+        raise RuleBroken(f"{box.name}: {rule}")
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.kept_off: set[Box] = set()
+        """Shut down by hand, and not woken by hand since."""
+        self.is_needed: Callable[[], bool] = lambda: True
+        self._unnoticed: dict[Box, float] = defaultdict(float)
+
+    def before_power_off(self, box: Box) -> None:
+        require(not box.has_work, box, "powered off with undrained work")
+        require(not box.open_to_pods, box, "powered off while open to pods")
+        require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, "powered off under a hold")
+
+    def before_boot(self, box: Box, by: str) -> None:
+        require(box not in self.kept_off, box, "a shutdown by hand was undone")
+        require(by != "service" or self.is_needed(), box, "woken without need")
+
+    def after_shutdown(self, box: Box) -> None:
+        require(not box.on or box.switched_by == "outside", box, "`shutdown` said that it is off")
+        self.kept_off.add(box)
+
+    def at_every_moment(self, box: Box, stored: Record | None, watched_seconds: float) -> None:
+        """`watched_seconds` have passed, since the last call, in which the service could look and write."""
+        called_off = stored is not None and (stored.phase is Phase.ASLEEP or stored.power.state is PowerState.OFF)
+        if called_off and box.on:
+            # Someone pressed its button after we saw it off. We cannot know before it shows, but then we must.
+            require(box.switched_by == "outside", box, "called off, and it is on")
+            self._unnoticed[box] += watched_seconds if box.has_bmc or box.on_the_network else 0
+            require(self._unnoticed[box] <= NOTICE_SECONDS, box, "still called off, long after it was switched on")
+        else:
+            self._unnoticed[box] = 0
+        if box.off_at is not None or (not box.on and box.switched_by == "us"):
+            require(not box.open_to_pods, box, "open to pods after we powered it off")

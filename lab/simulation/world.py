@@ -1,0 +1,170 @@
+"""The real engine, service and module logic among simulated machines. Threads become steps that happen in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from random import Random
+
+from ansible_collections.metalwake.k8s.plugins.module_utils.autoscaler_config import parse
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import record_in, view_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Record
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Order
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store, lease_view_of, machine_of
+from ansible_collections.metalwake.k8s.services.autoscaler.errands import Errands
+from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, Member
+from ansible_collections.metalwake.k8s.services.autoscaler.groups import NodeGroups, Pool
+from lab.samples import make_mac
+from lab.simulation.box import GPU, Box, BoxControl
+from lab.simulation.cluster import SimulatedApi, SimulatedClient
+from lab.simulation.rules import RuleBroken, Rules
+
+STEP = 5
+NAMESPACE = "simulated"
+
+
+class World:
+    """Every second machine has a BMC. With `chance`, the service skips some of its turns."""
+
+    fleet: Fleet
+    groups: NodeGroups
+
+    def __init__(
+        self,
+        count: int = 3,
+        *,
+        on: bool = False,
+        chance: Random | None = None,
+        group: Object | None = None,
+        prepare: Callable[[World], None] | None = None,
+        **config: object,
+    ) -> None:
+        self.now, self.chance = 1e9, chance
+        self.api, self.rules = SimulatedApi(), Rules()
+        self.client = SimulatedClient(self.api)
+        self.boxes = {f"m{n}": Box(self.api, lambda: self.now, f"m{n}", bool(n % 2), on) for n in range(count)}
+        self.config = parse({"nodeGroup": {"id": "g", **(group or {})}, "nodes": [*map(_entry, self)], **config})
+        self.dry_run_notices: list[tuple[str, str]] = []
+        self.every_step: list[Callable[[], None]] = []
+        self.service_runs, self.watch_hangs = True, False
+        self._decoded: dict[str, tuple[Object, Record | None]] = {}
+        if prepare:
+            prepare(self)
+        self.restart()
+        self.run(2 * STEP)
+
+    def __iter__(self) -> Iterator[Box]:
+        return iter(self.boxes.values())
+
+    @property
+    def pool(self) -> Pool:
+        return self.groups.pools["g"]
+
+    def member(self, box: Box) -> Member:
+        return self.fleet.members[box.name]
+
+    def stored(self, box: Box) -> Record | None:
+        holder = box.node if box.has_node else self.api.objects["leases"].get(f"machine.{box.name}")
+        if holder and self._decoded.get(box.name, (None,))[0] is not holder:
+            self._decoded[box.name] = holder, record_in(holder, "It")[0]
+        return self._decoded[box.name][1] if holder else None
+
+    def control(self, box: Box, by: str) -> BoxControl:
+        on_boot, on_power_off = partial(self.rules.before_boot, box, by), partial(self.rules.before_power_off, box)
+        return BoxControl(box, self.member(box).config.power, by, on_boot, on_power_off)
+
+    def _control_for_service(self, member: Member) -> BoxControl:
+        claim = member.record.claim
+        return self.control(self.boxes[member.name], "module" if claim and "module" in claim.owner else "service")
+
+    def restart(self) -> None:
+        """kill -9: all that is not in the cluster is lost, and so are the jobs and writes that have not run."""
+        self.fleet = Fleet(self.config, self)
+        self.groups = NodeGroups(self.fleet, lambda member, action: self.dry_run_notices.append((member.name, action)))
+        self._jobs: list[tuple[Member, Order]] = []
+        self._writes: list[Member] = []
+        self._errands = Errands(
+            self.fleet,
+            nullcontext(),
+            self.client,
+            Store(self.client, NAMESPACE),
+            self._control_for_service,
+            lambda: self.now,
+        )
+
+    def run(self, seconds: float) -> None:
+        for _step in range(int(seconds // STEP)):
+            self.now += STEP
+            for box in self:
+                box.live()
+            self.serve()
+            for act in self.every_step:
+                act()
+            watching = self.service_runs and self.api.up and not self.watch_hangs
+            for box in self:
+                stored = self.stored(box)
+                can_write = watching and box.name not in self.api.unwritable and not (stored and stored.runner)
+                self.rules.at_every_moment(box, stored, STEP if can_write else 0)
+
+    def run_until(self, condition: Callable[[], object], limit: float = 3600) -> None:
+        deadline = self.now + limit
+        while not condition():
+            if self.now >= deadline:
+                raise RuleBroken("\n".join(["It did not happen:", *(f"{box}\n{self.stored(box)}" for box in self)]))
+            self.run(STEP)
+
+    def serve(self) -> None:
+        """The service's threads, each at most once or twice."""
+        for turn in (self.watch, self.tick, self.write, self.work, self.write, self.watch) if self.service_runs else ():
+            if self.chance is None or self.chance.random() < 0.8:
+                turn()
+
+    def watch(self) -> None:
+        if self.watch_hangs and self.fleet.connected:
+            return
+        events, self.api.events = self.api.events, []
+        if not self.api.up:
+            self.fleet.disconnect(self.now)
+        elif not self.fleet.connected:
+            nodes = {name: view_of(node) for name, node in self.api.objects["nodes"].items()}
+            leases = {machine_of(lease): lease_view_of(lease) for lease in self.api.objects["leases"].values()}
+            self.fleet.connect(nodes, leases, self.now)
+        else:
+            for change, plural, obj in events:
+                name, view = (
+                    (obj["metadata"]["name"], view_of) if plural == "nodes" else (machine_of(obj), lease_view_of)
+                )
+                self.fleet.observe(name, view(obj), self.now, deleted=change == "DELETED")
+
+    def tick(self) -> None:
+        for member in self.fleet.members.values() if self.fleet.opened else ():
+            self.fleet.advance(member, None, self.now)
+
+    def work(self) -> None:
+        jobs, self._jobs = self._jobs, []
+        for member, order in jobs:
+            done = self._errands.run(member, order)
+            if "failed with" in done.detail:
+                raise RuleBroken(f"{member.name}: {done.detail}. The log has the cause.")
+
+    def write(self) -> None:
+        writes, self._writes = self._writes, []
+        for member in writes:
+            self._errands.write(member)
+
+    # The fleet's effects.
+
+    def start(self, member: Member, order: Order) -> None:
+        self._jobs.append((member, order))
+
+    def store(self, member: Member) -> None:
+        self._writes.append(member)
+
+
+def _entry(box: Box) -> Object:
+    bmc = {"ipmi": {"host": box.name, "user": "u", "passwordFile": "p"}} if box.has_bmc else {}
+    ssh = {"host": box.name, "user": "u", "keyFile": "k", "hostKeys": ["k"]}
+    mac = make_mac(int(box.name[1:]))
+    return {"hostname": box.name, "mac": mac, "resources": {GPU: 1}, "power": {"ssh": ssh, **bmc}}

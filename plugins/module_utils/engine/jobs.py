@@ -1,0 +1,109 @@
+"""Which slow work is due. A machine is switched only for a step that the cluster has stored."""
+
+from __future__ import annotations
+
+from .claims import Want
+from .marks import taint_removal_pending
+from .operations import limit_of
+from .record import Operation, PowerState, Record, Step
+from .state import Done, Draft, Job, Order, Result, State
+
+_RETRY_SECONDS = 1
+_FIRST_SECONDS = 5
+
+
+def due_orders(draft: Draft) -> list[Order]:
+    memory, now = draft.memory, draft.facts.now
+    if memory.job:
+        return []
+    if not draft.facts.connected and draft.record.step is Step.DRAIN:
+        memory.obstacle = "it could not be checked (the API server does not answer)"
+    job = _due_job(draft) if now >= memory.next_job_at and draft.facts.connected else None
+    if job:
+        memory.job = job
+    elif not memory.probing and now >= memory.next_probe_at and _needs_probing(draft):
+        job, memory.probing = Job.PROBE, True
+    return [Order(job, memory.epoch, draft.node.ready_id)] if job else []
+
+
+def is_still_due(order: Order, state: State, stored: Record | None) -> bool:
+    """Whether a job that switches or evicts may still run, when some time has passed since it was ordered."""
+    operation = state.record.operation
+    return bool(order.epoch == state.memory.epoch and operation and operation.serves and _is_stored(operation, stored))
+
+
+def note_job_end(draft: Draft, done: Done) -> None:
+    memory, timing, job, now = draft.memory, draft.timing, done.order.job, draft.facts.now
+    if job is Job.PROBE:
+        memory.probing = False
+    else:
+        memory.job = None
+    if job in (Job.POWER_ON, Job.POWER_OFF) and done.result in (Result.SENT, Result.ERROR):
+        memory.unsent = False
+    if done.order.epoch != memory.epoch:
+        return
+    memory.reading = done.result if job is Job.PROBE else None
+    if job is Job.PROBE:
+        at_rest = draft.record.power.state is PowerState.OFF and done.result is not Result.ERROR
+        usual = timing.hold_recheck if at_rest else timing.wake_repeat
+        memory.next_probe_at = now + (_RETRY_SECONDS if draft.record.step is Step.POWER_OFF else usual)
+    else:
+        pauses = {Job.INSPECT: timing.hold_recheck, Job.POWER_ON: timing.wake_repeat, Job.POWER_OFF: timing.wake_repeat}
+        memory.next_job_at = now + pauses.get(job, _RETRY_SECONDS)
+
+
+def _due_job(draft: Draft) -> Job | None:
+    operation, stored = draft.record.operation, draft.facts.stored
+    if operation is None:
+        return Job.INSPECT if _needs_inspecting(draft) else None
+    if not operation.serves or not _is_stored(operation, stored):
+        return None
+    match operation.step:
+        case Step.DRAIN:
+            return Job.CHECK if operation.serves is Want.IDLE else Job.EVICT
+        case Step.POWER_OFF if _may_send_power_off(draft, operation):
+            return Job.POWER_OFF
+        case Step.POWER_ON if _has_its_turn(draft, operation):
+            return Job.POWER_ON
+    return None
+
+
+def _is_stored(ours: Operation, stored: Record | None) -> bool:
+    theirs = stored.operation if stored else None
+    return theirs is not None and (theirs.step, theirs.serves, theirs.since) == (ours.step, ours.serves, ours.since)
+
+
+def _needs_inspecting(draft: Draft) -> bool:
+    """The soft taint announces a drain. A hold that is found now spares the pods that drain."""
+    record = draft.record
+    if not (record.in_service and (record.hold or draft.node.marks.soft_taint) and draft.booted) or record.runner:
+        return False
+    paused = draft.facts.now < record.no_sleep_before
+    return not (paused or record.standing_hold or taint_removal_pending(record, draft.node))
+
+
+def _may_send_power_off(draft: Draft, operation: Operation) -> bool:
+    """Only right after a probe that did not show it off."""
+    memory = draft.memory
+    if memory.accepted or memory.probing or not memory.reading:
+        return False
+    # A module asks once, and tells its user of any doubt. The service gives the machine back to the scheduler at the
+    # limit, so its last request must leave the machine time to go.
+    is_early = memory.waited <= max(limit_of(draft, operation) / 2, _FIRST_SECONDS)
+    return memory.unsent if draft.record.runner else is_early
+
+
+def _has_its_turn(draft: Draft, operation: Operation) -> bool:
+    """The stagger spaces first requests. A step with stored waiting time had its turn before a restart."""
+    memory = draft.memory
+    memory.had_turn = memory.had_turn or operation.waited > 0 or draft.facts.may_power_on
+    memory.queued = not memory.had_turn
+    return memory.had_turn
+
+
+def _needs_probing(draft: Draft) -> bool:
+    """The kubelet vouches for a running machine, and a wake's outcome is awaited from the kubelet too."""
+    operation = draft.record.operation
+    if operation and operation.step is Step.POWER_OFF:
+        return True
+    return not draft.booted and not (operation and operation.step is Step.POWER_ON and operation.serves)

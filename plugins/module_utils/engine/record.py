@@ -1,0 +1,166 @@
+"""All that is remembered of a machine: its power, the claims on it, and the operation under way."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+import msgspec
+
+from .claims import SHUT_DOWN, Claim, Progress, Want, deciding_claim
+
+
+class PowerState(StrEnum):
+    ON = "on"
+    OFF = "off"
+    UNKNOWN = "unknown"
+
+
+class Evidence(StrEnum):
+    NONE = ""
+    KUBELET = "kubelet"
+    SWITCH = "switch"  # Its BMC, or its status command.
+    NETWORK = "network"
+
+
+class Power(msgspec.Struct, frozen=True):
+    """Only an observation makes this `on` or `off`. With `unknown`, the evidence is the sign of life that ended."""
+
+    state: PowerState = PowerState.UNKNOWN
+    evidence: Evidence = Evidence.NONE
+    since: float = 0
+
+
+class Step(StrEnum):
+    DRAIN = "drain"
+    POWER_OFF = "power-off"
+    POWER_ON = "power-on"
+    VERIFY = "verify"
+
+
+class Operation(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """A switch that is stored may have been sent. So it is followed to its end, even when nobody wants it any more."""
+
+    step: Step
+    serves: Want | None = None
+    since: float
+    limit: float = 0  # Seconds that the step may take. Whoever takes it over keeps to that.
+    waited: float = 0  # Of those, the ones spent with the cluster in sight. Stored now and then.
+    boot_id: str = ""  # The boot that is to be drained or ended, and no later one.
+    answered: bool = False  # It answered a probe before the power-off, so its silence means something.
+
+
+class Failure(StrEnum):
+    NONE = ""
+    WAKE = "wake"
+    POWER_OFF = "power_off"
+    LOST = "lost"
+    DEVICES = "devices"
+
+
+class Cordon(StrEnum):
+    """Whose cordon the Node carries."""
+
+    NONE = ""
+    ADMIN = "admin"
+    AUTOSCALER = "autoscaler"
+
+
+class Phase(StrEnum):
+    """The state that people and metrics are shown. It follows from the record, and decides nothing."""
+
+    UNKNOWN = "unknown"
+    ON = "on"
+    CHECKING = "checking"
+    STOPPING = "stopping"
+    ASLEEP = "asleep"
+    WAKING = "waking"
+    FAILED = "failed"
+    QUARANTINED = "quarantined"
+    LOST = "lost"
+    SHUT_DOWN = "shut-down"
+
+
+class Record(msgspec.Struct, kw_only=True, rename="camel"):
+    """Times are Unix seconds. A record is changed only as a fresh copy, so it can be read without a lock."""
+
+    version: int = 2
+    phase: Phase = Phase.UNKNOWN
+    since: float = 0
+    reason: str = ""
+
+    power: Power
+    claims: tuple[Claim, ...] = ()
+    operation: Operation | None = None
+
+    managed: bool = False  # A service looks after the machine, and will lift a taint that a module leaves.
+    runner: str = ""  # The run of a module that has the machine for now. The service then only watches.
+    renewed_at: float = 0  # The runner changes this to show that it lives.
+    writer: str = ""  # The process that stored this, so that it can tell its own writes from those of others.
+
+    in_service: bool = False  # Handed to the scheduler.
+    handed_back_at: float = 0  # The write that stores a new value also lifts the taints.
+    ready_id_at_power_off: str = ""  # A Node shows Ready for up to a minute after power-off. That Ready is ignored.
+    cordon: Cordon = Cordon.NONE
+    devices: tuple[str, ...] = ()  # The extended resources to wait for after a boot.
+    hold: str = ""  # Why a check said that it must stay on.
+    standing_hold: str = ""  # The same, from the Node, the config or a claim.
+
+    failure: Failure = Failure.NONE
+    problem: str = ""
+    no_wake_before: float = 0
+    no_sleep_before: float = 0
+    failures: int = 0  # Since it last booted.
+    refusals: int = 0  # Since it last slept.
+
+    wakes: int = 0
+    boot_seconds: float = 0
+    asleep_seconds: float = 0  # Without the present sleep.
+
+    @property
+    def claim(self) -> Claim | None:
+        return deciding_claim(self.claims, self.runner) if self.claims else None
+
+    @property
+    def want(self) -> Want | None:
+        return claim.want if (claim := self.claim) else None
+
+    @property
+    def step(self) -> Step | None:
+        return self.operation.step if self.operation else None
+
+    @property
+    def shut_down(self) -> bool:
+        return SHUT_DOWN in self.claims
+
+    @property
+    def lasting_claims(self) -> tuple[Claim, ...]:
+        return tuple(claim for claim in self.claims if claim.lasting)
+
+    @property
+    def failed_wake(self) -> Claim | None:
+        return next((one for one in self.claims if one.want is Want.ON and one.progress is Progress.FAILED), None)
+
+    @property
+    def stays_awake(self) -> str:
+        return (self.standing_hold or self.hold) if self.in_service and not self.operation else ""
+
+
+def phase_of(record: Record) -> Phase:
+    power, operation = record.power, record.operation
+    if record.step in (Step.DRAIN, Step.POWER_OFF):
+        return Phase.CHECKING if record.step is Step.DRAIN else Phase.STOPPING
+    if operation and (operation.serves or operation.step is Step.VERIFY):
+        return Phase.WAKING
+    if record.shut_down:
+        return Phase.SHUT_DOWN
+    if record.failed_wake:
+        return Phase.FAILED
+    if record.no_wake_before:
+        return Phase.QUARANTINED
+    if operation:
+        return Phase.WAKING
+    if power.state is PowerState.OFF:
+        return Phase.ASLEEP
+    if power.state is PowerState.ON and power.evidence is Evidence.KUBELET:
+        return Phase.ON
+    return Phase.LOST if power.evidence else Phase.UNKNOWN

@@ -1,0 +1,107 @@
+"""A wake by hand: the claim that it makes, and what it leaves to the service."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..cluster.client import ApiError, Unreachable
+from ..errors import MetalwakeError
+from .claims import SHUT_DOWN, Claim, Want
+from .machine import Machine
+from .module_run import ModuleRun
+from .record import Step
+from .state import Job, Result
+
+
+class NotUp(MetalwakeError):
+    """The time ran out. The text, if any, is what the last request ran into."""
+
+
+class WakeByHand:
+    def __init__(self, run: ModuleRun, is_up: Callable[[], bool]) -> None:
+        self._run, self._is_up = run, is_up
+        self._claim = Claim(run.id, Want.ON, "it is being woken by hand")
+        self.changed = False
+
+    def run(self, *, was_up: bool, timeout: float | None) -> bool:
+        """Returns whether it had to be woken. With no `timeout` it is asked once, and not waited for."""
+        run, record = self._run, self._run.record
+        ready_id = run.machine.node.ready_id
+        needs_waking = not was_up or record.step is Step.POWER_OFF
+        self.changed = needs_waking or record.shut_down or record.step is Step.DRAIN
+        if run.dry or not self.changed:
+            return needs_waking
+
+        def ask(machine: Machine) -> None:
+            going_off = machine.record.step is Step.POWER_OFF
+            claims = [claim for claim in machine.record.claims if claim.want is not Want.IDLE]
+            machine.edit(claims=(*claims, self._claim) if going_off or not was_up else tuple(claims))
+            if not (was_up or going_off):
+                # A host that does not answer has not sent the Ready that its Node shows.
+                machine.edit(ready_id_at_power_off=ready_id)
+
+        try:
+            run.take(ask)
+        except (ApiError, Unreachable) as error:
+            if not needs_waking:
+                raise
+            # Switching a machine on harms nothing, and the cluster itself may be what is being woken.
+            run.warnings.add(f"The wake of {run.machine.name} could not be stored: {error}")
+            run.go_on_without_cluster()
+            run.take(ask)
+        if self._claim in run.record.claims or needs_waking:
+            self._wait(timeout)
+        self._leave(seen_up=was_up or timeout is not None)
+        return bool(run.result(Job.POWER_ON, Result.SENT, Result.ERROR))
+
+    def _wait(self, timeout: float | None) -> None:
+        run = self._run
+
+        def is_over() -> bool:
+            sent = run.result(Job.POWER_ON, Result.SENT)
+            # Many BMCs refuse a second request while the machine is starting.
+            refused = run.result(Job.POWER_ON, Result.REFUSED, *([Result.ERROR] if timeout is None else []))
+            if refused and not sent:
+                raise MetalwakeError(refused.detail)
+            if run.record.step is Step.POWER_OFF:
+                return False
+            if timeout is None and self._claim in run.record.claims:
+                return bool(sent)
+            return self._is_up()
+
+        try:
+            if not run.follow(is_over, run.timing.power_off if timeout is None else timeout):
+                going_off = run.record.step is Step.POWER_OFF
+                raise NotUp(
+                    "It was told to power off, and may still." if going_off else run.machine.state.memory.obstacle
+                )
+        except MetalwakeError:
+            with suppress(MetalwakeError):
+                run.leave(lambda machine: _withdraw(machine, run.id))
+            raise
+
+    def _leave(self, *, seen_up: bool) -> None:
+        """A service goes on with the wake, and lifts its taint once the Node is Ready."""
+        run = self._run
+        record, node = run.record, run.machine.node
+        if run.store and record.shut_down and node.ready and not (seen_up or record.managed or record.in_service):
+            run.store.report_not_ready(run.machine.name)
+
+        def finish(machine: Machine) -> None:
+            _withdraw(machine, SHUT_DOWN.owner)
+            if not machine.record.managed:
+                _withdraw(machine, run.id)
+                if seen_up:
+                    machine.edit(operation=None)
+
+        try:
+            run.leave(finish)
+        except (ApiError, Unreachable) as error:
+            if record.shut_down:
+                raise MetalwakeError(f"It is on, but still marked as shut down. Wake it again. {error}") from error
+            run.warnings.add(f"The end of the wake of {run.machine.name} could not be stored: {error}")
+
+
+def _withdraw(machine: Machine, owner: str) -> None:
+    machine.edit(claims=tuple(claim for claim in machine.record.claims if claim.owner != owner))

@@ -1,0 +1,130 @@
+"""How `shutdown` reaches its machine: through Ansible's connection, and through the machine's BMC or commands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure
+
+from ...module_utils.cluster.identity import Identity, identity_of
+from ...module_utils.errors import MetalwakeError
+from ...module_utils.hardware.model import HostIds
+from ...module_utils.power.control import PowerControl, Reading
+from ...module_utils.power.errors import Held, NoAnswer, Refused
+from ...module_utils.power.holds import Hold
+from ...module_utils.power.lan import accepts_connections, shows_life
+from .role_settings import PowerSettings
+from .settings import describe_power, wake_macs, wakes_without_discovery
+from .target import HostAction
+
+
+def identify(action: HostAction) -> HostIds:
+    action.ensure_root()
+    ids: HostIds = _ask_host(action, {"action": "identify"})["ids"]
+    return ids
+
+
+def holds_in(report: dict[str, Any]) -> list[Hold]:
+    return [Hold(*hold) for hold in report["holds"]]
+
+
+class HostControl:
+    def __init__(self, action: HostAction, settings: PowerSettings, ignored: Sequence[str], *, cut_power: bool) -> None:
+        self._action, self._settings, self._ignored, self._cut_power = action, settings, ignored, cut_power
+        known, ids = action.remembered, action.host_ids
+        self._identity = identity_of(known.node) if known.node else Identity()
+        self._macs = wake_macs(settings, known.hardware)
+        self._config, secrets = describe_power(action.host, settings, known.hardware, self._macs)
+        # Before site.yml has seen the host, only it or its Node tells whose BMC it must be.
+        own_uuid = ids["system_uuid"] if ids else None
+        self._config.system_uuid = self._config.system_uuid or self._identity.system_uuid or own_uuid or ""
+        self._switch = PowerControl(self._config, secrets.__getitem__)
+        self.by_switch = self._config.can_cut_power if cut_power else self._config.can_power_off
+        if cut_power and not self.by_switch:
+            raise MetalwakeError(
+                f"Cutting the power of {action.host} takes power_ipmi, power_redfish or power_command."
+            )
+        self._logged_in = False
+        self._request: str = "none"
+        """What became of the power-off: none, accepted or doubtful."""
+
+    def check(self) -> dict[str, Any]:
+        self._logged_in = True
+        return self._ask("check")
+
+    def check_switch(self) -> None:
+        """Raises if the BMC does not answer, or is another machine's."""
+        self._switch.switch_state()
+
+    def may_answer_a_login(self) -> bool:
+        """A login is slow to fail, so it is tried only where sshd listens, or a jump host may hide it."""
+        return self._action.may_be_hidden or accepts_connections(*self._action.ssh_address)
+
+    def probe(self) -> Reading:
+        return self._switch.probe(self._shows_life)
+
+    def holds(self) -> list[Hold]:
+        """They were asked for before the drain, and are again with the power-off."""
+        return []
+
+    def power_on(self) -> None:
+        raise Refused("shutdown powers nothing on")
+
+    def power_off(self) -> None:
+        answers_directly = self._answers_directly
+        try:
+            if self._logged_in and (holds := holds_in(self._ask("check" if self.by_switch else "power-off"))):
+                raise Held(holds)
+            if self.by_switch:
+                self._switch.power_off(force=self._cut_power)
+        except NoAnswer:
+            self._request = "doubtful"
+            raise
+        else:
+            self._request = "accepted"
+        finally:
+            if self._logged_in or answers_directly:
+                self._action.drop_connection()
+
+    @cached_property
+    def _answers_directly(self) -> bool:
+        return accepts_connections(*self._action.ssh_address)
+
+    def _shows_life(self) -> bool | None:
+        """A dropped connection proves nothing: sshd is among the first things to stop."""
+        action = self._action
+        if self._request == "none":
+            return self._logged_in or shows_life(*action.ssh_address)
+        if self._answers_directly:
+            return shows_life(*action.ssh_address)
+        # Logins failed before the request too, so only the request's own answer says anything.
+        if self._request == "doubtful" and not self._logged_in:
+            return None
+        return not action.login_problem()
+
+    def _ask(self, what: str) -> dict[str, Any]:
+        settings = self._settings
+        arguments = {
+            "action": what,
+            "machine_id": self._identity.machine_id,
+            "system_uuid": self._identity.system_uuid,
+            "ignore_holds": [*self._ignored, *(["wake-on-lan"] if wakes_without_discovery(settings) else [])],
+            "macs": self._macs,
+            "power_off_command": settings.off_command,
+        }
+        return _ask_host(self._action, arguments)
+
+
+def _ask_host(action: HostAction, arguments: dict[str, Any]) -> dict[str, Any]:
+    # Only the module's own refusal is sure. Anything else may be the machine going down under a power-off.
+    unsure = NoAnswer if arguments["action"] == "power-off" else Refused
+    try:
+        report = action.run_module("metalwake.k8s.power_host", arguments)
+    except AnsibleConnectionFailure as error:
+        raise unsure(str(error)) from error
+    if report.get("failed"):
+        detail = f"{report.get('msg')} {report.get('module_stderr', '')}".strip()
+        raise (Refused if report.get("refused") else unsure)(f"{action.host}: {detail}")
+    return report

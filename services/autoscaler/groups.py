@@ -1,0 +1,243 @@
+"""Cluster Autoscaler's node groups. Its requests become claims, and all that it is told follows from the records."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ...plugins.module_utils.autoscaler_config import Group
+from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ...plugins.module_utils.engine.marks import taint_removal_pending
+from ...plugins.module_utils.engine.record import Cordon, Failure, PowerState, Step
+from ...plugins.module_utils.engine.state import State
+from ...plugins.module_utils.errors import MetalwakeError
+from .fleet import Fleet, Member
+
+AUTOSCALER, SPARE = "autoscaler", "spare"
+# A failing write must not stop all wakes.
+_WRITE_SECONDS = 10
+
+
+class RequestDenied(MetalwakeError):
+    """The request changed nothing."""
+
+
+class NotDrained(RequestDenied):
+    """The Node does not show that Cluster Autoscaler took it out of service."""
+
+
+def has_booted(member: Member) -> bool:
+    return member.node.has_booted_since(member.record)
+
+
+def is_upcoming(member: Member) -> bool:
+    """On its way into service. One that did not boot stays so until Cluster Autoscaler has heard."""
+    record = member.record
+    if record.in_service or record.shut_down or member.unreadable:
+        return False
+    coming = record.want is Want.ON or (record.want is None and record.step is Step.VERIFY)
+    return bool((coming and record.operation) or record.failed_wake)
+
+
+def is_serving(member: Member) -> bool:
+    return member.record.in_service and member.record.want is not Want.IDLE and not member.unreadable
+
+
+def is_counted(member: Member) -> bool:
+    """Part of its group's target size."""
+    return is_serving(member) or is_upcoming(member)
+
+
+def is_in_group(member: Member) -> bool:
+    """Whether Cluster Autoscaler is told that the Node is in our group.
+
+    When it starts, it strips the taint from such Nodes. One that still says Ready from before its power-off would be
+    given pods before we could put the taint back.
+    """
+    may_be_stale = member.node.ready and member.record.step is not Step.VERIFY
+    return is_serving(member) or (is_upcoming(member) and not may_be_stale)
+
+
+def can_wake(member: Member) -> bool:
+    record = member.record
+    # A machine that an admin cordoned would boot and take no pod.
+    barred = member.unreadable or member.conflict or record.runner or record.cordon is Cordon.ADMIN
+    if barred or record.no_wake_before or record.want not in (None, Want.IDLE) or is_counted(member):
+        return False
+    if record.operation:
+        return record.step is not Step.DRAIN or member.node.ready
+    return record.power.state is not PowerState.ON
+
+
+def _wake_order(member: Member) -> tuple[object, ...]:
+    """Healthy and open to all pods first, then the soonest there, then the least worn."""
+    record, node = member.record, member.node
+    delays = {PowerState.ON: 0, PowerState.OFF: 1, PowerState.UNKNOWN: 2}
+    delay = 3 if record.step is Step.POWER_OFF else delays[record.power.state]
+    return node.gpu_fault, record.failures, not node.exists, len(node.lasting_taints), delay, record.wakes, member.name
+
+
+@dataclass(eq=False)
+class Pool:
+    """One node group."""
+
+    config: Group
+    members: list[Member] = field(default_factory=list)
+    counted: set[Member] = field(default_factory=set)
+    wakeable: set[Member] = field(default_factory=set)
+    lost: set[Member] = field(default_factory=set)
+    """Counted, though not Ready. They serve no pod, so they use up none of the group's maximum."""
+
+    @property
+    def max_size(self) -> int:
+        """What can really be had: a request that we refuse makes Cluster Autoscaler shun the group for minutes."""
+        return min(self.config.max_size + len(self.lost), len(self.counted) + len(self.wakeable))
+
+    @property
+    def min_size(self) -> int:
+        return min(self.config.min_size, self.max_size)
+
+    def next_to_wake(self, count: int) -> list[Member]:
+        return heapq.nsmallest(count, self.wakeable, key=_wake_order)
+
+
+class NodeGroups:
+    def __init__(self, fleet: Fleet, would: Callable[[Member, str], None]) -> None:
+        """`would` is told what a dry run leaves undone."""
+        self.fleet, self._would = fleet, would
+        self.pools = {group.id: Pool(group) for group in fleet.config.groups}
+        self._by_instance: dict[str, Member] = {}
+        self._forgotten: set[Member] = set()
+        """Wakes that a restarted Cluster Autoscaler has lost track of."""
+        for member in fleet.members.values():
+            self.pool_of(member).members.append(member)
+        fleet.listeners.append(self._follow)
+
+    def pool_of(self, member: Member) -> Pool:
+        return self.pools[member.config.group]
+
+    def find(self, provider_id: str, name: str) -> Member | None:
+        """For a machine that has not arrived, Cluster Autoscaler sends the instance id as both."""
+        return self._by_instance.get(provider_id) or self.fleet.members.get(name)
+
+    def increase(self, pool: Pool, delta: int, now: float) -> list[Member]:
+        # It asks for forgotten machines again, perhaps of another group. If it needs more, its next loop says so.
+        asked_again = sorted(self._forgotten, key=lambda member: self.pool_of(member) is not pool)[:delta]
+        needed = delta - len(asked_again)
+        if needed and len(pool.counted) + needed > pool.max_size:
+            raise RequestDenied(
+                f"{pool.config.id} cannot grow by {delta}: it has {len(pool.counted)} of at most "
+                f"{pool.config.max_size} machines, and {len(pool.wakeable)} more can be woken."
+            )
+        chosen = pool.next_to_wake(needed)
+        self._stop_if_dry_run(chosen, "wake it for Cluster Autoscaler")
+        self._forgotten.difference_update(asked_again)
+        for member in chosen:
+            self.fleet.advance(member, Claim(AUTOSCALER, Want.ON, "Cluster Autoscaler asked for a machine"), now)
+        return chosen
+
+    def wake_one(self, candidates: Iterable[Member], claim: Claim, now: float) -> Member | None:
+        """Make the claim on the best candidate whose group has room."""
+        pools = ((one, self.pool_of(one)) for one in candidates)
+        free = [one for one, pool in pools if one in pool.wakeable and len(pool.counted) < pool.max_size]
+        member = min(free, key=_wake_order, default=None)
+        if member and self.fleet.config.dry_run:
+            self._would(member, f"wake it: {claim.reason}")
+        elif member:
+            self.fleet.advance(member, claim, now)
+        return member
+
+    def decrease(self, pool: Pool, count: int, now: float) -> list[Member]:
+        """Cancel up to `count` wakes: those that failed first, then the newest."""
+        pending = [one for one in pool.counted if is_upcoming(one) and _requests(one) and not has_booted(one)]
+        pending.sort(key=lambda one: (not one.record.failed_wake, -one.record.since, one.name))
+        for member in pending[:count]:
+            self._cancel(member, now)
+        return pending[:count]
+
+    def release(self, pool: Pool, members: Sequence[Member], now: float) -> None:
+        """All of `members` or none, because after an error Cluster Autoscaler takes all of them back."""
+        leaving = set(filter(is_serving, members))
+        for member in members:
+            _check_release(member)
+        if leaving and len(pool.counted) - len(leaving) < pool.config.min_size:
+            raise RequestDenied(f"{pool.config.id} would shrink below its minSize of {pool.config.min_size}.")
+        self._stop_if_dry_run(members, "power it off")
+        for member in members:
+            if member in leaving:
+                self.fleet.advance(member, Claim(AUTOSCALER, Want.IDLE, "Cluster Autoscaler no longer needs it"), now)
+            else:
+                self._cancel(member, now)
+
+    def _stop_if_dry_run(self, members: Sequence[Member], action: str) -> None:
+        if self.fleet.config.dry_run:
+            for member in members:
+                self._would(member, action)
+            raise RequestDenied(f"Dry run: {', '.join(member.name for member in members)} left as is.")
+
+    def _cancel(self, member: Member, now: float) -> None:
+        for claim in _requests(member):
+            self.fleet.advance(member, Withdrawal(claim.owner), now)
+
+    def _follow(self, member: Member, before: State, now: float) -> None:
+        pool, record = self.pool_of(member), member.record
+        self._by_instance[member.instance_id] = member
+        _keep(pool.counted, member, is_counted(member))
+        _keep(pool.wakeable, member, can_wake(member))
+        _keep(pool.lost, member, is_serving(member) and not member.node.ready)
+        _keep(self._forgotten, member, self._is_forgotten(member, now))
+        if record.failed_wake and not record.runner:
+            self._replace(member, record.failed_wake, now)
+        was_given_up = before.record.failure is Failure.WAKE and not before.record.failed_wake
+        if was_given_up and before.record.step is not Step.VERIFY and before.record.power != record.power:
+            self._call_off_spare(member, now)
+
+    def _is_forgotten(self, member: Member, now: float) -> bool:
+        """A starting Cluster Autoscaler strips the taint from every machine that is counted."""
+        stored, upcoming = member.stored, is_upcoming(member)
+        stripped = member.node.exists and stored and not stored.in_service and not member.node.marks.hard_taint
+        # It may also ask again for one that has arrived, until that is stored.
+        arriving = upcoming or (is_serving(member) and now - member.record.handed_back_at < _WRITE_SECONDS)
+        return bool((upcoming and member in self._forgotten) or (arriving and stripped))
+
+    def _replace(self, member: Member, failed: Claim, now: float) -> None:
+        """Swap a machine that did not boot for another, so that the group's size stays as it was asked."""
+        pool = self.pool_of(member)
+        stand_in = Claim(SPARE, Want.ON, f"it stands in for {member.name}, which did not boot")
+        # A restart may have come between the writes of the two machines.
+        if failed.owner not in (AUTOSCALER, SPARE) or any(stand_in in one.record.claims for one in pool.members):
+            self._cancel(member, now)
+        elif untried := [one for one in pool.wakeable if one.record.failure is not Failure.WAKE]:
+            self._cancel(member, now)
+            self.fleet.advance(min(untried, key=_wake_order), stand_in, now)
+
+    def _call_off_spare(self, late: Member, now: float) -> None:
+        """Where all machines boot slowly the spare is late too, and would go on to wake the whole group one by one."""
+        spares = (one for one in self.pool_of(late).members if any(c.owner == SPARE for c in _requests(one)))
+        if has_booted(late) and (spare := next((one for one in spares if not has_booted(one)), None)):
+            self._cancel(spare, now)
+
+
+def _keep(members: set[Member], member: Member, belongs: bool) -> None:
+    (members.add if belongs else members.discard)(member)
+
+
+def _requests(member: Member) -> list[Claim]:
+    """The wakes that may be cancelled."""
+    record = member.record
+    return [claim for claim in record.claims if claim.want is Want.ON and not (claim.lasting or record.runner)]
+
+
+def _check_release(member: Member) -> None:
+    record, node = member.record, member.node
+    if member.unreadable:
+        raise RequestDenied(f"{member.name} is left alone. {member.unreadable}")
+    if record.runner:
+        raise RequestDenied(f"{member.name} is being woken or shut down by hand.")
+    if record.stays_awake:
+        raise RequestDenied(f"{member.name} stays on: {record.stays_awake}.")
+    if record.step is Step.VERIFY:
+        raise RequestDenied(f"{member.name} has just booted, and has not been drained.")
+    if (is_serving(member) or node.ready) and (not node.marks.hard_taint or taint_removal_pending(record, node)):
+        raise NotDrained(f"{member.name} lacks Cluster Autoscaler's deletion taint, so it has not been drained.")
