@@ -51,7 +51,8 @@ class ShutdownByHand:
                 raise
             raise StaysOn(f"{str(error).rstrip('.')}.{self._undo()}") from error
         try:
-            run.leave(self._withdraw)
+            if not run.dry:
+                run.leave(self._withdraw)
         except TakenOver as error:
             raise NotSeenOff(str(error)) from error
         except MetalwakeError as error:

@@ -186,7 +186,7 @@ def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
         inventory.write_text(json.dumps({"all": {"hosts": {"box": {**host, **variables}}}}))
         done = ansible("box", "-vvv", "-i", inventory, "-m", module, "-a", arguments, *flags)
         assert BMC_PASSWORD not in done.output
-        return done.result()
+        return {**done.result(), "failed": bool(done.returncode)}
 
     return call
 

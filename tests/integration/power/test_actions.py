@@ -72,8 +72,14 @@ def test_a_hold_that_begins_during_the_drain_counts(run, sandbox, cluster, node,
 
 
 def test_check_mode_switches_nothing(run, sandbox, cluster, node):
-    assert run(SHUTDOWN, "timeout=0", "--check")["changed"]
-    assert (sandbox.off_mark.exists(), marks(cluster, node)) == (False, (False, False))
+    before = cluster.get(NODE, node)
+    result = run(SHUTDOWN, "timeout=0", "--check")
+    assert (result["changed"], result["failed"], sandbox.off_mark.exists()) == (True, False, False)
+    sandbox.off_mark.touch()
+    for module, words in ((SHUTDOWN, "was already off"), (WAKE, "Powered")):
+        result = run(module, "", "--check", ansible_port=free_port())
+        assert (result["changed"], result["failed"], words in result["msg"]) == (True, False, True)
+    assert (sandbox.off_mark.exists(), cluster.get(NODE, node)) == (True, before)
 
 
 def test_a_machine_that_is_off_already_is_only_marked(run, sandbox, cluster, node):
@@ -116,7 +122,7 @@ def test_with_the_api_down_shutdown_promises_nothing_that_it_cannot_keep(run, sa
     assert "is off, but could not be marked to stay off" in run(SHUTDOWN, "force=true drain=false", **down)["msg"]
     done = run(SHUTDOWN, ansible_port=free_port(), **down)
     assert done["msg"].startswith("box was already off, but could not be marked")
-    assert "evicted" not in done, "it should have failed"
+    assert done["failed"]
 
 
 def test_the_pods_of_a_renamed_machine_are_found_under_its_new_name(run, sandbox, cluster, node, add_pod):
