@@ -9,7 +9,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.holds import Hold
 from lab.samples import make_node
@@ -182,7 +182,7 @@ class BoxControl(PowerControl):
         super().__init__(config, str)
         self._box, self._by, self._on_boot, self._on_power_off = box, by, on_boot, on_power_off
 
-    def probe(self, network: Callable[[], bool | None] | None = None) -> Reading:
+    def probe(self, network: Callable[[], bool | None] | None = None) -> PowerReading:
         return super().probe(lambda: self._box.on_the_network and not self._box.firewalled)
 
     def switch_state(self) -> bool | None:

@@ -27,33 +27,39 @@ class Person:
     ) -> None:
         """`meanwhile` is called each time that the module waits. It may raise `Killed`."""
         self._world, self._chance, self.meanwhile = world, chance, meanwhile
+        self.clock_error = 0.0
         self.calls_left: float = float("inf")
         """The module is killed before the API call after these."""
 
     def shut_down(self, box: Box) -> bool:
         """Returns whether it was off already."""
 
-        def vet(reachable: bool) -> None:
+        def refuse_if_unwise(reachable: bool) -> None:
             if not box.has_node:
                 raise MetalwakeError("there is no telling what runs on it")
 
-        shutdown = ShutdownByHand(self._run(box), lambda: box.lets_us_in, vet)
+        began = self._world.now
+        shutdown = ShutdownByHand(self._run(box), lambda: box.lets_us_in, refuse_if_unwise)
         was_off = shutdown.run(reachable=box.lets_us_in, without_login=False)
-        self._world.rules.after_shutdown(box)
+        self._world.rules.after_shutdown(box, began)
         return was_off
 
     def wake(self, box: Box, timeout: float | None = 200) -> bool:
         """Returns whether it had to be woken."""
         run = self._run(box)
         self._world.rules.kept_off.discard(box)
-        return WakeByHand(run, lambda: box.lets_us_in).run(was_up=box.lets_us_in, timeout=timeout)
+        woken = WakeByHand(run, lambda: box.lets_us_in).run(was_up=box.lets_us_in, timeout=timeout)
+        WakeByHand(self._run(box), lambda: box.lets_us_in).hand_back(0)
+        return woken
 
     def _run(self, box: Box) -> ModuleRun:
         world = self._world
         client = SimulatedClient(world.api, self._before_call)
         worker = Worker(box.name, world.control(box, "module"), client)
         timing = Timing(boot=world.config.timing.boot, drain=60, power_off=100)
-        return ModuleRun(worker, Store(client, NAMESPACE), timing, clock=Clock(lambda: world.now, self._wait))
+        return ModuleRun(
+            worker, Store(client, NAMESPACE), timing, clock=Clock(lambda: world.now + self.clock_error, self._wait)
+        )
 
     def _before_call(self) -> None:
         self.calls_left -= 1

@@ -27,19 +27,26 @@ class Rules:
         self.kept_off: set[Box] = set()
         """Shut down by hand, and not woken by hand since."""
         self.is_needed: Callable[[], bool] = lambda: True
+        self.broken_in_a_job = ""
         self._unnoticed: dict[Box, float] = defaultdict(float)
 
     def before_power_off(self, box: Box) -> None:
-        require(not box.has_work, box, "powered off with undrained work")
-        require(not box.open_to_pods, box, "powered off while open to pods")
-        require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, "powered off under a hold")
+        try:
+            require(not box.has_work, box, "powered off with undrained work")
+            require(not box.open_to_pods, box, "powered off while open to pods")
+            require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, "powered off under a hold")
+        except RuleBroken as error:
+            self.broken_in_a_job = str(error)
+            raise
 
     def before_boot(self, box: Box, by: str) -> None:
         require(box not in self.kept_off, box, "a shutdown by hand was undone")
         require(by != "service" or self.is_needed(), box, "woken without need")
 
-    def after_shutdown(self, box: Box) -> None:
-        require(not box.on or box.switched_by == "outside", box, "`shutdown` said that it is off")
+    def after_shutdown(self, box: Box, began: float) -> None:
+        # Its button was pressed so late that nothing could show it to the module.
+        unseen = box.switched_by == "outside" and (box.switched_at >= began or not (box.has_bmc or box.on_the_network))
+        require(not box.on or unseen, box, "`shutdown` said that it is off")
         self.kept_off.add(box)
 
     def at_every_moment(self, box: Box, stored: Record | None, watched_seconds: float) -> None:

@@ -13,9 +13,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import r
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Record
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Order
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store, lease_view_of, machine_of
-from ansible_collections.metalwake.k8s.services.autoscaler.errands import Errands
 from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, Member
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NodeGroups, Pool
+from ansible_collections.metalwake.k8s.services.autoscaler.job_runner import JobRunner
 from lab.samples import make_mac
 from lab.simulation.box import GPU, Box, BoxControl
 from lab.simulation.cluster import SimulatedApi, SimulatedClient
@@ -85,7 +85,7 @@ class World:
         self.groups = NodeGroups(self.fleet, lambda member, action: self.dry_run_notices.append((member.name, action)))
         self._jobs: list[tuple[Member, Order]] = []
         self._writes: list[Member] = []
-        self._errands = Errands(
+        self._job_runner = JobRunner(
             self.fleet,
             nullcontext(),
             self.client,
@@ -145,14 +145,15 @@ class World:
     def work(self) -> None:
         jobs, self._jobs = self._jobs, []
         for member, order in jobs:
-            done = self._errands.run(member, order)
+            done = self._job_runner.run(member, order)
+            # The service logs whatever a job raises, and goes on.
             if "failed with" in done.detail:
-                raise RuleBroken(f"{member.name}: {done.detail}. The log has the cause.")
+                raise RuleBroken(self.rules.broken_in_a_job or f"{member.name}: {done.detail}. The log has the cause.")
 
     def write(self) -> None:
         writes, self._writes = self._writes, []
         for member in writes:
-            self._errands.write(member)
+            self._job_runner.write(member)
 
     # The fleet's effects.
 

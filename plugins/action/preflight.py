@@ -9,8 +9,9 @@ from ..module_utils.cluster.client import CONFIG_MAP, NODE, Object
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
-from ..module_utils.names import GROUP_LABEL, SET_LABEL, SHUT_DOWN_ANNOTATION
+from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
 from ..plugin_utils.matching import Host, NodeMatcher
+from ..plugin_utils.power.stranding import is_with_autoscaler
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction
 from ..plugin_utils.variables import refuse_disagreement, refuse_typos
@@ -46,6 +47,5 @@ class ActionModule(SiteAction):
 
 def _was_put_to_sleep(host: Host, node: Object) -> bool:
     """Also one that has just left the sleep group: it can leave the autoscaler only awake."""
-    metadata = node["metadata"]
-    enrolled = host.may_sleep or GROUP_LABEL in metadata.get("labels", {})
-    return enrolled and SHUT_DOWN_ANNOTATION not in metadata.get("annotations", {})
+    by_hand = SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
+    return (host.may_sleep or is_with_autoscaler(node)) and not by_hand

@@ -16,6 +16,8 @@ GROUP_LABEL = f"{PREFIX}/node-group"
 # Node annotations.
 KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
 SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
+# The group's label goes first when a machine leaves the autoscaler. This says that the other marks have yet to follow.
+LEAVING_ANNOTATION = f"{PREFIX}/leaves-autoscaler"
 POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # Says why we set SCALE_DOWN_DISABLED, and so tells ours from an admin's.

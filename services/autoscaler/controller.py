@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Condition, Event
 
 from ...plugins.module_utils.autoscaler_config import Config
@@ -19,10 +20,11 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.names import DEFAULT_NAMESPACE, MACHINE_LEASE_LABEL
 from ...plugins.module_utils.power.control import PowerControl
 from ...plugins.module_utils.power.secrets import Secrets
-from .errands import Errands
 from .fleet import Fleet, Member
 from .groups import NodeGroups
+from .job_runner import JobRunner
 from .reporter import Reporter
+from .threads import run_or_exit
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
@@ -32,6 +34,7 @@ _DENIED_RETRY_SECONDS = 60
 _FIRST_PROBES_SECONDS = _STORE_SECONDS = 2
 # Threads start as needed. This many keeps a wake from queueing behind a rack of dead BMCs.
 _MOST_JOBS = 256
+# Routine probes have threads of their own. They are made less often when these cannot keep up.
 _MOST_PROBES = 32
 _MOST_WRITES = 4
 
@@ -46,7 +49,7 @@ class Controller:
         self.synced = Event()
         self._cluster, self._reporter = cluster, reporter
         self._store = Store(cluster, config.namespace or DEFAULT_NAMESPACE)
-        self._errands = Errands(
+        self._job_runner = JobRunner(
             self.fleet, self.lock, cluster, self._store, lambda one: PowerControl(one.config.power, secrets), time.time
         )
         self._opened = Event()
@@ -106,10 +109,11 @@ class Controller:
             self.lock.wait_for(lambda one=member: not one.writing, deadline - time.monotonic())  # type: ignore[misc]
 
     def start(self, member: Member, order: Order) -> None:
-        (self._probes if order.job is Job.PROBE else self._jobs).submit(self._run, member, order)
+        is_routine = order.job is Job.PROBE and not member.record.operation
+        (self._probes if is_routine else self._jobs).submit(partial(run_or_exit, self._run, member, order))
 
     def store(self, member: Member) -> None:
-        self._writers.submit(self._write, member)
+        self._writers.submit(partial(run_or_exit, self._write, member))
 
     def _connect(self, nodes: dict[str, NodeView]) -> None:
         if not self.fleet.opened:
@@ -137,7 +141,7 @@ class Controller:
             self.lock.notify_all()
 
     def _run(self, member: Member, order: Order) -> None:
-        done = self._errands.run(member, order)
+        done = self._job_runner.run(member, order)
         with self.lock:
             self.lock.notify_all()
             unneeded = member.node.marks.soft_taint and member.phase is Phase.ON
@@ -145,7 +149,7 @@ class Controller:
                 self._reporter.would(member, "power it off, once Cluster Autoscaler had drained it")
 
     def _write(self, member: Member) -> None:
-        failure = self._errands.write(member)
+        failure = self._job_runner.write(member)
         with self.lock:
             self.lock.notify_all()
             if failure:

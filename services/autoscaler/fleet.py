@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from ...plugins.module_utils.autoscaler_config import Config, MachineConfig
-from ...plugins.module_utils.engine.claims import Progress, Want
+from ...plugins.module_utils.engine.claims import ClaimStatus, Want
 from ...plugins.module_utils.engine.jobs import is_still_due
 from ...plugins.module_utils.engine.machine import Machine
 from ...plugins.module_utils.engine.marks import default_provider_id
@@ -65,7 +65,7 @@ class Fleet:
         self._effects = effects
         self._duplicates = Duplicates()
         self._connected_at: float | None = None
-        self._earlier_sight = 0.0
+        self._earlier_seconds = 0.0
         self._last_power_on = 0.0
         self._disrupted: set[Member] = set()
 
@@ -84,7 +84,7 @@ class Fleet:
                 member.see(node)
                 member.see(lease)
             else:
-                member.open(node, lease, self._sight(now))
+                member.open(node, lease, self._connected_time(now))
                 if member.record.step is Step.POWER_ON:
                     self._last_power_on = now
             self._note_change(member)
@@ -94,7 +94,7 @@ class Fleet:
             self.advance(member, None, now)
 
     def disconnect(self, now: float) -> None:
-        self._earlier_sight, self._connected_at = self._sight(now), None
+        self._earlier_seconds, self._connected_at = self._connected_time(now), None
 
     def observe(self, name: str, view: NodeView | LeaseView, now: float, *, deleted: bool = False) -> None:
         """A Node or a Lease, from a watch, a read or a write. Those can overtake each other."""
@@ -118,7 +118,7 @@ class Fleet:
     def advance(self, member: Member, event: Event, now: float) -> None:
         """Features call this with a claim, or its withdrawal."""
         before = member.state
-        if not (before.record.managed or before.record.runner):
+        if not (before.record.managed or before.record.runner or self.config.dry_run):
             member.edit(managed=True)
         if isinstance(event, Done) and event.order.job is Job.POWER_ON and before.memory.unsent:
             # The request may have left some time after it was ordered.
@@ -144,7 +144,7 @@ class Fleet:
 
     def next_write(self, member: Member, now: float) -> NodeWrite | LeaseWrite | None:
         # A dry run still looks after the marks that an earlier, real run made.
-        if member.unreadable or member.record.runner or (self.config.dry_run and member.stored is None):
+        if member.unreadable or member.record.runner or not member.record.managed:
             return None
         return member.record_write(now) or (member.copy_write() if now >= member.next_copy_at else None)
 
@@ -180,21 +180,21 @@ class Fleet:
         record = member.record
         going_down = record.operation is not None and record.operation.serves is Want.OFF
         draining = record.step is Step.DRAIN and record.want is Want.EXCLUSIVE
-        disrupted = going_down or draining or any(claim.progress is Progress.MET for claim in record.claims)
+        disrupted = going_down or draining or any(claim.status is ClaimStatus.MET for claim in record.claims)
         (self._disrupted.add if disrupted else self._disrupted.discard)(member)
 
-    def _sight(self, now: float) -> float:
-        return self._earlier_sight + (0 if self._connected_at is None else now - self._connected_at)
+    def _connected_time(self, now: float) -> float:
+        return self._earlier_seconds + (0 if self._connected_at is None else now - self._connected_at)
 
     def _facts(self, member: Member, now: float) -> Facts:
         return Facts(
             node=member.node,
             stored=member.stored,
             now=now,
-            sight=self._sight(now),
+            connected_time=self._connected_time(now),
             connected=self.connected,
             timing=self.config.timing,
-            left_alone=bool(member.unreadable),
+            record_unreadable=bool(member.unreadable),
             devices=member.promised_devices,
             standing_hold=member.config_hold,
             conflict=member.conflict,

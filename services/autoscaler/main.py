@@ -7,8 +7,7 @@ import logging
 import os
 import signal
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -25,6 +24,7 @@ from .metrics import FleetCollector
 from .pinned import PinnedPods
 from .provider import SERVICE, Provider
 from .reporter import Reporter
+from .threads import run_forever
 
 _log = logging.getLogger(__name__)
 
@@ -44,18 +44,6 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--tls-client-ca", type=Path, help="the authority that signed Cluster Autoscaler's certificate")
     add("--insecure", action="store_true", help="allow plain TCP beyond loopback")
     return parser.parse_args(argv)
-
-
-def _run_forever(loop: Callable[[], None]) -> None:
-    def guarded() -> None:
-        try:
-            loop()
-        except Exception:  # noqa: BLE001
-            # Deciding from a picture that is no longer updated is worse than a restart, which loses nothing.
-            _log.exception("%s stopped, and so does the service", loop.__name__)
-            os._exit(1)
-
-    threading.Thread(target=guarded, name=loop.__name__, daemon=True).start()
 
 
 def _serve_metrics(address: str, collector: FleetCollector) -> None:
@@ -95,7 +83,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         signal.signal(stop, lambda *_arguments: os._exit(0))
     watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods)
     for loop in (*watches, controller.keep_time, reporter.publish, pinned.review):
-        _run_forever(loop)
+        run_forever(loop)
     server.start()
     _log.info("Listening on %s%s", arguments.address, ", as a dry run" if config.dry_run else "")
     controller.synced.wait()

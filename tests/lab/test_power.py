@@ -14,7 +14,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_awake
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Ssh, WakeOnLan
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, Refused
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.power.key import KEY_FILE, KEY_SECRET
 from lab.host import eventually
@@ -181,13 +181,13 @@ def test_the_power_off_key_respects_holds_and_then_powers_off(enrolled, cluster,
     assert machine.is_on
 
     power.power_off()
-    eventually(lambda: power.probe() is Reading.SILENT)
+    eventually(lambda: power.probe() is PowerReading.SILENT)
     machine.wait_off()
     eventually(lambda: not is_awake(cluster.get(NODE, "gpu1")))
     assert not re.search("changed=[1-9]", site())
     assert "gpu1" in records(cluster)
     power.power_on()
-    eventually(lambda: power.probe() is Reading.ANSWERS)
+    eventually(lambda: power.probe() is PowerReading.ANSWERS)
 
 
 @pytest.mark.slow

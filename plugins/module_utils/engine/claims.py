@@ -18,7 +18,7 @@ class Want(StrEnum):
     IDLE = "idle"  # Powered off, because the owner has drained it and has no more use for it.
 
 
-class Progress(StrEnum):
+class ClaimStatus(StrEnum):
     OPEN = "open"
     MET = "met"  # The machine is drained, and the owner of the exclusive claim may work on it.
     FAILED = "failed"  # It decides nothing any more, and stays so that its owner can see that.
@@ -36,7 +36,7 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: str
     lasting: bool = False
     until: float = 0
-    progress: Progress = Progress.OPEN
+    status: ClaimStatus = ClaimStatus.OPEN
 
 
 class Withdrawal(msgspec.Struct, frozen=True):
@@ -51,7 +51,7 @@ _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}
 def deciding_claim(claims: Iterable[Claim], runner: str) -> Claim | None:
     """The claim of a module that someone is running comes first. That is how `wake` overrules a shutdown."""
     return min(
-        (claim for claim in claims if claim.progress is not Progress.FAILED),
+        (claim for claim in claims if claim.status is not ClaimStatus.FAILED),
         key=lambda claim: (claim.owner != runner, _PRECEDENCE[claim.want]),
         default=None,
     )

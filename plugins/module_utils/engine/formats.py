@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from ..errors import MetalwakeError
-from .claims import Claim, Progress, Want
+from .claims import Claim, ClaimStatus, Want
 from .record import Cordon, Evidence, Failure, Operation, Phase, Power, PowerState, Record, Step
 from .timing import Timing
 
@@ -106,6 +106,6 @@ def _work_under_way(old: _Format1) -> tuple[tuple[Claim, ...], Operation | None]
         case Phase.WAKING:
             return wanted, Operation(step=Step.POWER_ON, serves=Want.ON if wanted else None, since=old.since)
         case Phase.FAILED:
-            failed = Claim("autoscaler", Want.ON, reason, progress=Progress.FAILED)
+            failed = Claim("autoscaler", Want.ON, reason, status=ClaimStatus.FAILED)
             return (failed,), Operation(step=Step.POWER_ON, since=old.since)
     return (), None

@@ -56,7 +56,8 @@ def _due_job(draft: Draft) -> Job | None:
     operation, stored = draft.record.operation, draft.facts.stored
     if operation is None:
         return Job.INSPECT if _needs_inspecting(draft) else None
-    if not operation.serves or not _is_stored(operation, stored):
+    claim, runner = draft.record.claim, draft.record.runner
+    if not (operation.serves and _is_stored(operation, stored)) or (runner and claim and claim.owner != runner):
         return None
     match operation.step:
         case Step.DRAIN:

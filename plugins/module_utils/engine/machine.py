@@ -6,6 +6,8 @@ replaces ours. That loses nothing that was acted on, because no step is taken be
 
 from __future__ import annotations
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from .claims import SHUT_DOWN
@@ -13,7 +15,7 @@ from .formats import FORMAT_VERSION
 from .marks import patch_for, shut_down_marks, wanted_marks, worth_storing
 from .node import NO_NODE, NodeView
 from .record import Phase, Power, Record
-from .state import Event, Facts, Memory, Order, State
+from .state import Event, Facts, Order, State, WorkingMemory
 from .step import first_state, step
 from .store import NO_LEASE, LeaseView, LeaseWrite, NodeWrite
 
@@ -22,7 +24,7 @@ class Machine:
     def __init__(self, name: str, writer: str) -> None:
         """`writer` is unique to this process."""
         self.name, self._writer = name, writer
-        self.state = State(Record(power=Power()), Memory())
+        self.state = State(Record(power=Power()), WorkingMemory())
         self.node, self.lease = NO_NODE, NO_LEASE
         self.stores_steps = True
         """If not, the record stays in memory, and only the marks of a shutdown by hand are written."""
@@ -33,8 +35,10 @@ class Machine:
 
     @property
     def stored(self) -> Record | None:
-        if not self.stores_steps:
-            return self.record
+        return self.in_cluster if self.stores_steps else self.record
+
+    @property
+    def in_cluster(self) -> Record | None:
         return self.node.marks.record if self.node.exists else self.lease.record
 
     @property
@@ -42,24 +46,25 @@ class Machine:
         """Why the stored record cannot be used. The service then leaves the machine alone."""
         return self.node.unreadable or ("" if self.node.marks.record else self.lease.unreadable)
 
-    def open(self, node: NodeView, lease: LeaseView, sight: float) -> None:
+    def open(self, node: NodeView, lease: LeaseView, connected_time: float) -> None:
         """Take the first look."""
         self.node, self.lease = node, lease
         if found := node.marks.record or lease.record:
             self.adopt(found)
         elif not self.unreadable:
-            self.state = first_state(node, sight)
-        self._follow_shut_down_mark(NO_NODE)
+            self.state = first_state(node, connected_time)
+        self._follow_node(NO_NODE)
 
     def see(self, view: NodeView | LeaseView) -> None:
         if isinstance(view, NodeView):
             earlier, self.node = self.node, view
             self._adopt_if_new(view.marks.record, earlier.marks.record)
-            self._follow_shut_down_mark(earlier)
+            self._follow_node(earlier)
         else:
             earlier_record, self.lease = self.lease.record, view
             if not self.node.marks.record:
                 self._adopt_if_new(view.record, earlier_record)
+                self._follow_node(self.node)
 
     def advance(self, event: Event, facts: Facts) -> list[Order]:
         self.state, orders = step(self.state, event, facts)
@@ -74,13 +79,14 @@ class Machine:
     def adopt(self, record: Record) -> None:
         """Go on from this record as after a restart, except that jobs which still run are waited for."""
         old, waited = self.state.memory, record.operation.waited if record.operation else 0
-        self.state = State(record, Memory(epoch=old.epoch + 1, job=old.job, probing=old.probing, waited=waited))
+        self.state = State(record, WorkingMemory(epoch=old.epoch + 1, job=old.job, probing=old.probing, waited=waited))
 
-    def record_write(self, now: float) -> NodeWrite | LeaseWrite | None:
+    def record_write(self, now: float, *, cordon_again: bool = False) -> NodeWrite | LeaseWrite | None:
         """What stores the record and its marks, unless they are stored."""
         node, record = self.node, self._to_store()
         if node.exists:
-            marks = wanted_marks(self.name, record, node) if self.stores_steps else shut_down_marks(record, node)
+            choose = partial(wanted_marks, self.name) if self.stores_steps else shut_down_marks
+            marks = choose(record, node, cordon_again=cordon_again)
             return NodeWrite(node, self.lease, patch_for(node, marks, now)) if marks != node.marks else None
         wanted = worth_storing(record)
         return LeaseWrite(node, self.lease, wanted) if self.stores_steps and wanted != self.lease.record else None
@@ -97,16 +103,27 @@ class Machine:
 
     def _to_store(self) -> Record:
         record, stored = replace(self.record, version=FORMAT_VERSION, writer=self._writer), self.stored
+        if self.node.exists:
+            record.node_uid, record.identity = self.node.uid, self.node.identity._replace(address="")
         return stored if self.stores_steps and stored and replace(stored, writer=self._writer) == record else record
 
     def _adopt_if_new(self, found: Record | None, earlier: Record | None) -> None:
         if self.stores_steps and found and found.writer != self._writer and found != earlier:
             self.adopt(found)
 
+    def _follow_node(self, earlier: NodeView) -> None:
+        node = self.node
+        if node.marks.record:
+            self.edit(node_uid=node.uid, identity=node.identity._replace(address=""))
+        elif self.record.identity.difference(node.identity):
+            # Another machine has joined under this name.
+            self.adopt(replace(first_state(node, 0).record, runner=self.record.runner))
+        self._follow_shut_down_mark(earlier)
+
     def _follow_shut_down_mark(self, earlier: NodeView) -> None:
         """People, and older modules, set and remove this annotation too. Deleting the Node does not remove it."""
         node, claims = self.node, self.record.claims
-        was_marked_here = node.marks.record or (earlier.shut_down and earlier.uid == node.uid)
+        was_marked_here = node.exists and node.uid in (self.record.node_uid, earlier.shut_down and earlier.uid)
         if node.shut_down and SHUT_DOWN not in claims:
             self.edit(claims=(*claims, SHUT_DOWN))
         elif was_marked_here and not node.shut_down and SHUT_DOWN in claims:

@@ -32,8 +32,8 @@ def worth_storing(record: Record) -> Record | None:
     return record if record.managed or unfinished else None
 
 
-def wanted_marks(name: str, record: Record, node: NodeView) -> Marks:
-    marks = shut_down_marks(record, node)
+def wanted_marks(name: str, record: Record, node: NodeView, *, cordon_again: bool) -> Marks:
+    marks = shut_down_marks(record, node, cordon_again=cordon_again)
     if not record.managed:
         return replace(marks, record=worth_storing(record))
     if not record.in_service:
@@ -49,15 +49,17 @@ def wanted_marks(name: str, record: Record, node: NodeView) -> Marks:
     return replace(marks, record=record, stays_awake="" if node.admin_disabled_scale_down else record.stays_awake)
 
 
-def shut_down_marks(record: Record, node: NodeView) -> Marks:
-    """A shutdown by hand cordons the Node, and notes whether the cordon is ours, so that it is undone exactly."""
-    marks, stored = node.marks, node.marks.record
+def shut_down_marks(record: Record, node: NodeView, *, cordon_again: bool) -> Marks:
+    """A shutdown by hand cordons the Node, and notes whether the cordon is ours, so that it is undone exactly.
+
+    A later uncordon is someone's decision. Only the start of another shutdown may `cordon_again`.
+    """
+    marks = node.marks
     if not record.shut_down:
         if marks.shut_down is None:
             return marks
         return replace(marks, shut_down=None, cordoned=not _cordon_is_ours(marks.shut_down) and marks.cordoned)
-    new_shutdown = record.runner and record.want is Want.OFF and not (stored and stored.claim == record.claim)
-    if marks.shut_down is None or (new_shutdown and not marks.cordoned):
+    if marks.shut_down is None or (cordon_again and record.want is Want.OFF and not marks.cordoned):
         text = json.dumps({"version": _SHUT_DOWN_FORMAT, "cordoned": not marks.cordoned})
         return replace(marks, shut_down=text, cordoned=True)
     return marks

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..errors import MetalwakeError
-from ..power.control import Reading
+from ..power.control import PowerReading
 from .formats import FORMAT_VERSION
 from .machine import Machine
 from .node import NO_NODE
-from .record import Operation, Record, Step
+from .record import Operation, Power, PowerState, Record, Step
 from .state import Done, Event, Facts, Job, Order, Result
 from .store import NO_LEASE, Store
 from .timing import Timing
@@ -48,8 +48,9 @@ class ModuleRun:
         self.worker, self.timing, self.dry, self.clock = worker, timing, dry, clock
         self.machine = machine = Machine(worker.name, self.id)
         self.warnings: set[str] = set()
-        self._results: dict[tuple[Job, Result | Reading], Done] = {}
+        self._results: dict[tuple[Job, Result | PowerReading], Done] = {}
         self._orders: list[Order] = []
+        self._first_probe: Done | None = None
         self._read_at = clock.now()
         node, lease = (store.read_node(worker.name), store.read_lease(worker.name)) if store else (NO_NODE, NO_LEASE)
         machine.open(node, lease, clock.now())
@@ -61,9 +62,14 @@ class ModuleRun:
     def record(self) -> Record:
         return self.machine.record
 
-    def result(self, job: Job, *results: Result | Reading) -> Done | None:
+    def result(self, job: Job, *results: Result | PowerReading) -> Done | None:
         """A job of this run that ended in one of these ways."""
         return next((self._results[job, result] for result in results if (job, result) in self._results), None)
+
+    def probe_now(self) -> PowerReading | Result:
+        """Ask before anything is written. The next `take` goes on from the answer."""
+        done = self._first_probe = self.worker.run(Order(Job.PROBE, 0, self.machine.node.ready_id))
+        return done.result
 
     def go_on_without_cluster(self) -> None:
         self.store, self.machine.stores_steps = None, False
@@ -75,9 +81,14 @@ class ModuleRun:
             if self.record.runner != self.id:
                 self._take_over()
             edit(self.machine)
-            self._step(None)
+            # Only a switch overrules a Node that shows Ready, which keeps the engine from probing by itself.
+            done = self._first_probe
+            said_off = done and done.result is PowerReading.SWITCH_OFF and not self.record.operation
+            order = done and replace(done.order, epoch=self.machine.state.memory.epoch)
+            self._step(Done(order, PowerReading.SWITCH_OFF) if order and said_off else None)
 
-        self._commit(take_and_edit)
+        self._commit(take_and_edit, cordon_again=True)
+        self._first_probe = None
 
     def follow(self, is_over: Callable[[], bool], timeout: float) -> bool:
         """Run the engine until `is_over`. False if the time ran out first."""
@@ -110,24 +121,29 @@ class ModuleRun:
 
     def _take_over(self) -> None:
         machine, record = self.machine, self.record
+        # The copy in a Lease may be from a service that has since let the machine go.
+        managed = record.managed and machine.stores_steps and bool(machine.stored)
+        # A service watches a running machine closely. Anything else that was stored may be long out of date.
+        power = record.power if managed and record.power.state is not PowerState.OFF else Power()
         machine.adopt(
             replace(
                 record,
                 runner=self.id,
                 renewed_at=self.clock.now(),
+                managed=managed,
+                power=power,
                 claims=tuple(claim for claim in record.claims if claim.owner != record.runner),
-                operation=record.operation and self._inherited(record.operation),
-                # The copy in a Lease may be from a service that has since let the machine go.
-                managed=record.managed and machine.stores_steps and bool(machine.stored),
+                operation=record.operation and self._inherited(record.operation, record.managed),
             )
         )
 
-    def _inherited(self, operation: Operation) -> Operation:
-        """Nobody may have counted the time since its last request. A wake is repeated for as long as its limit."""
+    def _inherited(self, operation: Operation, counted: bool) -> Operation:
+        """Its time runs from its last request. A service has `counted` that time, and may have sent one just now."""
+        repeats = operation.step is Step.POWER_ON and operation.serves
+        if counted:
+            return replace(operation, serves=None, waited=0 if repeats else operation.waited)
         now = self.clock.now()
-        was_repeated = operation.step is Step.POWER_ON and operation.serves
-        last_request = operation.since + ((operation.limit or self.timing.boot) if was_repeated else 0)
-        waited = max(0, now - last_request)
+        waited = max(0, now - operation.since - (operation.limit if repeats else 0))
         return replace(operation, serves=None, since=now - waited, waited=waited)
 
     def _require_machine(self) -> None:
@@ -155,14 +171,14 @@ class ModuleRun:
         self._require_machine()
         self._step(None)
 
-    def _commit(self, edit: Callable[[], None]) -> None:
+    def _commit(self, edit: Callable[[], None], *, cordon_again: bool = False) -> None:
         """If the write loses against someone else's, `edit` is made again on what they left."""
         machine = self.machine
         for _attempt in range(_WRITE_ATTEMPTS):
             before, orders, won = machine.state, [*self._orders], False
             try:
                 edit()
-                write = machine.record_write(self.clock.now())
+                write = machine.record_write(self.clock.now(), cordon_again=cordon_again)
                 won, view = self.store.write(machine.name, write) if self.store and write else (True, None)
             finally:
                 if not won:
@@ -184,5 +200,8 @@ class ModuleRun:
 
     def _step(self, event: Event) -> None:
         machine, now = self.machine, self.clock.now()
-        facts = Facts(node=machine.node, stored=machine.stored, now=now, sight=now, timing=self.timing, runner=self.id)
-        self._orders += machine.advance(event, facts)
+        facts = Facts(
+            node=machine.node, stored=machine.stored, now=now, connected_time=now, timing=self.timing, runner=self.id
+        )
+        # The budget for other claims than its own is the service's to keep.
+        self._orders += machine.advance(event, replace(facts, may_disrupt=False))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..power.control import Reading
+from ..power.control import PowerReading
 from .record import Evidence, Failure, Operation, Power, PowerState, Step
 from .state import Done, Draft, Result
 
@@ -13,7 +13,8 @@ POWER_ON_LAG_SECONDS = 10
 # One failed probe does not unsettle what earlier ones showed.
 UNREADABLE_SECONDS = 30
 
-SIGNS_OF_LIFE = (Reading.SWITCH_ON, Reading.ANSWERS)
+_NOT_KNOWN = "It is not known whether it is on"
+SIGNS_OF_LIFE = (PowerReading.SWITCH_ON, PowerReading.ANSWERS)
 _OFF_REASONS = {
     Evidence.SWITCH: "It is off, says its BMC or status command",
     Evidence.NETWORK: "It is off: it is silent on the network",
@@ -44,17 +45,19 @@ def observe_probe(draft: Draft, done: Done) -> None:
         forget_power(draft)
     if result is Result.ERROR:
         draft.memory.obstacle = draft.memory.obstacle or done.detail
-        if not (record.operation or record.power.evidence) and record.power.state is PowerState.UNKNOWN:
-            record.reason = f"It is not known whether it is on: {done.detail}"
+        # Only the first error is stored. Their words may differ each time, and each change is a write and an Event.
+        is_unknown = not (record.operation or record.power.evidence) and record.power.state is PowerState.UNKNOWN
+        if is_unknown and not record.reason.startswith(_NOT_KNOWN):
+            record.reason = f"{_NOT_KNOWN}: {done.detail}"
     elif result in SIGNS_OF_LIFE:
-        _seen_on(draft, Evidence.SWITCH if result is Reading.SWITCH_ON else Evidence.NETWORK)
+        _seen_on(draft, Evidence.SWITCH if result is PowerReading.SWITCH_ON else Evidence.NETWORK)
     elif draft.facts.conflict:
         return
-    elif result is Reading.SWITCH_OFF:
+    elif result is PowerReading.SWITCH_OFF:
         if not (record.step is Step.POWER_ON and draft.memory.waited < POWER_ON_LAG_SECONDS):
             _seen_off(draft, Evidence.SWITCH)
-    elif result in (Reading.SILENT, Reading.NOTHING_TO_ASK):
-        _seen_silent(draft, Evidence.NETWORK if result is Reading.SILENT else Evidence.KUBELET)
+    elif result in (PowerReading.SILENT, PowerReading.NOTHING_TO_ASK):
+        _seen_silent(draft, Evidence.NETWORK if result is PowerReading.SILENT else Evidence.KUBELET)
 
 
 def forget_power(draft: Draft) -> None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from .claims import Progress, Want
+from .claims import ClaimStatus, Want
 from .observations import SIGNS_OF_LIFE, doubt_ready, forget_power, take_out_of_service
 from .record import Failure, Operation, PowerState, Step
 from .state import Done, Draft, Job, Result
@@ -28,9 +28,11 @@ def start(draft: Draft) -> None:
     elif want in (Want.ON, Want.EXCLUSIVE) and not draft.booted:
         # A lasting claim is not served by sending packets to a running machine, or to one that failed, for ever.
         pointless = record.in_service or record.power.state is PowerState.ON or record.no_wake_before
-        if claim.progress is Progress.OPEN and not (draft.facts.conflict or (claim.lasting and pointless)):
+        if claim.status is ClaimStatus.OPEN and not (draft.facts.conflict or (claim.lasting and pointless)):
             _begin_power_on(draft, claim.want, claim.reason)
-    elif claim.progress is Progress.OPEN and (want is Want.IDLE or draft.facts.may_disrupt):
+    elif claim.status is ClaimStatus.OPEN and (
+        want is Want.IDLE or claim.owner == record.runner or draft.facts.may_disrupt
+    ):
         _begin(draft, Step.DRAIN, want, f"Making sure that it is drained: {claim.reason}")
         draft.clear_failure()
         if want is not Want.IDLE:
@@ -57,7 +59,7 @@ def finish_job(draft: Draft, operation: Operation, done: Done) -> None:
     if done.order.job is Job.POWER_ON or not (memory.unsent or operation.step is Step.DRAIN):
         return
     if result is Result.CLEAR and operation.serves is Want.EXCLUSIVE:
-        _end_claim(draft, Progress.MET)
+        _end_claim(draft, ClaimStatus.MET)
         draft.set_operation(None, "It is drained")
     elif result is Result.CLEAR:
         _begin(draft, Step.POWER_OFF, operation.serves, "Powering it off: it is drained and idle")
@@ -98,7 +100,7 @@ def _usual_limit(draft: Draft, step: Step) -> float:
 
 
 def limit_of(draft: Draft, operation: Operation) -> float:
-    """An operation that was read from format 1 has none of its own."""
+    """An operation from format 1, or one that a module has left to the service, has none of its own."""
     return operation.limit or _usual_limit(draft, operation.step)
 
 
@@ -120,9 +122,9 @@ def _has_restarted(draft: Draft, operation: Operation) -> bool:
     return bool(operation.boot_id) and draft.booted and draft.node.boot_id != operation.boot_id
 
 
-def _end_claim(draft: Draft, progress: Progress) -> None:
+def _end_claim(draft: Draft, status: ClaimStatus) -> None:
     if claim := draft.record.claim:
-        draft.put_claim(replace(claim, progress=progress))
+        draft.put_claim(replace(claim, status=status))
 
 
 def _return_to_service(draft: Draft) -> None:
@@ -183,7 +185,7 @@ def _drop_drain_claim(draft: Draft) -> None:
     operation, claim = draft.record.operation, draft.record.claim
     if operation and claim and claim.want is operation.serves:
         if claim.want is Want.EXCLUSIVE:
-            _end_claim(draft, Progress.FAILED)
+            _end_claim(draft, ClaimStatus.FAILED)
         else:
             draft.end_requests(claim.want)
 
@@ -206,9 +208,11 @@ def _refuse(draft: Draft, why: str, failure: Failure = Failure.NONE) -> None:
 
 def _begin_power_on(draft: Draft, serves: Want, reason: str) -> None:
     record = draft.record
-    record.wakes += record.step is not Step.POWER_ON
+    # Someone who cannot reach a serving machine may be wrong about it. It stays open while its Node is Ready.
+    if not draft.node.ready:
+        take_out_of_service(draft)
+    record.wakes += record.step is not Step.POWER_ON and not record.in_service
     _begin(draft, Step.POWER_ON, serves, f"Waking it: {reason}")
-    take_out_of_service(draft)
     draft.clear_failure()
     if record.power.state is PowerState.OFF:
         forget_power(draft)
@@ -217,6 +221,8 @@ def _begin_power_on(draft: Draft, serves: Want, reason: str) -> None:
 def _follow_power_on(draft: Draft, operation: Operation) -> None:
     record, memory, claim = draft.record, draft.memory, draft.record.claim
     wanted = claim and claim.want in (Want.ON, Want.EXCLUSIVE)
+    if not draft.node.ready:
+        take_out_of_service(draft)
     if draft.booted:
         if operation.serves:
             record.boot_seconds = memory.waited
@@ -248,7 +254,7 @@ def _fail_wake(draft: Draft, operation: Operation) -> None:
     record, claim = draft.record, draft.record.claim
     why = f"It did not become Ready within {limit_of(draft, operation):g} s{_because(draft)}"
     if claim and not claim.lasting:
-        draft.put_claim(replace(claim, progress=Progress.FAILED, until=draft.facts.now + draft.timing.boot))
+        draft.put_claim(replace(claim, status=ClaimStatus.FAILED, until=draft.facts.now + draft.timing.boot))
     _stop_waking(draft, operation, why)
     draft.fail(Failure.WAKE, why)
     record.no_wake_before = draft.after_pause(draft.timing.quarantine, record.failures)
@@ -267,7 +273,9 @@ def _follow_verify(draft: Draft, operation: Operation) -> None:
     hand_back(draft)
     record.no_wake_before = 0
     if missing:
-        draft.fail(Failure.DEVICES, f"It is on, but still lacks {', '.join(missing)} after {operation.limit:g} s")
+        draft.fail(
+            Failure.DEVICES, f"It is on, but still lacks {', '.join(missing)} after {limit_of(draft, operation):g} s"
+        )
         record.failures += 1
     elif record.failure is not Failure.POWER_OFF:
         draft.clear_failure()

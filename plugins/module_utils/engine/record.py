@@ -6,7 +6,8 @@ from enum import StrEnum
 
 import msgspec
 
-from .claims import SHUT_DOWN, Claim, Progress, Want, deciding_claim
+from ..cluster.identity import Identity
+from .claims import SHUT_DOWN, Claim, ClaimStatus, Want, deciding_claim
 
 
 class PowerState(StrEnum):
@@ -92,6 +93,8 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
     claims: tuple[Claim, ...] = ()
     operation: Operation | None = None
 
+    node_uid: str = ""  # The Node that last carried the record, and which machine that was.
+    identity: Identity = Identity()
     managed: bool = False  # A service looks after the machine, and will lift a taint that a module leaves.
     runner: str = ""  # The run of a module that has the machine for now. The service then only watches.
     renewed_at: float = 0  # The runner changes this to show that it lives.
@@ -138,7 +141,7 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
 
     @property
     def failed_wake(self) -> Claim | None:
-        return next((one for one in self.claims if one.want is Want.ON and one.progress is Progress.FAILED), None)
+        return next((one for one in self.claims if one.want is Want.ON and one.status is ClaimStatus.FAILED), None)
 
     @property
     def stays_awake(self) -> str:

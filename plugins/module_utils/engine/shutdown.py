@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import MetalwakeError
-from ..power.control import Reading
-from ..power.errors import PowerError
+from ..power.control import PowerReading
 from .claims import SHUT_DOWN, Claim, Want
+from .formats import FORMAT_VERSION
 from .machine import Machine
 from .module_run import ModuleRun, TakenOver
 from .observations import SIGNS_OF_LIFE, may_be_restarting
@@ -29,9 +29,16 @@ class NotSeenOff(MetalwakeError):
 
 
 class ShutdownByHand:
-    def __init__(self, run: ModuleRun, can_log_in: Callable[[], bool], vet: Callable[[bool], None]) -> None:
-        """`vet` raises if the machine should stay on. It is told whether one can log in."""
-        self._run, self._can_log_in, self._vet = run, can_log_in, vet
+    def __init__(
+        self,
+        run: ModuleRun,
+        can_log_in: Callable[[], bool],
+        refuse_if_unwise: Callable[[bool], None],
+        can_see_it_go: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """`refuse_if_unwise` raises if the machine should stay on. It is told whether one can log in."""
+        self._run, self._can_log_in = run, can_log_in
+        self._refuse_if_unwise, self._can_see_it_go = refuse_if_unwise, can_see_it_go
         self._found = run.record
         self.changed = False
 
@@ -51,7 +58,7 @@ class ShutdownByHand:
                 raise
             raise StaysOn(f"{str(error).rstrip('.')}.{self._undo()}") from error
         try:
-            if not run.dry:
+            if run.record.runner == run.id:
                 run.leave(self._withdraw)
         except TakenOver as error:
             raise NotSeenOff(str(error)) from error
@@ -62,7 +69,10 @@ class ShutdownByHand:
 
     def _shut_down(self, reachable: bool, without_login: bool) -> bool:
         run = self._run
-        if not reachable and self._may_be_off():
+        reading = None if reachable or self._is_being_switched() else run.probe_now()
+        if reading and self._is_marked_and_off(reading):
+            return True
+        if not reachable and (reading is None or self._may_be_off(reading)):
             run.take(self._keep_off)
             self.changed = not self._found.shut_down
             run.follow(lambda: self._has_settled(without_login), 0 if run.dry else run.timing.power_off)
@@ -74,56 +84,67 @@ class ShutdownByHand:
         elif not (reachable or without_login):
             raise OutOfReach
         if reachable or without_login:
-            self._vet(reachable)
+            self._refuse_if_unwise(reachable)
         self.changed = True
         if not run.dry:
-            self._power_off()
+            self._power_off(without_login)
         return False
 
-    def _may_be_off(self) -> bool:
+    def _is_being_switched(self) -> bool:
+        record, node = self._found, self._run.machine.node
+        return record.step is Step.POWER_OFF or (record.step is Step.POWER_ON and not node.has_booted_since(record))
+
+    def _is_marked_and_off(self, reading: PowerReading | Result) -> bool:
+        """Then nothing is written, so a repeated shutdown needs only to read."""
+        found, machine = self._found, self._run.machine
+        # An older release's mark does not say which Ready is left over from before the power-off.
+        is_older = found.version < FORMAT_VERSION or not machine.in_cluster
+        was_off = is_older or (found.power.state is PowerState.OFF and not machine.node.has_booted_since(found))
+        return found.shut_down and (reading is PowerReading.SWITCH_OFF or (reading is PowerReading.SILENT and was_off))
+
+    def _may_be_off(self, reading: PowerReading | Result) -> bool:
         """Decided before anything is written, so that a wrong password cordons no running Node."""
-        run, record = self._run, self._run.record
-        if record.step in (Step.POWER_ON, Step.POWER_OFF):
-            return True
-        try:
-            reading = run.worker.control.probe()
-        except PowerError:
-            reading = Reading.SILENT
+        machine = self._run.machine
         # With nothing but silence to go by, a wrong address would look the same.
-        is_known = run.machine.node.exists or run.machine.lease.exists
-        kubelet_silent = is_known and not run.machine.node.has_booted_since(record)
-        return reading is Reading.SWITCH_OFF or (reading not in SIGNS_OF_LIFE and kubelet_silent)
+        is_known = machine.node.exists or machine.lease.exists
+        kubelet_silent = is_known and not machine.node.has_booted_since(self._found)
+        return reading is PowerReading.SWITCH_OFF or (reading not in SIGNS_OF_LIFE and kubelet_silent)
 
     def _is_off(self) -> bool:
-        """By a probe of this run, whatever was remembered."""
-        seen = self._run.result(Job.PROBE, Reading.SWITCH_OFF, Reading.SILENT)
-        return bool(seen) and self._run.record.power.state is PowerState.OFF and not self._run.record.operation
+        """By a probe of this run: taking a machine forgets that it was off."""
+        return self._run.record.power.state is PowerState.OFF and not self._run.record.operation
 
     def _has_settled(self, without_login: bool) -> bool:
         """A machine that is starting or stopping is waited for."""
         run, record = self._run, self._run.record
-        if not run.result(Job.PROBE, *Reading, Result.ERROR) and record.power.state is not PowerState.ON:
-            return False
-        if record.step is Step.POWER_OFF:
+        was_seen = (
+            self._is_off()
+            or run.result(Job.PROBE, *PowerReading, Result.ERROR)
+            or run.machine.node.has_booted_since(record)
+        )
+        if not was_seen or (record.step is Step.POWER_OFF and not without_login):
             return False
         starting = record.step is Step.POWER_ON or may_be_restarting(record.power, run.clock.now(), run.timing.boot)
         # Its kubelet may report before sshd lets anyone in.
         just_booted = self._found.step is Step.POWER_ON and record.power.state is PowerState.ON
         return self._is_off() or without_login or not (starting or just_booted) or self._can_log_in()
 
-    def _power_off(self) -> None:
+    def _power_off(self, without_login: bool) -> None:
         run, timing = self._run, self._run.timing
         claim = Claim(run.id, Want.OFF, "it is being shut down by hand")
 
         def ask(machine: Machine) -> None:
             self._keep_off(machine)
+            if without_login:
+                # Whoever forces a machine off does not wait for an earlier request that it has not obeyed.
+                machine.edit(operation=None)
             machine.edit(claims=(*(other for other in machine.record.claims if other.owner != run.id), claim), hold="")
 
         def is_over() -> bool:
             marks = run.machine.node.marks
             if run.store and run.machine.node.exists and not (marks.cordoned and run.record.shut_down):
                 return True
-            return claim not in run.record.claims
+            return claim not in run.record.claims or not self._can_see_it_go()
 
         run.take(ask)
         # The engine's own limits end it sooner, unless it first has to wait for a switch that someone else sent.
@@ -132,8 +153,7 @@ class ShutdownByHand:
         if record.power.state is PowerState.OFF and record.shut_down:
             return
         if run.result(Job.POWER_OFF, Result.SENT, Result.ERROR):
-            why = f"is not seen to be off after {timing.power_off:g} s{self._doubt()}"
-            raise NotSeenOff(f"it was told to power off, but {why}")
+            raise NotSeenOff(f"it was told to power off, but is not seen to be off{self._doubt()}")
         if record.step is Step.POWER_OFF and not run.machine.state.memory.unsent:
             raise NotSeenOff("someone else told it to power off, and it is not seen to be off")
         undone = "someone uncordoned it during the drain" if claim in record.claims else "it has restarted meanwhile"

@@ -7,7 +7,7 @@ from enum import Enum, auto
 import msgspec
 from msgspec.structs import replace
 
-from ..power.control import Reading
+from ..power.control import PowerReading
 from .claims import Claim, Want, Withdrawal
 from .node import NodeView
 from .record import Failure, Operation, Record
@@ -47,7 +47,7 @@ class Order(msgspec.Struct, frozen=True):
 
 class Done(msgspec.Struct, frozen=True):
     order: Order
-    result: Result | Reading
+    result: Result | PowerReading
     detail: str = ""
 
 
@@ -55,7 +55,7 @@ class Done(msgspec.Struct, frozen=True):
 Event = Claim | Withdrawal | Done | None
 
 
-class Memory(msgspec.Struct, kw_only=True):
+class WorkingMemory(msgspec.Struct, kw_only=True):
     """What a restart may forget. The defaults are the careful reading of not knowing."""
 
     epoch: int = 0  # Rises whenever the operation changes.
@@ -67,26 +67,26 @@ class Memory(msgspec.Struct, kw_only=True):
     waited: float = 0  # In this step.
     unsent: bool = False  # This process stored the step itself, and has switched nothing since.
     accepted: bool = False  # The machine or its BMC took the request.
-    reading: Reading | Result | None = None  # Of the last probe, unless another job came after it.
+    reading: PowerReading | Result | None = None  # Of the last probe, unless another job came after it.
     queued: bool = False  # It waits for its turn to be powered on.
     had_turn: bool = False
-    sight: float | None = None  # `Facts.sight` at the last step.
+    connected_time: float | None = None  # `Facts.connected_time` at the last step.
     timers: dict[str, float] = {}
 
 
 class State(msgspec.Struct, frozen=True):
     record: Record
-    memory: Memory
+    memory: WorkingMemory
 
 
 class Facts(msgspec.Struct, frozen=True, kw_only=True):
     node: NodeView
     stored: Record | None  # What the cluster is known to hold.
     now: float
-    sight: float  # A clock that runs only while we can see the cluster, so that an outage fails no machine.
+    connected_time: float  # A clock that runs only while we can see the cluster, so that an outage fails no machine.
     connected: bool = True
     timing: Timing
-    left_alone: bool = False  # Its stored record cannot be read.
+    record_unreadable: bool = False  # Its stored record cannot be read.
     runner: str = ""  # Who takes this step: a module's run, or empty for the service.
     devices: frozenset[str] = frozenset()  # Those that the config promises.
     standing_hold: str = ""
@@ -113,14 +113,19 @@ class Draft:
         if not running:
             self.memory.timers.pop(timer, None)
             return 0
-        return self.facts.sight - self.memory.timers.setdefault(timer, self.facts.sight)
+        return self.facts.connected_time - self.memory.timers.setdefault(timer, self.facts.connected_time)
 
     def set_operation(self, operation: Operation | None, reason: str) -> None:
         """Results of jobs that are still running will be ignored."""
         old = self.memory
         self.record.operation, self.record.reason = operation, reason
-        self.memory = Memory(
-            epoch=old.epoch + 1, job=old.job, probing=old.probing, sight=old.sight, timers=old.timers, unsent=True
+        self.memory = WorkingMemory(
+            epoch=old.epoch + 1,
+            job=old.job,
+            probing=old.probing,
+            connected_time=old.connected_time,
+            timers=old.timers,
+            unsent=True,
         )
 
     def end_requests(self, *wants: Want) -> None:

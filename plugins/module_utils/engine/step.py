@@ -5,13 +5,13 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from . import operations
-from .claims import Claim, Progress, Want, Withdrawal
+from .claims import Claim, ClaimStatus, Want, Withdrawal
 from .jobs import due_orders, note_job_end
 from .marks import taint_removal_pending
 from .node import NodeView
 from .observations import SIGNS_OF_LIFE, observe_node, observe_probe, take_out_of_service
 from .record import Cordon, Failure, Phase, Power, PowerState, Record, Step, phase_of
-from .state import Done, Draft, Event, Facts, Job, Memory, Order, State
+from .state import Done, Draft, Event, Facts, Job, Order, State, WorkingMemory
 
 # No drain of Cluster Autoscaler's lasts this long: it failed to lift its taint.
 ABANDONED_TAINT_SECONDS = 3600
@@ -23,12 +23,12 @@ _LONGEST_UNSTORED_WAIT = 15
 _MOST_STEPS_AT_ONCE = 8
 
 
-def first_state(node: NodeView, sight: float) -> State:
+def first_state(node: NodeView, connected_time: float) -> State:
     """For a machine of which nothing is remembered."""
     reason = "It was found running" if node.ready else ""
     record = Record(power=Power(), in_service=node.ready, reason=reason, devices=tuple(sorted(node.devices)))
     head_start = ABANDONED_TAINT_SECONDS - LEFTOVER_TAINT_SECONDS
-    return State(record, Memory(timers={"abandoned taint": sight - head_start}))
+    return State(record, WorkingMemory(timers={"abandoned taint": connected_time - head_start}))
 
 
 def step(state: State, event: Event, facts: Facts) -> tuple[State, list[Order]]:
@@ -36,10 +36,10 @@ def step(state: State, event: Event, facts: Facts) -> tuple[State, list[Order]]:
     draft = Draft(state, facts)
     if isinstance(event, Done):
         note_job_end(draft, event)
-    if facts.left_alone:
+    if facts.record_unreadable:
         # Whoever asked for it has been told that it cannot be had.
         draft.end_requests(*Want)
-    if facts.left_alone or not _has_the_machine(draft):
+    if facts.record_unreadable or not _has_the_machine(draft):
         return State(draft.record, draft.memory), []
     _count_time(draft)
     _note_node(draft)
@@ -64,12 +64,14 @@ def _has_the_machine(draft: Draft) -> bool:
 
 def _count_time(draft: Draft) -> None:
     """The count is stored now and then, so that a restart does not begin a timeout anew."""
-    memory, operation, sight = draft.memory, draft.record.operation, draft.facts.sight
-    if operation and memory.sight is not None and not memory.queued:
-        memory.waited += sight - memory.sight
-        if memory.waited - operation.waited >= min(_LONGEST_UNSTORED_WAIT, max(1, operation.limit / 5)):
+    memory, operation, connected_time = draft.memory, draft.record.operation, draft.facts.connected_time
+    if operation and memory.connected_time is not None and not memory.queued:
+        memory.waited += connected_time - memory.connected_time
+        if memory.waited - operation.waited >= min(
+            _LONGEST_UNSTORED_WAIT, max(1, operations.limit_of(draft, operation) / 5)
+        ):
             draft.record.operation = replace(operation, waited=memory.waited)
-    memory.sight = sight
+    memory.connected_time = connected_time
 
 
 def _note_node(draft: Draft) -> None:
@@ -136,7 +138,7 @@ def _drop_spent_claims(draft: Draft) -> None:
         record.claims = tuple(
             claim
             for claim in record.claims
-            if claim.lasting or claim.want is deciding or (claim.progress is Progress.FAILED and deciding is None)
+            if claim.lasting or claim.want is deciding or (claim.status is ClaimStatus.FAILED and deciding is None)
         )
 
 

@@ -44,6 +44,10 @@ def summarize(node: Object) -> Summary | None:
     summary = Summary(record.phase.value, record.reason, record.stays_awake or by_admin)
     if record.failure:
         return summary._replace(problem=f"{record.problem}.", fix=_FIXES[record.failure])
+    if record.phase is Phase.LOST:
+        return summary._replace(
+            problem="Its Node is not Ready, and it is not known to be off.", fix=_FIXES[Failure.LOST]
+        )
     if record.phase is Phase.UNKNOWN and record.reason:
         return summary._replace(problem=f"{record.reason}.", fix="Its state is read again every few seconds.")
     if record.phase is Phase.ASLEEP and record.cordon is Cordon.ADMIN:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ..cluster.client import ApiError, Unreachable
 from ..errors import MetalwakeError
 from .claims import SHUT_DOWN, Claim, Want
@@ -27,19 +29,22 @@ class WakeByHand:
     def run(self, *, was_up: bool, timeout: float | None) -> bool:
         """Returns whether it had to be woken. With no `timeout` it is asked once, and not waited for."""
         run, record = self._run, self._run.record
-        ready_id = run.machine.node.ready_id
+        node = run.machine.node
         needs_waking = not was_up or record.step is Step.POWER_OFF
         self.changed = needs_waking or record.shut_down or record.step is Step.DRAIN
         if run.dry or not self.changed:
             return needs_waking
+
+        if not was_up and node.has_booted_since(record) and not record.operation:
+            run.probe_now()
 
         def ask(machine: Machine) -> None:
             going_off = machine.record.step is Step.POWER_OFF
             claims = [claim for claim in machine.record.claims if claim.want is not Want.IDLE]
             machine.edit(claims=(*claims, self._claim) if going_off or not was_up else tuple(claims))
             if not (was_up or going_off):
-                # A host that does not answer has not sent the Ready that its Node shows.
-                machine.edit(ready_id_at_power_off=ready_id)
+                # The Ready that its Node shows may be left over from before it went off.
+                machine.edit(ready_id_at_power_off=node.ready_id)
 
         try:
             run.take(ask)
@@ -54,6 +59,18 @@ class WakeByHand:
             self._wait(timeout)
         self._leave(seen_up=was_up or timeout is not None)
         return bool(run.result(Job.POWER_ON, Result.SENT, Result.ERROR))
+
+    def hand_back(self, timeout: float) -> None:
+        """Open a machine that has booted to pods, since the service that would do that may be down."""
+        run, record = self._run, self._run.record
+        waits = record.managed and not (record.in_service or record.runner) and record.want in (None, Want.ON)
+        if waits and run.machine.stores_steps and run.machine.node.has_booted_since(record):
+            # Whoever may not write, or loses the machine, leaves this to the service after all.
+            with suppress(MetalwakeError):
+                run.take(lambda machine: None)
+                run.follow(lambda: run.record.step is not Step.VERIFY, timeout)
+                self.changed = run.record.in_service
+                run.leave(lambda machine: None)
 
     def _wait(self, timeout: float | None) -> None:
         run = self._run
@@ -78,19 +95,32 @@ class WakeByHand:
                 )
         except MetalwakeError:
             with suppress(MetalwakeError):
-                run.leave(lambda machine: _withdraw(machine, run.id))
+                run.leave(self._give_up)
             raise
+
+    def _give_up(self, machine: Machine) -> None:
+        _withdraw(machine, self._run.id)
+        if machine.record.in_service and machine.record.step is Step.POWER_ON:
+            # Its Node has stayed Ready, so it is only we who cannot reach it.
+            machine.edit(operation=None, ready_id_at_power_off="", reason="Its Node is Ready")
 
     def _leave(self, *, seen_up: bool) -> None:
         """A service goes on with the wake, and lifts its taint once the Node is Ready."""
         run = self._run
         record, node = run.record, run.machine.node
         if run.store and record.shut_down and node.ready and not (seen_up or record.managed or record.in_service):
-            run.store.report_not_ready(run.machine.name)
+            try:
+                run.store.report_not_ready(run.machine.name)
+            except ApiError as error:
+                run.warnings.add(f"Pods may be sent to {run.machine.name} before it has booted: {error}")
 
         def finish(machine: Machine) -> None:
             _withdraw(machine, SHUT_DOWN.owner)
-            if not machine.record.managed:
+            operation = machine.record.operation
+            if machine.record.managed:
+                # The service knows how long this fleet's machines may take.
+                machine.edit(operation=operation and replace(operation, limit=0))
+            else:
                 _withdraw(machine, run.id)
                 if seen_up:
                     machine.edit(operation=None)

@@ -10,7 +10,7 @@ from ..cluster.client import NODE, Cluster, Object
 from ..cluster.drain import evict
 from ..cluster.holds import cluster_holds, pod_name, undrained_pods
 from ..errors import MetalwakeError
-from ..power.control import Reading
+from ..power.control import PowerReading
 from ..power.errors import Held, Refused
 from ..power.holds import Hold, describe
 from .node import view_of
@@ -22,7 +22,7 @@ _PODS_NAMED = 5
 class Control(Protocol):
     """The way to one machine: the service's drivers, or a module's connection."""
 
-    def probe(self) -> Reading: ...
+    def probe(self) -> PowerReading: ...
     def holds(self) -> list[Hold]: ...
     def power_on(self) -> None: ...
     def power_off(self) -> None:
@@ -51,7 +51,7 @@ class Worker:
             refused = isinstance(error, Refused) and order.job is not Job.PROBE
             return Done(order, Result.REFUSED if refused else Result.ERROR, str(error))
 
-    def _run(self, job: Job) -> tuple[Result | Reading, str]:
+    def _run(self, job: Job) -> tuple[Result | PowerReading, str]:
         if job is Job.PROBE:
             return self.control.probe(), ""
         if job is Job.POWER_ON:

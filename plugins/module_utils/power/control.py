@@ -19,7 +19,7 @@ from .lan import shows_life
 from .secrets import Secrets
 
 
-class Reading(Enum):
+class PowerReading(Enum):
     """What a probe found."""
 
     SWITCH_ON = auto()  # Its BMC or status command says so.
@@ -83,7 +83,7 @@ class PowerControl:
 
         return Guard(self._config.ssh, self._config, self._secrets).holds()
 
-    def probe(self, network: Callable[[], bool | None] | None = None) -> Reading:
+    def probe(self, network: Callable[[], bool | None] | None = None) -> PowerReading:
         """Raises when there is no telling. `network` says whether it shows life, in place of its SSH port."""
         config = self._config
         network = network or (partial(shows_life, config.ssh.host, config.ssh.port) if config.ssh else None)
@@ -94,16 +94,16 @@ class PowerControl:
             except PowerError:
                 # Silence would prove nothing here: it may be our own network that is down.
                 if network and network():
-                    return Reading.ANSWERS
+                    return PowerReading.ANSWERS
                 raise
-            return Reading.SWITCH_ON if is_on else Reading.SWITCH_OFF
+            return PowerReading.SWITCH_ON if is_on else PowerReading.SWITCH_OFF
         if network is None:
-            return Reading.NOTHING_TO_ASK
+            return PowerReading.NOTHING_TO_ASK
         # One silence may be a lost packet.
         alive = network() or network()
         if alive is None:
             raise NoAnswer("no probe can be sent to its address")
-        return Reading.ANSWERS if alive else Reading.SILENT
+        return PowerReading.ANSWERS if alive else PowerReading.SILENT
 
     def switch_state(self) -> bool | None:
         """What the BMC or the status command says, if there is one."""

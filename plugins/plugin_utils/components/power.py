@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from ...module_utils.cluster.client import SECRET, Object
 from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import record_object
-from ...module_utils.names import GROUP_LABEL
 from ..component import Component
 from ..manifests import secret
 from ..power.key import KEY_FILE, KEY_SECRET, remove_key
@@ -23,7 +22,7 @@ from ..power.settings import (
     wake_macs,
     wakes_without_discovery,
 )
-from ..power.stranding import leaving_nodes, refuse_stranding
+from ..power.stranding import is_with_autoscaler, leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ def before_removal(site: Site) -> bool:
 
 def _secrets_of_sleepers(site: Site) -> dict[str, str]:
     """A sleeper's switch may have changed in the inventory. The running service needs the old one's secrets."""
-    sleepers = tuple(f"{one.name}." for one in site.machines if GROUP_LABEL in one.labels and not one.awake)
+    sleepers = tuple(f"{one.name}." for one in site.machines if is_with_autoscaler(one.node) and not one.awake)
     stored = site.cluster.get(SECRET, PASSWORDS_SECRET, site.namespace) if sleepers else None
     data = (stored or {}).get("data") or {}
     return {key: base64.b64decode(value).decode() for key, value in data.items() if key.startswith(sleepers)}

@@ -11,7 +11,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ...module_utils.cluster.identity import Identity, identity_of
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import HostIds
-from ...module_utils.power.control import PowerControl, Reading
+from ...module_utils.power.control import PowerControl, PowerReading
 from ...module_utils.power.errors import Held, NoAnswer, Refused
 from ...module_utils.power.holds import Hold
 from ...module_utils.power.lan import accepts_connections, shows_life
@@ -62,7 +62,12 @@ class HostControl:
         """A login is slow to fail, so it is tried only where sshd listens, or a jump host may hide it."""
         return self._action.may_be_hidden or accepts_connections(*self._action.ssh_address)
 
-    def probe(self) -> Reading:
+    def can_see_it_go(self) -> bool:
+        """Where logins failed before the request too, only the request's own answer says anything."""
+        has_witness = self._logged_in or self._config.tells_power_state
+        return self._request != "doubtful" or has_witness or self._answers_directly
+
+    def probe(self) -> PowerReading:
         return self._switch.probe(self._shows_life)
 
     def holds(self) -> list[Hold]:
@@ -99,9 +104,6 @@ class HostControl:
             return self._logged_in or shows_life(*action.ssh_address)
         if self._answers_directly:
             return shows_life(*action.ssh_address)
-        # Logins failed before the request too, so only the request's own answer says anything.
-        if self._request == "doubtful" and not self._logged_in:
-            return None
         return not action.login_problem()
 
     def _ask(self, what: str) -> dict[str, Any]:

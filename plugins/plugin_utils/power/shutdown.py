@@ -41,7 +41,7 @@ class Shutdown:
     def run(self) -> dict[str, Any]:
         action, host = self._action, self._host
         run = self._engine()
-        shutdown = ShutdownByHand(run, self._can_log_in, self._refuse_if_unwise)
+        shutdown = ShutdownByHand(run, self._can_log_in, self._refuse_if_unwise, self._control.can_see_it_go)
         try:
             was_off = shutdown.run(
                 reachable=not self._login_problem, without_login=self._force and self._control.by_switch

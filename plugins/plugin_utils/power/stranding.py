@@ -6,13 +6,18 @@ from collections.abc import Collection, Iterable
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import GROUP_LABEL
+from ...module_utils.names import GROUP_LABEL, LEAVING_ANNOTATION
 from ..site import Site
 
 
+def is_with_autoscaler(node: Object) -> bool:
+    """Given to it by the role. After a run that failed, the service may still have a machine that is leaving."""
+    metadata = node["metadata"]
+    return GROUP_LABEL in metadata.get("labels", {}) or LEAVING_ANNOTATION in metadata.get("annotations", {})
+
+
 def leaving_nodes(nodes: Iterable[Object], keep: Collection[str]) -> list[Object]:
-    """Those that the role has given to the autoscaler, and that are not to stay with it."""
-    return [n for n in nodes if GROUP_LABEL in n["metadata"].get("labels", {}) and n["metadata"]["name"] not in keep]
+    return [node for node in nodes if is_with_autoscaler(node) and node["metadata"]["name"] not in keep]
 
 
 def depends_on_a_wake(node: Object) -> bool:
@@ -34,13 +39,12 @@ def depends_on_a_wake(node: Object) -> bool:
 
 def refuse_stranding(site: Site, nodes: Iterable[Object]) -> None:
     """`nodes` are about to leave the autoscaler."""
-    # Check mode only pretends to wake them.
-    if site.check_mode and site.shared.wake_sleepers:
-        return
-    live = (node for node in nodes if node["metadata"]["name"] not in site.stale_nodes)
+    # Check mode only pretends to wake the inventory's hosts.
+    woken = {one.name for one in site.machines if one.host and site.check_mode and site.shared.wake_sleepers}
+    live = (node for node in nodes if node["metadata"]["name"] not in woken | site.stale_nodes.keys())
     if sleepers := [node["metadata"]["name"] for node in live if depends_on_a_wake(node)]:
         raise MetalwakeError(
             f"This would take {', '.join(sleepers)} out of the autoscaler while asleep, and nothing would wake them. "
-            "Wake them with -e metalwake_wake_sleepers=true, or keep them enrolled in the inventory's sleep group. "
+            "Keep them in the inventory, and either enrolled or woken with -e metalwake_wake_sleepers=true. "
             "For a machine that is gone for good, delete its Node."
         )

@@ -17,7 +17,7 @@ from ...module_utils.engine.worker import Worker
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import UNREADY_TAINTS
 from ...module_utils.polling import wait_out
-from ...module_utils.power.control import PowerControl, Reading
+from ...module_utils.power.control import PowerControl, PowerReading
 from ...module_utils.power.errors import Refused
 from ...module_utils.power.holds import Hold
 from ...module_utils.power.lan import accepts_connections, shows_life
@@ -50,7 +50,7 @@ class _WakeControl:
     def __init__(self, action: HostAction, settings: PowerSettings, choose_means: Callable[[], _Means]) -> None:
         self._action, self._settings, self.choose_means = action, settings, cache(choose_means)
 
-    def probe(self) -> Reading:
+    def probe(self) -> PowerReading:
         action = self._action
         config, secrets = describe_power(action.host, self._settings, action.remembered.hardware, [])
         return PowerControl(config, secrets.__getitem__).probe(lambda: shows_life(*action.ssh_address))
@@ -118,6 +118,10 @@ class Wake:
             self._await_ready(woken=woken)
         if not run.store and not action.check_mode:
             self._unmark_late(control, seen_up=was_up or wait != "none")
+        elif run.record.managed and not action.check_mode:
+            last = WakeByHand(self._engine(control), self._lets_us_in)
+            last.hand_back(self._time_left() if wait == "ready" else 0)
+            action.result["changed"] |= last.changed
         if not woken:
             return {"msg": f"{self._host} was already up.", "woken": False}
         return {"msg": f"Powered {self._host} on.", "woken": True, **control.choose_means().sent}

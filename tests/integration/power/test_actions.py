@@ -35,7 +35,8 @@ def test_shutdown_becomes_root_drains_and_marks_and_wake_undoes_that(run, sandbo
     assert result.get("evicted") == [f"{namespace}/web"], result
     assert sandbox.off_mark.exists()
     assert marks(cluster, node) == (True, True)
-    assert run(WAKE)["changed"]
+    assert not result["failed"]
+    assert run(WAKE).items() >= {"changed": True, "failed": False}.items()
     assert marks(cluster, node) == (False, False)
 
 
@@ -84,7 +85,8 @@ def test_check_mode_switches_nothing(run, sandbox, cluster, node):
 
 def test_a_machine_that_is_off_already_is_only_marked(run, sandbox, cluster, node):
     sandbox.off_mark.touch()
-    assert [run(SHUTDOWN, ansible_port=free_port())["changed"] for call in range(2)] == [True, False]
+    results = [run(SHUTDOWN, ansible_port=free_port()) for call in range(2)]
+    assert [(result["changed"], result["failed"]) for result in results] == [(True, False), (False, False)]
     assert marks(cluster, node) == (True, True)
 
 
@@ -169,7 +171,7 @@ def test_a_hung_machine_loses_power_only_when_that_is_asked(run, sandbox):
     hung = {"ansible_port": free_port(), "power_command": {"force_off": sandbox.power_off_command, "status": status}}
     assert run(SHUTDOWN, "force=true drain=false", **hung)["unreachable"]
     assert not sandbox.off_mark.exists()
-    assert run(SHUTDOWN, "force=true drain=false cut_power=true", **hung)["changed"]
+    assert not run(SHUTDOWN, "force=true drain=false cut_power=true", **hung)["failed"]
     assert sandbox.off_mark.exists()
 
 
@@ -210,7 +212,7 @@ def test_a_peer_that_cannot_send_does_not_keep_the_switch_from_being_tried(run, 
     packet = "via=box wait=none broadcast=127.0.0.1"
     off = {"ansible_port": free_port(), "power_mac": "00:00:5e:00:53:02"}
     assert "could not send" in run(WAKE, packet, power_command=None, **off)["msg"]
-    assert run(WAKE, packet, power_command={"power_on": ["touch", str(tmp_path / "on")]}, **off)["changed"]
+    assert run(WAKE, packet, power_command={"power_on": ["touch", str(tmp_path / "on")]}, **off)["woken"]
     assert (tmp_path / "on").exists()
 
 

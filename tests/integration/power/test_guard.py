@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Command, PowerConfig, Ssh
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
 from lab.host import eventually, free_port
@@ -29,7 +29,7 @@ def power(sandbox):
 def test_it_powers_off_where_root_may_not_log_in_and_the_user_has_no_other_sudo(sandbox, power):
     sandbox.path("/etc/sudoers.d/admin1").unlink()
     machine = power(machine_id=sandbox.machine_id)
-    assert machine.probe() is Reading.ANSWERS
+    assert machine.probe() is PowerReading.ANSWERS
     assert machine.holds() == []
     assert not sandbox.off_mark.exists()
     machine.power_off()

@@ -9,7 +9,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Ipmi, PowerConfig
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from lab import packages
 from lab.host import eventually, free_port
@@ -63,7 +63,7 @@ class Simulator:
 
 def says_off(power):
     with suppress(PowerError):
-        return power.probe() is Reading.SWITCH_OFF
+        return power.probe() is PowerReading.SWITCH_OFF
 
 
 @pytest.fixture
@@ -93,10 +93,10 @@ def machine(port, password=PASSWORD, system_uuid=SYSTEM, **options):
 
 def test_power_is_cut_only_when_asked_and_nothing_is_sent_twice(bmc):
     power = machine(bmc.port)
-    assert power.probe() is Reading.SWITCH_OFF
+    assert power.probe() is PowerReading.SWITCH_OFF
     power.power_on()
     power.power_on()
-    assert power.probe() is Reading.SWITCH_ON
+    assert power.probe() is PowerReading.SWITCH_ON
     power.power_off()
     power.power_off()
     power.power_on()
@@ -110,7 +110,7 @@ def test_the_bmc_of_another_machine_is_refused_unless_the_check_is_off(bmc):
         machine(bmc.port, system_uuid=other).power_on()
     with pytest.raises(PowerError):
         machine(bmc.port, system_uuid=other).probe()
-    assert machine(bmc.port, system_uuid=other, verify_identity=False).probe() is Reading.SWITCH_OFF
+    assert machine(bmc.port, system_uuid=other, verify_identity=False).probe() is PowerReading.SWITCH_OFF
     assert bmc.stop() == []
 
 
@@ -125,7 +125,7 @@ def test_a_bmc_that_dies_gives_no_answer_and_works_again_when_it_is_back(bmc, st
     dying.stop()
     with ThreadPoolExecutor() as pool:
         attempt = pool.submit(machine(dying.port).power_on)
-        assert machine(bmc.port).probe() is Reading.SWITCH_OFF
+        assert machine(bmc.port).probe() is PowerReading.SWITCH_OFF
         assert isinstance(attempt.exception(), NoAnswer)
     revived = start_bmc(dying.port)
     machine(revived.port).power_on()

@@ -10,7 +10,7 @@ from sushy_tools.emulator.resources.systems import fakedriver
 from werkzeug.serving import make_server
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Redfish
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from lab.certificates import Authority
 from lab.host import free_port
@@ -73,10 +73,10 @@ def bmc(simulator, monkeypatch):
 
 def test_it_finds_its_system_by_uuid_and_cuts_power_only_when_asked(bmc):
     power = bmc.machine()
-    assert power.probe() is Reading.SWITCH_OFF
+    assert power.probe() is PowerReading.SWITCH_OFF
     power.power_on()
     power.power_on()
-    assert power.probe() is Reading.SWITCH_ON
+    assert power.probe() is PowerReading.SWITCH_ON
     power.power_off()
     power.power_on()
     power.power_off(force=True)
@@ -88,7 +88,7 @@ def test_graceful_does_not_become_forced_where_only_forced_is_offered(bmc):
     bmc.offers_graceful = False
     with pytest.raises(Refused, match="does not offer GracefulShutdown"):
         bmc.machine().power_off()
-    assert bmc.machine().probe() is Reading.SWITCH_ON
+    assert bmc.machine().probe() is PowerReading.SWITCH_ON
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_refusals_name_the_cause_and_switch_nothing(bmc, options, message):
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS")
 def test_the_checks_can_be_waived(bmc):
     waived = {"verify_certificate": False, "verify_identity": False}
-    assert bmc.machine(ca_certificate="", system=FIRST, **waived).probe() is Reading.SWITCH_OFF
+    assert bmc.machine(ca_certificate="", system=FIRST, **waived).probe() is PowerReading.SWITCH_OFF
 
 
 def test_a_dead_bmc_gives_no_answer(bmc):

@@ -93,6 +93,10 @@ def test_a_run_that_fails_while_a_machine_leaves_stops_no_service_and_the_next_r
     refused = json.dumps({"autoscaler_resources": {"requests": {"cpu": "plenty"}}})
     assert "refuses Deployment" in play("--tags", "autoscaler", "-e", refused, env=site.environment, succeeds=False)
     assert site.cluster.get(DEPLOYMENT, names.AUTOSCALER_APP, HOME)["spec"]["replicas"] == 1
+    # The service that still runs may put it to sleep after all.
+    mark(site, "host2", ASLEEP, ready=False)
+    assert "take host2 out" in play("--tags", "autoscaler", env=site.environment, succeeds=False)
+    mark(site, "host2", ON, ready=True)
     site.install("--tags", "autoscaler")
     metadata = site.cluster.get(NODE, "host2")["metadata"]
     assert (metadata.get("annotations", {}), names.GROUP_LABEL in metadata["labels"]) == ({}, False)

@@ -249,3 +249,136 @@ def test_the_record_of_an_older_service_or_a_damaged_one_is_not_touched(text):
     world.person.wake(box)
     world.run(60)
     assert marks(box) == before
+
+
+@either_kind
+@pytest.mark.parametrize("prepare", [None, no_service])
+def test_a_machine_that_was_stored_as_off_and_then_started_is_really_shut_down(name, prepare):
+    world, box = with_and_without_bmc(name, on=True, prepare=prepare)
+    world.person.shut_down(box)
+    world.run(60)
+    world.service_runs, box.faults.kubelet_broken = False, True
+    box.switch(True)
+    world.run(30)
+    assert (world.person.shut_down(box), box.power_offs, box.on) == (False, 2, False)
+
+
+@pytest.mark.parametrize("prepare", [None, no_service])
+def test_a_bmc_that_says_off_is_believed_over_what_is_stored_and_a_ready_node(prepare):
+    world, box = with_and_without_bmc("m1", on=True, prepare=prepare)
+    box.faults.will_not_stop = True
+    with pytest.raises(NotSeenOff):
+        world.person.shut_down(box)
+    box.switch(False)
+    box.annotate(SHUT_DOWN_ANNOTATION, None)
+    assert world.person.shut_down(box)
+    assert SHUT_DOWN_ANNOTATION in box.annotations
+
+
+@either_kind
+def test_a_repeated_shutdown_only_reads(name):
+    world, box = with_and_without_bmc(name, on=True)
+    world.person.shut_down(box)
+    world.api.unwritable.add(box.name)
+    assert world.person.shut_down(box)
+
+
+def test_a_controller_whose_clock_is_ahead_does_not_cut_the_services_power_off_short():
+    world, box = one(on=True)
+    world.release(box)
+    world.run_until(lambda: box.power_offs)
+    world.person.clock_error = 1000
+    assert world.person.wake(box)
+    assert box.boots == 1
+
+
+def test_wake_opens_the_machine_to_pods_when_the_service_is_down():
+    world, box = one(on=True)
+    world.service_runs = False
+    world.person.shut_down(box)
+    world.person.wake(box)
+    world.run(60)
+    world.person.wake(box)
+    assert box.open_to_pods
+
+
+@either_kind
+def test_a_wake_that_cannot_reach_a_serving_machine_leaves_it_open_to_pods(name):
+    world, box = with_and_without_bmc(name, on=True)
+    box.firewalled, tainted = True, []
+    world.every_step.append(lambda: tainted.append(box.tainted()))
+    with pytest.raises(NotUp):
+        world.person.wake(box, 60)
+    world.run(STEP)
+    assert (any(tainted), world.phase(box), world.stored(box).wakes) == (False, "on", 0)
+
+
+@either_kind
+def test_wake_starts_a_machine_that_has_just_lost_power_and_still_shows_ready(name):
+    world, box = with_and_without_bmc(name, on=True)
+    box.switch(False)
+    assert world.person.wake(box)
+    world.reach(box, "on", limit=60)
+
+
+def test_a_wake_that_is_left_to_the_service_gets_the_services_time():
+    world, box = one(timing={"boot": 1200})
+    box.boot_seconds, world.config.timing.boot = 800, 600
+    world.person.wake(box, None)
+    world.config.timing.boot = 1200
+    assert world.phases_during(box, 900) == {"waking", "on"}
+
+
+def test_an_old_wake_that_nobody_waited_for_does_not_get_a_running_node_cordoned():
+    world, box = one(prepare=no_service)
+    world.person.wake(box, None)
+    world.run(3600)
+    box.firewalled = True
+    with pytest.raises(OutOfReach):
+        world.person.shut_down(box)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_another_machine_under_the_same_name_does_not_inherit_the_shutdown(restart):
+    world, box = one(on=True)
+    world.person.shut_down(box)
+    world.api.delete("nodes", box.name)
+    world.run(2 * STEP)
+    world.rules.kept_off.clear()
+    world.service_runs = False
+    box.switch(True)
+    world.run_until(lambda: box.has_node)
+    world.api.events.pop()
+    box.edit({"status": {"nodeInfo": {"machineID": "new", "systemUUID": "new"}}})
+    world.service_runs = True
+    if restart:
+        world.restart()
+    world.run(60)
+    assert (box.open_to_pods, world.api.objects["leases"]) == (True, {})
+
+
+def test_a_mark_that_was_removed_while_no_service_looked_does_not_come_back_from_the_lease():
+    world, box = one(on=True, prepare=no_service)
+    world.person.shut_down(box)
+    world.run(60)
+    cleared = dict.fromkeys((SHUT_DOWN_ANNOTATION, POWER_STATE_ANNOTATION))
+    box.edit({"metadata": {"annotations": cleared}, "spec": {"unschedulable": None}})
+    world.service_runs = True
+    world.run(4 * STEP)
+    assert (world.phase(box), world.api.objects["leases"]) == ("asleep", {})
+
+
+def test_beside_an_older_service_an_uncordon_stops_the_shutdown_too():
+    world, box = one(on=True, prepare=no_service)
+    box.annotate(POWER_STATE_ANNOTATION, json.dumps({"version": 1, "phase": "on"}))
+    world.api.pods[box.name] = "web"
+    world.person.meanwhile = once(lambda: box.edit({"spec": {"unschedulable": None}}))
+    with pytest.raises(StaysOn, match="uncordoned"):
+        world.person.shut_down(box)
+
+
+def test_a_dry_run_does_not_adopt_a_machine_that_a_module_has_marked():
+    world, box = one(on=True, dryRun=True)
+    world.person.shut_down(box)
+    world.run(60)
+    assert (box.tainted(), box.node["spec"].get("providerID")) == (False, None)

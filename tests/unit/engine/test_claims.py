@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import (
     Claim,
-    Progress,
+    ClaimStatus,
     Want,
     Withdrawal,
     deciding_claim,
@@ -20,7 +20,7 @@ MAINTENANCE = Claim("maintenance", Want.EXCLUSIVE, "it is being patched", lastin
 
 
 def progress(world, box):
-    return next(claim.progress for claim in world.stored(box).claims if claim.owner == MAINTENANCE.owner)
+    return next(claim.status for claim in world.stored(box).claims if claim.owner == MAINTENANCE.owner)
 
 
 def test_the_order_of_precedence():
@@ -71,14 +71,14 @@ def test_maintenance_gets_a_drained_machine_and_can_power_cycle_it(on):
         world.api.pods[box.name] = "web"
     world.claim(box, MAINTENANCE)
     world.write()
-    world.run_until(lambda: progress(world, box) is Progress.MET)
+    world.run_until(lambda: progress(world, box) is ClaimStatus.MET)
     assert (box.on, box.has_work, box.open_to_pods, world.pool.max_size) == (True, False, False, 0)
 
     world.claim(box, Claim("cold boot", Want.OFF, "it needs a cold boot"))
     world.reach(box, "asleep")
     world.claim(box, MAINTENANCE)
     world.write()
-    world.run_until(lambda: progress(world, box) is Progress.MET)
+    world.run_until(lambda: progress(world, box) is ClaimStatus.MET)
     assert (box.on, box.power_offs, box.open_to_pods) == (True, 1, False)
 
     world.claim(box, Withdrawal(MAINTENANCE.owner))
@@ -90,7 +90,7 @@ def test_an_exclusive_claim_that_meets_a_hold_fails_and_the_machine_goes_on_serv
     box.faults.login = True
     world.claim(box, MAINTENANCE)
     world.run(4 * STEP)
-    assert (progress(world, box), box.open_to_pods) == (Progress.FAILED, True)
+    assert (progress(world, box), box.open_to_pods) == (ClaimStatus.FAILED, True)
 
 
 def test_the_budget_drains_one_machine_at_a_time_also_across_a_restart():
@@ -102,7 +102,17 @@ def test_the_budget_drains_one_machine_at_a_time_also_across_a_restart():
         world.restart()
         world.run(60)
         (closed,) = (box for box in world if not box.open_to_pods)
-        assert progress(world, closed) is Progress.MET
+        assert progress(world, closed) is ClaimStatus.MET
         world.claim(closed, Withdrawal(MAINTENANCE.owner))
         world.write()
     assert all(box.open_to_pods and not world.stored(box).claims for box in world)
+
+
+def test_a_module_does_no_job_for_someone_elses_claim():
+    world, box = one(on=True)
+    world.api.pods[box.name] = "web"
+    world.claim(box, MAINTENANCE)
+    world.write()
+    world.service_runs = False
+    world.person.wake(box)
+    assert (progress(world, box), box.has_work) == (ClaimStatus.OPEN, True)

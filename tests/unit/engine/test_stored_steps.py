@@ -119,3 +119,11 @@ def test_a_machine_takes_pods_once_its_damaged_record_is_removed(restart):
     if restart == "after the removal":
         world.restart()
     world.run_until(lambda: box.open_to_pods, limit=45 if restart == "after the removal" else 2 * STEP)
+
+
+def test_a_write_that_fails_in_an_unforeseen_way_is_made_again(monkeypatch):
+    world, box = one()
+    with monkeypatch.context() as broken:
+        broken.setattr(world.api, "answer", lambda *arguments: int("<html>"))
+        world.increase()
+    world.reach(box, "on")

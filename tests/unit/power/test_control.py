@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Command, PowerConfig, WakeOnLan
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, Reading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import shows_life
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
@@ -34,7 +34,7 @@ def test_the_packet_has_16_copies_and_the_password_and_one_bad_route_does_not_st
 
 def test_a_wake_only_machine_is_not_powered_off_and_its_state_is_unknown(tmp_path):
     power = PowerControl(PowerConfig([WakeOnLan(MAC, "127.0.0.1")]), secrets_in(tmp_path))
-    assert power.probe() is Reading.NOTHING_TO_ASK
+    assert power.probe() is PowerReading.NOTHING_TO_ASK
     with pytest.raises(Refused, match="no way to be powered off"):
         power.power_off()
 
@@ -50,19 +50,19 @@ def test_neither_way_to_power_off_stands_in_for_the_other(tmp_path):
     assert mark.exists()
 
 
-@pytest.mark.parametrize(("word", "reading"), [("ON", Reading.SWITCH_ON), ("off", Reading.SWITCH_OFF)])
+@pytest.mark.parametrize(("word", "reading"), [("ON", PowerReading.SWITCH_ON), ("off", PowerReading.SWITCH_OFF)])
 def test_a_status_command_is_believed_over_the_network(tmp_path, word, reading):
     assert commanded(tmp_path, status=["echo", word]).probe(lambda: word == "off") is reading
 
 
 @pytest.mark.parametrize("status", [["echo", "?"], ["false"]])
 def test_when_the_switch_does_not_tell_the_network_can_show_only_that_it_is_on(tmp_path, status):
-    assert commanded(tmp_path, status=status).probe(lambda: True) is Reading.ANSWERS
+    assert commanded(tmp_path, status=status).probe(lambda: True) is PowerReading.ANSWERS
     with pytest.raises(PowerError):
         commanded(tmp_path, status=status).probe(lambda: False)
 
 
-@pytest.mark.parametrize(("second", "reading"), [(True, Reading.ANSWERS), (False, Reading.SILENT)])
+@pytest.mark.parametrize(("second", "reading"), [(True, PowerReading.ANSWERS), (False, PowerReading.SILENT)])
 def test_one_lost_probe_is_no_silence(tmp_path, second, reading):
     assert commanded(tmp_path).probe(iter([False, second]).__next__) is reading
 

@@ -6,6 +6,7 @@ import base64
 import contextlib
 import json
 import logging
+import re
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -83,7 +84,9 @@ class RedfishSwitch:
                     f"the certificate of {url} is not trusted for that name. Give it, or its CA's, as the CA "
                     "certificate, or switch the certificate check off for this machine"
                 ) from error
-            raise NoAnswer(f"the BMC at {url} does not answer: {error.__cause__}") from error
+            # The library names its connection object by address, which would make each such error look new.
+            cause = re.sub(r"<[^<>]* at 0x[0-9a-f]+>[:,] ", "", str(error.__cause__))
+            raise NoAnswer(f"the BMC at {url} does not answer: {cause}") from error
         if response is None or response.status in (401, 403):
             raise Refused(f"the BMC at {url} did not accept user {self._config.user}: check the password and role")
         if response.status >= 300:

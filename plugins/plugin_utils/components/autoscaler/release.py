@@ -14,13 +14,10 @@ from ....module_utils.cluster.nodes import edit_node, merge_into
 from ....module_utils.engine.marks import patch_for, unmanaged_marks
 from ....module_utils.engine.node import view_of
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import APP_LABEL, AUTOSCALER_APP, GROUP_LABEL, PREFIX
+from ....module_utils.names import APP_LABEL, AUTOSCALER_APP, GROUP_LABEL, LEAVING_ANNOTATION
 from ....module_utils.polling import wait_out
 from ...power.stranding import leaving_nodes, refuse_stranding
 from ...site import Site
-
-# The group's label goes first. This tells a later run that the other marks have yet to follow.
-_LEAVING = f"{PREFIX}/leaves-autoscaler"
 
 
 def begin_release(site: Site, keep: Collection[str]) -> bool:
@@ -31,18 +28,22 @@ def begin_release(site: Site, keep: Collection[str]) -> bool:
     leaving = leaving_nodes(site.nodes if site.check_mode else site.cluster.list(NODE), keep)
     refuse_stranding(site, leaving)
     for node in [] if site.check_mode else leaving:
-        site.cluster.patch(NODE, node["metadata"]["name"], {"metadata": {"annotations": {_LEAVING: "true"}}})
+        site.cluster.patch(NODE, node["metadata"]["name"], {"metadata": {"annotations": {LEAVING_ANNOTATION: "true"}}})
     return True
 
 
 def finish_release(site: Site) -> bool:
     """Returns whether any machine had still to be released."""
     nodes = site.nodes if site.check_mode else site.cluster.list(NODE)
-    leaving = [node["metadata"]["name"] for node in nodes if _LEAVING in node["metadata"].get("annotations", {})]
+    leaving = [
+        node["metadata"]["name"] for node in nodes if LEAVING_ANNOTATION in node["metadata"].get("annotations", {})
+    ]
     if leaving and not site.check_mode:
         # A Deployment that is still there has been waited for, and never runs two pods.
         if not site.cluster.get(DEPLOYMENT, AUTOSCALER_APP, site.namespace):
             _await_stop(site)
+        ungrouped = (node for node in site.cluster.list(NODE) if GROUP_LABEL not in node["metadata"].get("labels", {}))
+        refuse_stranding(site, leaving_nodes(ungrouped, keep=()))
         for name in leaving:
             edit_node(site.cluster, name, _unmark)
     return bool(leaving)
@@ -57,7 +58,7 @@ def _await_stop(site: Site) -> None:
 
 
 def _unmark(node: Object) -> None:
-    node["metadata"]["annotations"].pop(_LEAVING, None)
+    node["metadata"]["annotations"].pop(LEAVING_ANNOTATION, None)
     if GROUP_LABEL not in node["metadata"]["labels"]:
         view = view_of(node)
         merge_into(node, patch_for(view, unmanaged_marks(view), time.time()))

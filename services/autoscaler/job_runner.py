@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Errands:
+class JobRunner:
     fleet: Fleet
     lock: AbstractContextManager[object]
     cluster: Cluster
@@ -49,7 +49,10 @@ class Errands:
                 return ""
         try:
             view = self.store.write(member.name, write).view
-        except MetalwakeError as error:
+        except Exception as error:  # noqa: BLE001
+            # A write that never ends would keep every later one of this machine from being made.
+            if not isinstance(error, MetalwakeError):
+                _log.exception("%s: a write failed", member.name)
             why = f"its state cannot be stored: {error}"
             with self.lock:
                 fleet.write_failed(member, write, why, self.now())

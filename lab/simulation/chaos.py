@@ -1,0 +1,127 @@
+"""Seeded faults that overlap, with `wake` and `shutdown` racing the service and each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
+from random import Random
+
+from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
+from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from lab.simulation.autoscaler import SimulatedAutoscaler
+from lab.simulation.box import SOFT, Box, Faults
+from lab.simulation.person import Killed, Person
+from lab.simulation.rules import require
+from lab.simulation.world import STEP, World
+
+_FAULTS = [one.name for one in fields(Faults) if one.type == "bool"]
+_TIMING = {"boot": 100, "devices": 30, "drain": 20, "powerOff": 80, "refusalPause": 10, "quarantine": 20}
+
+
+class Chaos:
+    """m0 has no BMC, m1 and m3 have one, and m2 has neither that nor a port that we can reach."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = random = Random(seed)
+        self.world = world = World(4, on=bool(seed % 2), chance=random, timing=_TIMING, prepare=_put_up_firewall)
+        self._autoscaler = SimulatedAutoscaler(world)
+        self._modules_running = self.shutdowns = 0
+        for _round in range(60):
+            self._disturb()
+            world.run(STEP * random.choice((0, 1, 1, 2, 8)))
+
+    def recover(self) -> None:
+        """Once all is calm, every machine is usable, wakeable or reported. With its faults gone, it serves again."""
+        world = self.world
+        world.api.up, world.watch_hangs, world.client.loses_replies = True, False, False
+        world.run(600)
+        for box in world:
+            self._claim(box, None)
+        self._autoscaler.restart()
+        world.run(600)
+        for box in world:
+            member, summary = world.member(box), summarize(box.node) if box.has_node else None
+            usable = box.on and box.open_to_pods and member.phase is Phase.ON
+            at_rest = not box.on and member in world.pool.wakeable
+            reported = summary.problem if summary else member.record.problem
+            require(usable or at_rest or reported or member.phase is Phase.SHUT_DOWN, box, f"stranded: {member.state}")
+            box.faults, box.firewalled = Faults(), False
+            if not box.has_node:
+                box.reboot()
+        world.run(60)
+        for box in world:
+            if world.member(box).record.shut_down:
+                Person(world).wake(box)
+        self._autoscaler.wanted_pods = len(world.boxes)
+        world.every_step.append(self._autoscaler.loop)
+        world.run_until(lambda: all(box.on and box.has_work for box in world))
+
+    def _disturb(self) -> None:
+        world, random, autoscaler = self.world, self._random, self._autoscaler
+        box = random.choice(list(world))
+        weighted: list[tuple[float, Callable[[], object]]] = [
+            (6, lambda: autoscaler.increase(random.randint(1, 2))),
+            (8, lambda: autoscaler.release(box)),
+            (2, lambda: autoscaler.release(box, taint=False)),
+            (1, autoscaler.decrease),
+            (1, autoscaler.restart),
+            (3, world.restart),
+            (2, lambda: setattr(world.api, "up", not world.api.up or random.random() < 0.5)),
+            (1, lambda: world.fleet.disconnect(world.now)),
+            (0.5, lambda: setattr(world, "watch_hangs", random.random() < 0.3)),
+            (0.5, lambda: setattr(world.client, "loses_replies", random.random() < 0.3)),
+            (5, lambda: _set_fault(box, random.choice(_FAULTS), random.random() < 0.4)),
+            (1, lambda: setattr(box.faults, "packets_to_lose", random.randint(1, 8))),
+            (2, lambda: world.api.pods.update({box.name: "job"} if box.open_to_pods and box.on else {})),
+            (1, lambda: world.api.pods.pop(box.name, None)),
+            (2, lambda: box.switch(not box.on)),
+            (1, lambda: box.taint(SOFT)),
+            (0.3, lambda: box.annotate(names.KEEP_AWAKE_ANNOTATION, random.choice(("true", None)))),
+            (0.5, lambda: self._delete_node(box)),
+            (0.5, lambda: self._claim(box, random.choice((Want.ON, Want.EXCLUSIVE, None)))),
+            (2, lambda: self._by_hand(lambda person: person.shut_down(box))),
+            (2, lambda: self._by_hand(lambda person: person.wake(box, random.choice((None, 60))))),
+        ]
+        weights, actions = zip(*weighted, strict=True)
+        with suppress(MetalwakeError):
+            random.choices(actions, weights)[0]()
+
+    def _delete_node(self, box: Box) -> None:
+        # The firewalled machine's Node is its only witness.
+        if box in self.world.rules.kept_off and box.has_node and not box.firewalled:
+            self.world.api.delete("nodes", box.name)
+
+    def _claim(self, box: Box, want: Want | None) -> None:
+        if self.world.fleet.opened:
+            event = Claim("feature", want, "a feature wants it", lasting=True) if want else Withdrawal("feature")
+            self.world.fleet.advance(self.world.member(box), event, self.world.now)
+
+    def _by_hand(self, act: Callable[[Person], object]) -> None:
+        """The faults go on while a module runs, and so may a second module."""
+        if self._modules_running == 2:
+            return
+        random, kept_off = self._random, len(self.world.rules.kept_off)
+        person = Person(self.world, random, lambda: self._disturb() if random.random() < 0.2 else None)
+        person.calls_left = random.choice((random.randint(1, 20), 10**6, 10**6))
+        self._modules_running += 1
+        try:
+            with suppress(Killed):
+                act(person)
+        finally:
+            self._modules_running -= 1
+        self.shutdowns += len(self.world.rules.kept_off) > kept_off
+
+
+def _put_up_firewall(world: World) -> None:
+    world.boxes["m2"].firewalled = True
+
+
+def _set_fault(box: Box, fault: str, value: bool) -> None:
+    """Each machine keeps one witness. With no BMC, no kubelet and no network, on and off look the same."""
+    silences_all = fault == "unplugged" or (box.firewalled and fault == "kubelet_broken")
+    if box.has_bmc or not silences_all:
+        setattr(box.faults, fault, value)
