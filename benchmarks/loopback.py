@@ -59,7 +59,8 @@ def bare_fleet(count: int, *, on: bool) -> Iterator[tuple[ControlPlane, Rack, so
             nic = {"mac": make_mac(number), "broadcast": "127.0.0.1", "port": wire.getsockname()[1]}
             address = {"host": f"127.1.{number // 250}.{number % 250 + 1}", "port": closed_door.getsockname()[1]}
             ssh = {**address, "user": "root", "keyFile": "key", "hostKeys": [host_key]}
-            entries.append({"hostname": name, "power": {"wakeOnLan": [nic], "ssh": ssh}})
+            # A refused connection shows a running kernel, and loopback cannot be silent.
+            entries.append({"hostname": name, "power": {"wakeOnLan": [nic], "ssh": ssh if on else None}})
         rack.config.write_text(json.dumps({"nodeGroup": {"id": "g"}, "nodes": entries}))
         rack.start()
         settle(plane)
