@@ -197,6 +197,9 @@ def cycle_by_service(cluster, control_plane):
 
     def cycle(power):
         machine = rack.add(on=True)
+        if power.system_uuid:
+            identity = {"status": {"nodeInfo": {"systemUUID": power.system_uuid}}}
+            cluster.patch(NODE, machine.name, identity, subresource="status")
         machine.taint()
         (rack.folder / "password").write_text(BMC_PASSWORD)
         rack.configure(nodes=[{"hostname": machine.name, "power": dump_config(power)}])

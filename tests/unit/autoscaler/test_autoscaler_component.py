@@ -173,8 +173,8 @@ def test_a_sleeping_machine_is_never_dropped():
     put_to_sleep(sleeper)
     for others in ([], [nvidia("b")]):
         planned = plan(sleeper, *others)
-        with pytest.raises(MetalwakeError, match=r"take a out .* Wake them"):
-            autoscaler.before_apply(make_site([sleeper, *others]), planned)
+        with pytest.raises(MetalwakeError, match=r"take a out .* metalwake_wake_sleepers=true"):
+            autoscaler.before_apply(make_site([sleeper, *others], EmptyCluster(sleeper.node)), planned)
 
 
 def test_a_config_that_no_config_map_holds_is_refused():
