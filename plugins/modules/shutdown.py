@@ -46,7 +46,8 @@ options:
     elements: str
     choices:
       keep-awake: The Node has the annotation C(metalwake.io/keep-awake).
-      ceph: It holds a Ceph OSD.
+      ceph: It holds a Ceph OSD or monitor, or another Ceph daemon that a drain cannot move.
+      quorum: It is a member of Corosync or GlusterFS, or runs etcd as a static pod.
       longhorn: It holds Longhorn replicas.
       volumes: Volumes are still attached after the drain.
       login: Someone else is logged in, or has an SSH connection open.

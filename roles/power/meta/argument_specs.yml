@@ -28,6 +28,7 @@ argument_specs:
         choices:
           - keep-awake
           - ceph
+          - quorum
           - longhorn
           - volumes
           - login

@@ -83,6 +83,29 @@ def test_storage_and_the_annotation_hold_a_node(cluster, node, worker, add_pod):
     assert do(worker) == "NOT_YET it has 1 attached volume(s) (volumes)"
 
 
+def only_on(*hostnames):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": hostnames}]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+
+def test_rooks_daemons_and_etcd_hold_a_node_only_if_a_drain_cannot_move_them(cluster, node, add_pod):
+    cluster.patch(NODE, node, {"metadata": {"labels": {"example.net/host": node}}})
+    monitor, manager, etcd = {"app": "rook-ceph-mon"}, {"app": "rook-ceph-mgr"}, {"component": "etcd"}
+    add_pod("movable", labels=manager, affinity=only_on(node, "another"))
+    add_pod("crashes", labels={"app": "rook-ceph-crashcollector"}, nodeSelector={"kubernetes.io/hostname": node})
+    add_pod("finished", labels=monitor, phase="Failed")
+    add_pod("elsewhere", labels=monitor, nodeName="another")
+    add_pod("waits-for-another", labels=monitor, nodeName=None, nodeSelector={"example.net/host": "another"})
+    add_pod("an-applications", labels=etcd)
+    assert kinds(cluster, node) == []
+    add_pod("running", labels=monitor)
+    add_pod("waits-for-it", labels=monitor, nodeName=None, nodeSelector={"example.net/host": node})
+    add_pod("pinned", labels=manager, affinity=only_on(node))
+    add_pod("static", labels=etcd, owner=None, annotations={"kubernetes.io/config.mirror": "x"})
+    assert kinds(cluster, node) == ["ceph", "ceph", "ceph", "quorum"]
+    assert kinds(cluster, node, "ceph", "quorum") == []
+
+
 def test_longhorn_replicas_hold_their_own_node(cluster, namespace, node):
     definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

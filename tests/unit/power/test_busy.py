@@ -66,6 +66,26 @@ def test_host_services_of_storage_and_the_control_plane_are_seen(tmp_path):
     assert busy.control_plane_program(tmp_path) == "etcd"
 
 
+@pytest.mark.parametrize(
+    ("name", "title", "kinds"),
+    [
+        ("ceph-mon", "/usr/bin/ceph-mon -n mon.a", ["ceph"]),
+        ("ceph-mgr", "", ["ceph"]),
+        ("ceph-mds", "", ["ceph"]),
+        ("notif-worker0", "/usr/bin/radosgw -f", ["ceph"]),
+        ("corosync", "", ["quorum"]),
+        ("glusterd", "", ["quorum"]),
+        ("ceph-crash", "/usr/bin/python3 /usr/bin/ceph-crash", []),
+        ("ceph-fuse", "", []),
+        ("tail", "tail -f /var/log/ceph/ceph-mon", []),
+    ],
+)
+def test_daemons_that_others_depend_on_hold_and_clients_do_not(tmp_path, name, title, kinds):
+    add_process(tmp_path, 2, name, title, cgroup="system.slice/libpod-1.scope")
+    assert [hold.kind for hold in busy.host_holds((), tmp_path)] == kinds
+    assert reasons(tmp_path, *kinds) == []
+
+
 @pytest.fixture
 def logind(tmp_path):
     for folder in ("run/systemd/seats", "run/dbus/system_bus_socket"):

@@ -20,7 +20,19 @@ _COMPUTE_DEVICES = ("/dev/nvidia-uvm", "/dev/kfd")
 _DRM_COMPUTE = re.compile(r"^drm-(?:engine-compute|cycles-ccs):\s*[1-9]", re.MULTILINE)
 # As /proc cuts them, at 15 characters.
 _GPU_HOUSEKEEPERS = ("nvidia-persiste", "nvidia-cuda-mps", "nv-hostengine", "nv-fabricmanage", "dcgm-exporter")
-_CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server")
+_CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server", "k8s-dqlite")
+# Outside pods, a drain moves none of these. Ceph's clients, crash reporter and exporter serve nobody else.
+_CEPH = {
+    "ceph-osd": "a Ceph OSD",
+    "crimson-osd": "a Ceph OSD",
+    "ceph-mon": "a Ceph monitor",
+    "ceph-mgr": "a Ceph manager",
+    "ceph-mds": "a Ceph metadata server",
+    "radosgw": "a Ceph object gateway",
+    "rbd-mirror": "a Ceph mirror",
+    "cephfs-mirror": "a Ceph mirror",
+}
+_QUORUM = {"corosync": "a Corosync member", "corosync-qnetd": "a Corosync arbiter", "glusterd": "a GlusterFS peer"}
 _KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server")
 
 
@@ -34,7 +46,8 @@ def host_holds(ignore: Collection[str], root: Path = Path("/")) -> list[Hold]:
         "gpu": lambda: [
             f"{one.name} (pid {one.pid}) uses a GPU outside any pod" for one in processes if _computes(one)
         ],
-        "ceph": lambda: ["it runs a Ceph OSD" for one in processes if one.name == "ceph-osd"],
+        "ceph": lambda: _daemons(processes, _CEPH),
+        "quorum": lambda: _daemons(processes, _QUORUM),
     }
     holds = []
     for kind, question in questions.items():
@@ -55,6 +68,12 @@ def control_plane_program(root: Path = Path("/")) -> str | None:
 def runs_kubernetes(root: Path = Path("/")) -> bool:
     """Pods outlive their kubelet, so either counts."""
     return has_pods(root) or any(process.name in _KUBELETS for process in outside_pods(root))
+
+
+def _daemons(processes: list[Process], known: dict[str, str]) -> list[str]:
+    """Also by the command line, since a daemon may rename its main thread."""
+    names = (name for one in processes for name in (one.name, one.title.partition(" ")[0].rpartition("/")[2]))
+    return [f"it runs {known[name]}" for name in names if name in known]
 
 
 def _ssh_logins(processes: list[Process]) -> list[str]:
