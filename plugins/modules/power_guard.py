@@ -13,6 +13,10 @@ version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
   - metalwake.k8s.attributes
+attributes:
+  diff_mode:
+    support: full
+    details: Of C(authorized_keys), only our own line is shown.
 options:
   enrolment:
     description: What to install. Without it, all is removed.
@@ -85,7 +89,9 @@ def main() -> None:
             withdraw(files)
     except (MetalwakeError, OSError) as error:
         module.fail_json(msg=str(error), changed=bool(files.changes))
-    module.exit_json(changed=bool(files.changes), changes=files.changes, record=record)
+    module.exit_json(
+        changed=bool(files.changes), changes=files.changes, record=record, diff=files.diffs if module._diff else []
+    )
 
 
 if __name__ == "__main__":

@@ -8,13 +8,19 @@ module: wol
 short_description: Arm Wake-on-LAN and keep it armed across reboots
 description:
   - Sets physical network cards to wake the host on a magic packet. Their other wake modes stay as they are.
-  - A systemd unit arms them again at each boot and each shutdown, whatever manages the network.
+  - A systemd unit arms them again at each boot and each shutdown, whatever manages the network. NetworkManager and
+    TLP, where installed, each get a file so that they leave the cards armed.
+  - It never reloads systemd, which can take GPUs away from running containers.
   - The firmware must allow waking too, which only a real power-off shows. The playbook
     C(metalwake.k8s.cycle) tries one.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
   - metalwake.k8s.attributes
+attributes:
+  diff_mode:
+    support: partial
+    details: It shows the files. RV(changes) also names the cards that are armed or disarmed.
 requirements:
   - root, systemd and Python 3.9 or newer on the host
 options:
@@ -87,7 +93,8 @@ def main() -> None:
     except (MetalwakeError, OSError) as error:
         module.fail_json(msg=str(error), changed=bool(files.changes))
     interfaces = [{"name": card.name, "mac": card.mac} for card in cards]
-    module.exit_json(changed=bool(files.changes), changes=files.changes, interfaces=interfaces)
+    diff = files.diffs if module._diff else []
+    module.exit_json(changed=bool(files.changes), changes=files.changes, interfaces=interfaces, diff=diff)
 
 
 if __name__ == "__main__":

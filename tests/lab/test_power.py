@@ -106,6 +106,23 @@ def running(machine, *command):
         machine.run("systemctl", "stop", "hold")
 
 
+@contextlib.contextmanager
+def no_reload_of_systemd(*machines):
+    """A running unit's file is changed behind systemd's back, which only a reload would show."""
+    unit, file = "reload-witness.service", "/run/systemd/system/reload-witness.service"
+    text = "[Unit]\nDescription=before\n[Service]\nRemainAfterExit=yes\nExecStart=/bin/true\n"
+    for machine in machines:
+        start = f'printf %s "$0" >{file} && systemctl start {unit} && sed -i s/before/after/ {file}'
+        machine.run("sh", "-c", start, text)
+    try:
+        yield
+        shown = {machine.run("systemctl", "show", "--property=Description", "--value", unit) for machine in machines}
+        assert shown == {"before\n"}
+    finally:
+        for machine in machines:
+            machine.run("sh", "-c", f"systemctl stop {unit}; rm {file}")
+
+
 def test_shutdown_drains_and_wake_outlasts_lost_packets(lab, kept_awake, cluster, ansible):
     machine = kept_awake
     pod = {
@@ -147,13 +164,18 @@ def test_check_mode_and_a_second_call_switch_nothing(enrolled, cluster, ansible)
 
 def test_the_role_prepares_only_the_sleep_group_and_leaves_nothing(lab, awake, cluster, site):
     machines = [awake(spec.name) for spec in MACHINES]
-    site("-e", "power_enabled=false")
-    assert "PRIVATE KEY" not in site("--check", "--diff")
+    with no_reload_of_systemd(*machines):
+        site("-e", "power_enabled=false")
+    preview = site("--check", "--diff")
+    assert "PRIVATE KEY" not in preview
+    for name in ("/etc/sudoers.d/metalwake-guard", f"/home/{LOGIN_USER}/.ssh/authorized_keys", "/opt/metalwake/guard"):
+        assert f"+++ after: {name}\n" in preview
     assert not records(cluster)
     assert [machine.run("sh", "-c", OUR_FILES) for machine in machines] == [""] * len(machines)
     assert not any(machine.armed for machine in machines)
 
-    output = site("--diff", "-vvv")
+    with no_reload_of_systemd(*machines):
+        output = site("--diff", "-vvv")
     key = cluster.get(SECRET, KEY_SECRET, names.DEFAULT_NAMESPACE)["data"][KEY_FILE]
     assert key not in output
     assert "PRIVATE KEY" not in output

@@ -99,6 +99,18 @@ def test_enrolling_is_idempotent_and_withdrawing_leaves_the_users_keys_as_they_w
     assert sandbox.enrolment("withdraw")[1] == []
 
 
+def test_check_and_diff_show_what_gets_root_but_none_of_the_users_keys(sandbox, run):
+    enrolment = {"public_key": "ssh-ed25519 AAAAnew", "needs_card": False, "power_off_command": ["no-such-program"]}
+    result = run("metalwake.k8s.power_guard", json.dumps({"enrolment": enrolment}), "--become", "--check", "--diff")
+    shown = {diff["after_header"]: diff["after"] for diff in result["diff"]}
+    assert '"admin1" ALL=(root) NOPASSWD: /opt/metalwake/guard ""' in shown["/etc/sudoers.d/metalwake-guard"]
+    assert 'restrict,command="sudo -n /opt/metalwake/guard" ssh-ed25519 AAAAnew' in shown[KEYS]
+    assert "def serve(" in shown["/opt/metalwake/guard"]
+    assert (sandbox.folder / "login.pub").read_text().split()[1] not in json.dumps(result)
+    assert result["record"]["missing_program"] == "no-such-program"
+    assert not sandbox.path("/opt/metalwake").exists()
+
+
 def test_a_machine_that_nothing_could_wake_gets_no_key(sandbox):
     sandbox.enrol()
     assert sandbox.enrol(needs_card=True)[0] == {"armed": []}

@@ -1,6 +1,9 @@
 """What the playbooks say before they need a host."""
 
 import re
+import shlex
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -85,7 +88,10 @@ def hide_libraries(folder, *names):
 def test_a_missing_library_names_the_install_command(ansible, tmp_path):
     hide_libraries(tmp_path, "kubernetes")
     run = ansible("site.yml", "-i", "localhost,", program="ansible-playbook", env={"PYTHONPATH": tmp_path})
-    assert re.search(r"lacks the library kubernetes. Run: \S+ -m pip install -r \S+/meta/requirements.txt", run.output)
+    hint = re.search(r"lacks the library kubernetes. Run: (.*)", run.output)[1]
+    python, *words, requirements = shlex.split(hint)
+    assert (Path(python).samefile(sys.executable), words) == (True, ["-m", "pip", "install", "-r"])
+    assert Path(requirements).samefile(CHECKOUT / "meta/requirements.txt")
 
 
 @pytest.mark.parametrize(("role", "words"), [("tun_plugin", "left out"), ("autoscaler", "lacks the library msgspec")])

@@ -3,6 +3,7 @@
 import errno
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -16,7 +17,20 @@ MACS = {"eno1": "00:00:5e:00:53:01", "eno2": "00:00:5e:00:53:02", "sfp": "00:00:
 
 
 @pytest.fixture
-def modes(monkeypatch, tmp_path):
+def systemctl(monkeypatch):
+    """The verbs that it was given."""
+    verbs = []
+
+    def run(words, accept=()):
+        verbs.append(words[1])
+        return "active"
+
+    monkeypatch.setattr(wol_unit, "run", run)
+    return verbs
+
+
+@pytest.fixture
+def modes(monkeypatch, tmp_path, systemctl):
     """Each card's enabled modes. `sfp` supports none."""
     enabled = {"eno1": SECURE_ON, "eno2": MAGIC}
 
@@ -25,19 +39,11 @@ def modes(monkeypatch, tmp_path):
             raise OSError(errno.EOPNOTSUPP, "not supported")
         return MAGIC | SECURE_ON, enabled[name]
 
-    def systemctl(words):
-        if words[1] == "enable":
-            link = tmp_path / "etc/systemd/system/multi-user.target.wants" / words[-1]
-            link.parent.mkdir(exist_ok=True)
-            link.unlink(missing_ok=True)
-            link.symlink_to("..")
-        return "active"
-
     (tmp_path / "run/systemd/system").mkdir(parents=True)
-    monkeypatch.setattr(arming, "find_nics", lambda: [{"name": name, "mac": mac} for name, mac in MACS.items()])
+    nics = [{"name": name, "mac": mac, "link_up": True} for name, mac in MACS.items()]
+    monkeypatch.setattr(arming, "find_nics", lambda: nics)
     monkeypatch.setattr(arming, "read_wake_on_lan", read)
     monkeypatch.setattr(arming, "set_wake_on_lan", enabled.__setitem__)
-    monkeypatch.setattr(wol_unit, "run", systemctl)
     return enabled
 
 
@@ -57,6 +63,42 @@ def test_arming_keeps_other_modes_and_removal_restores_what_was(modes, tmp_path)
     wol_unit.WolUnit("wol", Files(check_mode=False, root=tmp_path)).remove()
     assert modes == original
     assert not (tmp_path / "opt/metalwake").exists()
+
+
+def files_in(root):
+    return sorted(path.name for path in root.rglob("*") if path.is_file() or path.is_symlink())
+
+
+def test_installing_upgrading_and_removing_never_reload_systemd(modes, systemctl, tmp_path):
+    install(tmp_path)
+    units = tmp_path / "etc/systemd/system"
+    link = units / "multi-user.target.wants/metalwake-wol.service"
+    assert str(link.readlink()) == "/etc/systemd/system/metalwake-wol.service"
+    (units / link.name).write_text("an older unit")
+    assert install(tmp_path) == [f"write /etc/systemd/system/{link.name}", f"start {link.name}"]
+    wol_unit.WolUnit("wol", Files(check_mode=False, root=tmp_path)).remove()
+    assert files_in(tmp_path) == []
+    assert set(systemctl) == {"start", "stop", "show"}
+
+
+@pytest.mark.parametrize(("event", "arms"), [("up", True), ("reapply", True), ("dhcp4-change", False)])
+def test_network_manager_and_tlp_are_kept_from_disarming_the_cards(modes, tmp_path, event, arms):
+    hooks, tlp = tmp_path / "etc/NetworkManager/dispatcher.d", tmp_path / "etc/tlp.d"
+    for folder in (hooks, tlp):
+        folder.mkdir(parents=True)
+    install(tmp_path)
+    assert "\nWOL_DISABLE=N\n" in (tlp / "90-metalwake-wol.conf").read_text()
+    hook = (hooks / "90-metalwake-wol").read_text().replace("/opt/metalwake/wol ", "echo ")
+    said = subprocess.check_output(["sh", "-c", hook, "hook", "eno1", event], text=True)
+    assert said == "/opt/metalwake/wol.json\n" * arms
+    wol_unit.WolUnit("wol", Files(check_mode=False, root=tmp_path)).remove()
+    assert files_in(tmp_path) == []
+
+
+def test_an_armed_card_with_no_link_holds_the_machine(modes):
+    arming.find_nics()[0]["link_up"] = False
+    assert "no link on eno1" in guard.arming_holds([MACS["eno1"]], ())[0].reason
+    assert guard.arming_holds([MACS["eno1"], MACS["eno2"]], ()) == []
 
 
 def test_a_card_that_leaves_the_list_is_disarmed(modes, tmp_path):
@@ -83,8 +125,10 @@ def test_a_clone_with_the_same_machine_id_is_another_machine(tmp_path):
         guard.require_identity("", "5b0c5c5e-54a4-4d0c-9f0e-0c3d2f1f6a77", tmp_path)
 
 
-def test_the_packed_guard_runs_alone_and_refuses_another_version(tmp_path):
-    program = tmp_path / "guard"
+def test_the_packed_guard_runs_alone_from_any_folder_and_refuses_another_version(tmp_path, monkeypatch):
+    python, program = tmp_path / "Ann's own python", tmp_path / "the guard"
+    python.symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(python))
     program.write_bytes(pack(guard))
     program.chmod(0o755)
     done = subprocess.run([program], input='{"version": 2}', capture_output=True, text=True, check=False)

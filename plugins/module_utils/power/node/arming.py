@@ -18,6 +18,7 @@ class Card(NamedTuple):
     name: str
     mac: str
     modes: int
+    link_up: bool
 
     @property
     def armed(self) -> bool:
@@ -34,7 +35,7 @@ def wakeable_cards() -> list[Card]:
                 raise MetalwakeError("Only root may read or set Wake-on-LAN: use `become: true` or -b.") from error
             continue
         if supported & MAGIC:
-            cards.append(Card(nic["name"], nic["mac"], enabled))
+            cards.append(Card(nic["name"], nic["mac"], enabled, nic["link_up"]))
     return cards
 
 
@@ -49,18 +50,20 @@ def set_armed(card: Card, armed: bool) -> None:
         raise MetalwakeError(f"{card.name} does not keep its Wake-on-LAN setting: enable it in the firmware")
 
 
-def arm(macs: Collection[str]) -> None:
-    """Cards are named by permanent MAC, which outlasts a renaming. One armed card is enough to wake the machine."""
+def arm(macs: Collection[str]) -> list[Card]:
+    """Cards are named by permanent MAC, which outlasts a renaming. Returns the armed ones: at least one."""
     cards = [card for card in wakeable_cards() if card.mac in macs]
-    failures = []
+    armed, failures = [], []
     for card in cards:
         try:
             if not card.armed:
                 set_armed(card, True)
+            armed.append(card)
         except MetalwakeError as error:
             failures.append(str(error))
-    if len(failures) == len(cards):
+    if not armed:
         raise MetalwakeError("; ".join(failures) or f"no card with the address {' or '.join(macs)} can wake it")
+    return armed
 
 
 def main() -> None:

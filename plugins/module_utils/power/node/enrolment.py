@@ -6,6 +6,7 @@ import contextlib
 import os
 import pwd
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ _PROGRAM = f"{HOME}/guard"
 _SUDOERS = "/etc/sudoers.d/metalwake-guard"
 _KEY_COMMENT = b" metalwake-power-off"
 _WOL_UNIT = "power-wol"
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def enrol(
@@ -59,7 +61,11 @@ def enrol(
         files.write(_SUDOERS, f'"{user}" ALL=(root) NOPASSWD: {_PROGRAM} ""\n'.encode(), 0o440)
         command = f"sudo -n {_PROGRAM}"
     _authorize(files, user, f'restrict,command="{command}" {public_key}'.encode() + _KEY_COMMENT + b"\n")
-    return {"user": user, "host_keys": host_keys, "armed": armed}
+    record = {"user": user, "host_keys": host_keys, "armed": armed}
+    # Not an error here, since a BMC may be what powers the machine off.
+    if not shutil.which(power_off_command[0], path=f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"):
+        record["missing_program"] = power_off_command[0]
+    return record
 
 
 def withdraw(files: Files) -> None:
@@ -108,9 +114,16 @@ def _authorize(files: Files, user: str, line: bytes) -> None:
         # Ours goes first: the file's last line may lack its newline.
         content = line + b"".join(one for one in lines if one not in ours)
         if content or path.is_symlink():
-            files.write(name, content, path.stat().st_mode & 0o777 if lines else 0o600, folder_mode=0o700)
+            mode = path.stat().st_mode & 0o777 if lines else 0o600
+            files.write(name, content, mode, folder_mode=0o700, show=_our_key_lines)
         else:
             files.remove(name)
+
+
+def _our_key_lines(content: bytes) -> str:
+    """For a diff. The options of the user's other keys may hold secrets."""
+    lines = content.splitlines(keepends=True)
+    return b"".join(line for line in lines if line.rstrip().endswith(_KEY_COMMENT)).decode(errors="replace")
 
 
 @contextlib.contextmanager

@@ -7,14 +7,17 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...errors import MetalwakeError
+from .program import as_text
 
 HOME = "/opt/metalwake"
 _FORMAT = 1
+
+Show = Callable[[bytes], str]
 
 
 def run(command: Sequence[str], *, accept: Collection[int] = (0,)) -> str:
@@ -43,12 +46,13 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 class Files:
-    """`changes` says what was done, or in check mode what would be."""
+    """`changes` says what was done, or in check mode what would be. `diffs` shows it for the files."""
 
     def __init__(self, *, check_mode: bool, root: Path = Path("/")) -> None:
         self.check_mode = check_mode
         self.root = root
         self.changes: list[str] = []
+        self.diffs: list[dict[str, str]] = []
 
     def path(self, name: str) -> Path:
         return self.root / name.lstrip("/")
@@ -58,11 +62,14 @@ class Files:
         self.changes.append(what)
         return not self.check_mode
 
-    def write(self, name: str, content: bytes, mode: int = 0o644, *, folder_mode: int = 0o755) -> None:
+    def write(
+        self, name: str, content: bytes, mode: int = 0o644, *, folder_mode: int = 0o755, show: Show = as_text
+    ) -> None:
         # Resolved, so that a link is written through and stays a link.
         path = self.path(name).resolve()
         if path.is_file() and path.read_bytes() == content and path.stat().st_mode & 0o7777 == mode:
             return
+        self._note_diff(name, f"mode {mode:04o}\n{show(content)}", show)
         if self.change(f"write {name}"):
             path.parent.mkdir(folder_mode, parents=True, exist_ok=True)
             # sudo skips a name with a dot, so it never reads half a file.
@@ -79,11 +86,32 @@ class Files:
     def write_settings(self, name: str, settings: dict[str, Any]) -> None:
         self.write(name, json.dumps({"version": _FORMAT, **settings}, indent=2).encode() + b"\n")
 
+    def link(self, name: str, target: str) -> None:
+        path = self.path(name)
+        if path.is_symlink():
+            return
+        self._note_diff(name, f"link to {target}\n", as_text)
+        if self.change(f"link {name}"):
+            path.parent.mkdir(0o755, parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.symlink_to(target)
+
     def remove(self, *names: str) -> None:
         for name in names:
             path = self.path(name)
-            if (path.is_symlink() or path.exists()) and self.change(f"remove {name}"):
+            if not (path.is_symlink() or path.exists()):
+                continue
+            self._note_diff(name, "", as_text)
+            if self.change(f"remove {name}"):
                 path.unlink()
                 if path.parent == self.path(HOME):
                     with contextlib.suppress(OSError):
                         path.parent.rmdir()
+
+    def _note_diff(self, name: str, after: str, show: Show) -> None:
+        path = self.path(name)
+        if path.is_symlink() and not (after and path.is_file()):
+            before = f"link to {path.readlink()}\n"
+        else:
+            before = f"mode {path.stat().st_mode & 0o7777:04o}\n{show(path.read_bytes())}" if path.is_file() else ""
+        self.diffs.append({"before_header": name, "after_header": name, "before": before, "after": after})

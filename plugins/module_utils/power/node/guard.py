@@ -48,7 +48,9 @@ def arming_holds(macs: Collection[str], ignore: Collection[str]) -> list[Hold]:
     """Arm the cards that are to wake the machine. One that could not be woken must not go off."""
     try:
         if macs:
-            arm(macs)
+            cards = arm(macs)
+            if not any(card.link_up for card in cards):
+                raise MetalwakeError(f"there is no link on {', '.join(card.name for card in cards)} to wake it by")
     except MetalwakeError as error:
         return [] if "wake-on-lan" in ignore else [Hold("wake-on-lan", str(error))]
     return []

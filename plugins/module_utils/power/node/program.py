@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import inspect
 import io
+import shlex
 import sys
 import zipfile
 from types import ModuleType
@@ -38,9 +39,21 @@ def pack(module: ModuleType) -> bytes:
         files["/".join(parts) + ".py"] = source
         files.update({"/".join(parts[:depth]) + "/__init__.py": "" for depth in range(1, len(parts))})
     program = io.BytesIO()
-    # Isolated mode, since it runs as root for callers who are not.
-    program.write(f"#!{sys.executable} -I\n".encode())
+    # A `#!` line cannot hold a path with a space. Isolated mode, since it runs as root for callers who are not.
+    program.write(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I "$0" "$@"\n'.encode())
     with zipfile.ZipFile(program, "w") as archive:
         for name, source in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), source)
     return program.getvalue()
+
+
+def as_text(content: bytes) -> str:
+    """A file as a diff shows it: a packed program as the sources in it, and anything else as it is."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            parts = [content[: min((member.header_offset for member in members), default=0)]]
+            parts += [f"# {one.filename}\n".encode() + archive.read(one) for one in members if one.file_size]
+    except zipfile.BadZipFile:
+        parts = [content]
+    return b"".join(parts).decode(errors="replace")
