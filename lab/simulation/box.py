@@ -198,7 +198,7 @@ class BoxControl(PowerControl):
     def power_on(self) -> None:
         self._box.send_power_on(self._by, self._on_boot)
 
-    def power_off(self, *, force: bool = False) -> None:
+    def power_off(self, *, force: bool = False, again: bool = False) -> None:
         box = self._box
         if holds := self.holds():
             raise Held(holds)

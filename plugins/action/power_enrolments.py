@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..module_utils.errors import MetalwakeError
-from ..plugin_utils.components.power import to_enrol
+from ..plugin_utils.components.power import ask_bmcs, to_enrol
 from ..plugin_utils.options import options_of
 from ..plugin_utils.power.key import ensure_key
 from ..plugin_utils.power.role_settings import PowerSettings
@@ -19,15 +19,20 @@ class ActionModule(HostAction):
     def execute(self) -> dict[str, Any]:
         in_play = self.settings(PowerSettings)
         if not (in_play.enabled and self.task_vars["groups"].get(self.shared.sleep_group)):
-            return {"enrolments": {}}
+            return {"enrolments": {}, "bmcs": {}}
         # A play's own variables are not seen for a host that is asleep, nor by `wake` and `shutdown`.
         seen, in_inventory = asdict(in_play), asdict(host_settings(self.host, self.variables_of(self.host)))
         for name, declared in options_of(PowerSettings).items():
             if declared.per_host and seen[declared.field_name] != in_inventory[declared.field_name]:
                 raise MetalwakeError(f"{name} is set in a play or role. Move it to the inventory.")
-        enrolments = to_enrol(self.site())
+        site = self.site()
+        enrolments = to_enrol(site)
+        bmcs, warnings = ask_bmcs(site)
+        for warning in warnings:
+            self.warn(warning)
         key, created = ensure_key(self.cluster, self.shared.namespace, dry_run=self.check_mode)
         return {
             "changed": created,
+            "bmcs": bmcs,
             "enrolments": {host: {**one, "public_key": key} for host, one in enrolments.items()},
         }

@@ -102,7 +102,7 @@ ansible_facts:
             mac: {description: The permanent MAC that a magic packet must name., type: str}
             link_up: {description: Whether it has a link., type: bool}
             addresses:
-              description: The IPv4 addresses of the port and of the bonds, bridges and VLANs on top of it.
+              description: The IPv4 addresses of the port and of what is on top of it, such as a bond or any bridge.
               type: list
               elements: dict
               sample: [{address: 192.0.2.11, prefix: 24, broadcast: 192.0.2.255}]

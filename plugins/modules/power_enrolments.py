@@ -9,6 +9,7 @@ short_description: Choose the hosts that get the power-off key (for the power ro
 description:
   - Makes the power-off key if the cluster has none, and says for each host of the play what
     M(metalwake.k8s.power_guard) is to install. Not meant for use outside the role.
+  - Asks each of those hosts' BMCs what it can do, and switches nothing.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
@@ -26,6 +27,10 @@ EXAMPLES = r"""
 RETURN = r"""
 enrolments:
   description: By host, the value for O(metalwake.k8s.power_guard#module:enrolment). It holds no secret.
+  returned: success
+  type: dict
+bmcs:
+  description: By host, what the cluster must remember of its BMC, if anything.
   returned: success
   type: dict
 """

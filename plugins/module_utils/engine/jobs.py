@@ -23,7 +23,7 @@ def due_orders(draft: Draft) -> list[Order]:
         memory.job = job
     elif not memory.probing and now >= memory.next_probe_at and _needs_probing(draft):
         job, memory.probing = Job.PROBE, True
-    return [Order(job, memory.epoch, draft.node.ready_id)] if job else []
+    return [Order(job, memory.epoch, draft.node.ready_id, again=not memory.unsent)] if job else []
 
 
 def is_still_due(order: Order, state: State, stored: Record | None) -> bool:

@@ -43,6 +43,7 @@ class Order(msgspec.Struct, frozen=True):
     job: Job
     epoch: int
     ready_id: str
+    again: bool = False  # An earlier request of this step may have reached the machine.
 
 
 class Done(msgspec.Struct, frozen=True):

@@ -25,7 +25,7 @@ class Control(Protocol):
     def probe(self) -> PowerReading: ...
     def holds(self) -> list[Hold]: ...
     def power_on(self) -> None: ...
-    def power_off(self) -> None:
+    def power_off(self, *, again: bool) -> None:
         """Asks for the host's holds by itself."""
 
 
@@ -44,14 +44,14 @@ class Worker:
 
     def run(self, order: Order) -> Done:
         try:
-            return Done(order, *self._run(order.job))
+            return Done(order, *self._run(order.job, again=order.again))
         except Held as held:
             return Done(order, Result.HELD, describe(held.holds))
         except MetalwakeError as error:
             refused = isinstance(error, Refused) and order.job is not Job.PROBE
             return Done(order, Result.REFUSED if refused else Result.ERROR, str(error))
 
-    def _run(self, job: Job) -> tuple[Result | PowerReading, str]:
+    def _run(self, job: Job, *, again: bool) -> tuple[Result | PowerReading, str]:
         if job is Job.PROBE:
             return self.control.probe(), ""
         if job is Job.POWER_ON:
@@ -63,7 +63,7 @@ class Worker:
             return Result.NOT_YET, f"it could not be checked ({error})"
         if job is not Job.POWER_OFF or verdict[0] is not Result.CLEAR:
             return verdict
-        self.control.power_off()
+        self.control.power_off(again=again)
         return Result.SENT, ""
 
     def _check(self, job: Job) -> tuple[Result, str]:

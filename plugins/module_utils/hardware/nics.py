@@ -13,6 +13,7 @@ from .model import Address, Nic, WakeOnLanSupport
 from .sysfs import is_live, read
 
 _ETHERNET = "1"
+_OVS_DATAPATH = "ovs-system"
 
 
 def find_nics(root: Path = Path("/"), addresses: Mapping[str, list[Address]] | None = None) -> list[Nic]:
@@ -24,7 +25,7 @@ def find_nics(root: Path = Path("/"), addresses: Mapping[str, list[Address]] | N
             "name": port.name,
             "mac": _permanent_mac(port, live),
             "link_up": read(port / "operstate") in ("up", "unknown"),
-            "addresses": [address for name in _stacked_on(port) for address in addresses.get(name, [])],
+            "addresses": [address for name in _carried_by(port) for address in addresses.get(name, [])],
             "wake_on_lan": _wake_on_lan(port.name) if live else {"supported": None, "enabled": None},
         }
         for port in sorted(root.glob("sys/class/net/*"))
@@ -37,8 +38,19 @@ def _is_physical(interface: Path) -> bool:
     return (interface / "device").exists() and read(interface / "type") == _ETHERNET and not radio_or_virtual_function
 
 
+def _carried_by(port: Path) -> list[str]:
+    """The interfaces whose addresses are on the port's cable."""
+    names = list(_stacked_on(port))
+    if _OVS_DATAPATH in names:
+        # The kernel does not know which Open vSwitch bridge has the port, but a bridge takes its port's MAC.
+        for interface in sorted(port.parent.iterdir()):
+            if read(interface / "address") == read(port / "address"):
+                names += _stacked_on(interface)
+    return list(dict.fromkeys(names))
+
+
 def _stacked_on(interface: Path) -> Iterator[str]:
-    """The interface and the bonds, bridges and VLANs above it, which hold the addresses that it carries."""
+    """The interface and the bonds, teams, bridges, VLANs and macvlans above it."""
     yield interface.name
     for link in sorted(interface.glob("upper_*")):
         yield from _stacked_on(interface.with_name(link.name.removeprefix("upper_")))

@@ -8,15 +8,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import partial
+from typing import TYPE_CHECKING
 
 from .config import PowerConfig
 from .drivers import wake_on_lan
-from .drivers.base import Switch
+from .drivers.base import Abilities, Switch
 from .drivers.command import CommandSwitch
-from .errors import Held, NoAnswer, PowerError, Refused
+from .errors import Held, NoAnswer, PowerError, Refused, Unsupported
 from .holds import Hold
 from .lan import shows_life
 from .secrets import Secrets
+
+if TYPE_CHECKING:
+    from .drivers.ssh import Guard
 
 
 class PowerReading(Enum):
@@ -52,36 +56,51 @@ class PowerControl:
         if len(failures) == len(ways):
             raise failures[-1]
 
-    def power_off(self, *, force: bool = False) -> None:
+    def power_off(self, *, force: bool = False, again: bool = False) -> None:
         """Check the host's holds, then ask it to shut down. `force` cuts the power with no check.
 
-        Where a BMC will have to wake the machine, the BMC shuts it down too: a dead one then strands nothing.
+        Where a BMC will have to wake the machine, the BMC shuts it down too: a dead one then strands nothing. Only
+        if it answers and has no graceful way does the guard take over. `again`: an earlier request may have arrived.
         """
         config = self._config
-        switch = self._switch()
+        switch, guard = self._switch(), self._guard()
         if force:
             if not (switch and config.can_cut_power):
                 raise Refused("cutting its power takes IPMI, Redfish or a command for that, and it has none")
             switch.power_off(force=True)
         elif switch and (config.command is None or config.command.power_off):
-            holds = self.holds()
-            if holds:
+            if guard and (holds := guard.holds()):
                 raise Held(holds)
-            switch.power_off(force=False)
-        elif config.ssh:
-            from .drivers.ssh import Guard
-
-            Guard(config.ssh, config, self._secrets).power_off()
+            try:
+                switch.power_off(force=False, again=again)
+            except Unsupported:
+                self._require_way_back(switch.abilities())
+                if not guard:
+                    raise
+                guard.power_off()
+        elif guard:
+            guard.power_off()
         else:
             raise Refused("it has no way to be powered off")
 
     def holds(self) -> list[Hold]:
-        """The reasons to stay on that only the host knows. Empty when there is no guard to ask."""
-        if self._config.ssh is None:
-            return []
-        from .drivers.ssh import Guard
+        """The reasons to stay on that only the host knows. This is asked before a drain.
 
-        return Guard(self._config.ssh, self._config, self._secrets).holds()
+        With no guard to ask there are none, but also no fallback, so it raises if the BMC cannot shut the machine down.
+        """
+        if guard := self._guard():
+            return guard.holds()
+        if self._config.redfish and not self.check_switch().shuts_down:
+            raise Refused("its BMC offers no graceful shutdown. Give it `ssh` too, so that the guard powers it off")
+        return []
+
+    def check_switch(self) -> Abilities:
+        """Switches nothing. Raises if its BMC or status command fails, or if the machine could not be woken."""
+        switch = self._switch()
+        abilities = switch.abilities() if switch else Abilities(powers_on=False, shuts_down=False)
+        if self._config.redfish:
+            self._require_way_back(abilities)
+        return abilities
 
     def probe(self, network: Callable[[], bool | None] | None = None) -> PowerReading:
         """Raises when there is no telling. `network` says whether it shows life, in place of its SSH port."""
@@ -109,6 +128,18 @@ class PowerControl:
         """What the BMC or the status command says, if there is one."""
         switch = self._switch()
         return switch.is_on() if switch else None
+
+    def _require_way_back(self, abilities: Abilities) -> None:
+        config = self._config
+        if not (abilities.powers_on or config.wake_on_lan or "wake-on-lan" in config.ignore_holds):
+            raise Refused("its BMC offers neither On nor ForceOn. Give it a MAC address too, for Wake-on-LAN")
+
+    def _guard(self) -> Guard | None:
+        if self._config.ssh is None:
+            return None
+        from .drivers.ssh import Guard
+
+        return Guard(self._config.ssh, self._config, self._secrets)
 
     def _switch(self) -> Switch | None:
         config = self._config

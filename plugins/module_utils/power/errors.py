@@ -16,6 +16,10 @@ class Refused(PowerError):
     """The answer was no, or the request was never made: the machine is as it was."""
 
 
+class Unsupported(Refused):
+    """The BMC works and is the machine's own, but cannot do it this way. Another way may be tried."""
+
+
 class Held(Refused):
     """The machine has reasons to stay on."""
 

@@ -13,7 +13,8 @@ def _byte_orders(text: str) -> set[bytes]:
         value = uuid.UUID(text)
     except ValueError:
         return set()
-    # SMBIOS, IPMI and the makers of BMCs disagree about the order of the bytes.
+    # RFC 4122 keeps the bytes in order, SMBIOS reverses each of the first three fields, and IPMI reverses all. BMCs
+    # use any of these, whatever their protocol.
     orders = {value.bytes, value.bytes_le, value.bytes[::-1], value.bytes_le[::-1]}
     return set() if any(placeholder.bytes in orders for placeholder in _PLACEHOLDERS) else orders
 
@@ -22,6 +23,11 @@ def uuids_differ(one: str, other: str) -> bool:
     """False also when either side does not tell."""
     ours, theirs = _byte_orders(one), _byte_orders(other)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
+
+
+def uuids_match(one: str, other: str) -> bool:
+    """False also when either side does not tell."""
+    return not _byte_orders(one).isdisjoint(_byte_orders(other))
 
 
 def is_unique_uuid(text: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ...module_utils.cluster.client import SECRET, Object
@@ -11,10 +11,10 @@ from ...module_utils.cluster.nodes import internal_address
 from ...module_utils.cluster.records import record_object
 from ..component import Component
 from ..manifests import secret
+from ..power.bmc_check import BmcFindings, check_bmcs, findings_in
 from ..power.key import KEY_FILE, KEY_SECRET, remove_key
 from ..power.role_settings import PowerSettings
 from ..power.settings import (
-    NO_WAY_TO_WAKE,
     describe_power,
     machine_settings,
     opted_in,
@@ -23,6 +23,7 @@ from ..power.settings import (
     wakes_without_discovery,
 )
 from ..power.stranding import is_with_autoscaler, leaving_nodes, refuse_stranding
+from ..power.wake_ports import known_broadcasts, why_no_port_wakes
 from ..site import Plan, Site, SiteMachine
 
 if TYPE_CHECKING:
@@ -47,19 +48,27 @@ def enrolled(site: Site) -> dict[str, PowerConfig]:
 def to_enrol(site: Site) -> dict[str, Object]:
     """By host, what the guard is to be installed with. Only hosts that this run has reached."""
     enrolments = {}
-    for machine in site.machines:
-        if machine.host and machine.reached and opted_in(machine) and not runs_control_plane(machine):
-            settings = machine_settings(machine)
-            macs = wake_macs(settings, machine.hardware)
-            # Bad settings stop the run before any host is changed.
-            describe_power(machine.name, settings, machine.hardware, macs)
-            enrolments[machine.host] = {
-                "user": settings.ssh_user,
-                "macs": macs,
-                "needs_card": not wakes_without_discovery(settings),
-                "power_off_command": settings.off_command,
-            }
+    for machine in _reached_sleepers(site):
+        settings = machine_settings(machine)
+        macs = wake_macs(settings, machine.hardware)
+        # Bad settings stop the run before any host is changed.
+        describe_power(machine.name, settings, machine.hardware, macs)
+        enrolments[str(machine.host)] = {
+            "user": settings.ssh_user,
+            "macs": macs,
+            "needs_card": not wakes_without_discovery(settings),
+            "power_off_command": settings.off_command,
+        }
     return enrolments
+
+
+def ask_bmcs(site: Site) -> tuple[dict[str, Object], list[str]]:
+    """By host of `to_enrol`, what its BMC's answers add to its record. Also warnings."""
+    return check_bmcs(_reached_sleepers(site), _TOPIC)
+
+
+def _reached_sleepers(site: Site) -> list[SiteMachine]:
+    return [one for one in site.machines if one.reached and opted_in(one) and not runs_control_plane(one)]
 
 
 def secrets_volume(name: str) -> Object:
@@ -78,6 +87,7 @@ def plan(site: Site, settings: PowerSettings) -> Plan:
             found = _enrolment(machine)
             if isinstance(found, _Enrolled):
                 secrets.update(found.secrets)
+                result.warnings += _unknown_lan_warnings(machine, found.config)
             else:
                 result.warnings.append(f"{machine.host} will not sleep: {found}.")
         elif record and not machine.reached:
@@ -90,6 +100,16 @@ def plan(site: Site, settings: PowerSettings) -> Plan:
     if secrets:
         result.objects.append(secret(PASSWORDS_SECRET, secrets))
     return result
+
+
+def _unknown_lan_warnings(machine: SiteMachine, config: PowerConfig) -> list[str]:
+    settings, macs = machine_settings(machine), [target.mac for target in config.wake_on_lan]
+    if wakes_without_discovery(settings) or settings.broadcast or known_broadcasts(machine.hardware, macs):
+        return []
+    return [
+        f"No port that wakes {machine.host} has an IPv4 subnet, so its magic packets may not reach its LAN. Prove one "
+        "wake with the playbook metalwake.k8s.cycle. Setting power_mac or power_broadcast ends this warning."
+    ]
 
 
 def refuse_early(site: Site, settings: PowerSettings) -> None:
@@ -112,9 +132,13 @@ def _secrets_of_sleepers(site: Site) -> dict[str, str]:
 
 
 def _record(machine: SiteMachine) -> Object:
-    """What the role's host task found in this run, else in the last run that reached the host."""
-    found: Object = machine.variable("__power_guard", {}).get("record", machine.records.get(_TOPIC, {}))
-    return found
+    """What the role's tasks found in this run, else in the last run that reached the host."""
+    on_host = machine.variable("__power_guard", {}).get("record")
+    if not on_host:
+        return machine.records.get(_TOPIC, {}) if on_host is None else {}
+    settings = machine_settings(machine)
+    chosen = machine.variable("__power_chosen", {}) if settings.ipmi or settings.redfish else {}
+    return {**on_host, **chosen.get("bmcs", {}).get(machine.host, {})}
 
 
 def _enrolment(machine: SiteMachine) -> _Enrolled | str:
@@ -127,9 +151,20 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
     if record and not wakes_without_discovery(settings):
         macs = [mac for mac in macs if mac in record["armed"]]
         if not macs:
-            return NO_WAY_TO_WAKE
+            return why_no_port_wakes(machine.hardware)
     if "user" not in record:
         return "it has no power-off key yet. Run site.yml while it is on"
+    bmc = findings_in(record, settings)
+    if bmc.problem:
+        return f"{bmc.problem}. Then run site.yml while it is on"
+    if "missing_program" in record and not _switch_shuts_down(settings, bmc):
+        return (
+            f"it has no graceful way off. No BMC or command offers one, and {record['missing_program']} is not "
+            "installed on it. Correct power_off_command"
+        )
+    if settings.redfish and bmc.system:
+        # Two machines of one chassis may then share its BMC, and a wake does not depend on reading the UUID again.
+        settings = replace(settings, redfish=replace(settings.redfish, system=bmc.system))
     ssh = {
         "host": settings.ssh_host or internal_address(machine.node) or machine.variable("ansible_host", machine.host),
         "port": settings.ssh_port or machine.variable("ansible_port", None) or 22,
@@ -138,6 +173,12 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
         "hostKeys": record["host_keys"],
     }
     return _Enrolled(*describe_power(machine.name, settings, machine.hardware, macs, ssh))
+
+
+def _switch_shuts_down(settings: PowerSettings, bmc: BmcFindings) -> bool:
+    if settings.ipmi or settings.redfish:
+        return bmc.shuts_down
+    return bool(settings.command and settings.command.power_off)
 
 
 COMPONENT = Component(PowerSettings, plan, refuse_early=refuse_early, before_removal=before_removal)

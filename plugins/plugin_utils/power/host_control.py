@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +13,8 @@ from ...module_utils.cluster.identity import Identity, identity_of
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import HostIds
 from ...module_utils.power.control import PowerControl, PowerReading
-from ...module_utils.power.errors import Held, NoAnswer, Refused
-from ...module_utils.power.holds import Hold
+from ...module_utils.power.errors import Held, NoAnswer, Refused, Unsupported
+from ...module_utils.power.holds import Hold, HoldKind
 from ...module_utils.power.lan import accepts_connections, shows_life
 from .role_settings import PowerSettings
 from .settings import describe_power, wake_macs, wakes_without_discovery
@@ -31,12 +32,16 @@ def holds_in(report: dict[str, Any]) -> list[Hold]:
 
 
 class HostControl:
-    def __init__(self, action: HostAction, settings: PowerSettings, ignored: Sequence[str], *, cut_power: bool) -> None:
+    def __init__(
+        self, action: HostAction, settings: PowerSettings, ignored: Sequence[HoldKind], *, cut_power: bool
+    ) -> None:
         self._action, self._settings, self._ignored, self._cut_power = action, settings, ignored, cut_power
         known, ids = action.remembered, action.host_ids
         self._identity = identity_of(known.node) if known.node else Identity()
         self._macs = wake_macs(settings, known.hardware)
-        self._config, secrets = describe_power(action.host, settings, known.hardware, self._macs)
+        self._config, secrets = describe_power(
+            action.host, replace(settings, ignore_holds=list(ignored)), known.hardware, self._macs
+        )
         # Before site.yml has seen the host, only it or its Node tells whose BMC it must be.
         own_uuid = ids["system_uuid"] if ids else None
         self._config.system_uuid = self._config.system_uuid or self._identity.system_uuid or own_uuid or ""
@@ -55,8 +60,13 @@ class HostControl:
         return self._ask("check")
 
     def check_switch(self) -> None:
-        """Raises if the BMC does not answer, or is another machine's."""
-        self._switch.switch_state()
+        """Raises if the BMC does not answer or is another machine's, or if a drain would be for nothing."""
+        if self._cut_power:
+            self._switch.switch_state()
+        elif not self._switch.check_switch().shuts_down and self.by_switch and not self._logged_in:
+            raise Refused(
+                "its BMC offers no graceful shutdown, and there is no logging in to it. cut_power=true cuts its power"
+            )
 
     def may_answer_a_login(self) -> bool:
         """A login is slow to fail, so it is tried only where sshd listens, or a jump host may hide it."""
@@ -77,13 +87,13 @@ class HostControl:
     def power_on(self) -> None:
         raise Refused("shutdown powers nothing on")
 
-    def power_off(self) -> None:
+    def power_off(self, *, again: bool) -> None:
         answers_directly = self._answers_directly
         try:
-            if self._logged_in and (holds := holds_in(self._ask("check" if self.by_switch else "power-off"))):
-                raise Held(holds)
+            if self._logged_in:
+                self._require_no_holds("check" if self.by_switch else "power-off")
             if self.by_switch:
-                self._switch.power_off(force=self._cut_power)
+                self._power_off_by_switch(again=again)
         except NoAnswer:
             self._request = "doubtful"
             raise
@@ -92,6 +102,18 @@ class HostControl:
         finally:
             if self._logged_in or answers_directly:
                 self._action.drop_connection()
+
+    def _power_off_by_switch(self, *, again: bool) -> None:
+        try:
+            self._switch.power_off(force=self._cut_power, again=again)
+        except Unsupported:
+            if self._cut_power or not self._logged_in:
+                raise
+            self._require_no_holds("power-off")
+
+    def _require_no_holds(self, action: str) -> None:
+        if holds := holds_in(self._ask(action)):
+            raise Held(holds)
 
     @cached_property
     def _answers_directly(self) -> bool:

@@ -16,13 +16,13 @@ RunPython = Callable[[str, str], str]
 
 
 def _segment(target: WakeOnLan, address: str | None) -> str:
-    """An address on the machine's segment. The limited broadcast address is on all of them."""
-    return address if address and target.broadcast == lan.LIMITED_BROADCAST else target.broadcast
+    """An address on the machine's segment. The limited broadcast address, like IPv6's group, is on all of them."""
+    return address if address and target.broadcast in (lan.LIMITED_BROADCAST, lan.ALL_NODES) else target.broadcast
 
 
 def reachable_from_here(targets: Sequence[WakeOnLan], address: str | None) -> list[WakeOnLan]:
     """The targets on a segment of the controller's, each with the source address that leads there."""
-    sources = [(target, lan.source_towards(_segment(target, address))) for target in targets]
+    sources = [(target, lan.source_for(target.broadcast, _segment(target, address))) for target in targets]
     return [
         WakeOnLan(target.mac, target.broadcast, target.port, target.source or source, target.secure_on_file)
         for target, source in sources
@@ -38,8 +38,8 @@ class Peer:
     """The address of the machine to wake."""
 
     def is_on_lan(self, targets: Sequence[WakeOnLan]) -> bool:
-        segments = [_segment(target, self.address) for target in targets]
-        return "on the LAN" in self._call(f"if any(map(source_towards, {segments!r})): print('on the LAN')")
+        segments = [(target.broadcast, _segment(target, self.address)) for target in targets]
+        return "on the LAN" in self._call(f"if any(source_for(*one) for one in {segments!r}): print('on the LAN')")
 
     def send(self, targets: Sequence[WakeOnLan], secrets: Secrets) -> None:
         """The packets are built here; the peer only sends the bytes."""

@@ -9,20 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from ...module_utils.cluster.nodes import is_control_plane
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.hardware.model import Hardware, Nic
-from ...module_utils.power.lan import LIMITED_BROADCAST
+from ...module_utils.hardware.model import Hardware
 from ...module_utils.power.mac import parse_mac, six_bytes
 from ..read_settings import read_settings
 from ..site import SiteMachine
 from .role_settings import PowerSettings
+from .wake_ports import connected_macs, destinations
 
 if TYPE_CHECKING:
     from ...module_utils.power.config import PowerConfig
-
-NO_WAY_TO_WAKE = (
-    "no connected network card is known to wake it on a magic packet. Enable Wake-on-LAN in its firmware and run "
-    "site.yml while it is on, or give it power_mac, power_ipmi, power_redfish or power_command"
-)
 
 
 def host_settings(host: str, variable: Callable[..., Any]) -> PowerSettings:
@@ -65,18 +60,7 @@ def wake_macs(settings: PowerSettings, hardware: Hardware | None) -> list[str]:
     """The user's choice, else each connected card that is not known to be deaf, unless something else wakes it."""
     if wakes_without_discovery(settings):
         return parse_macs(settings.mac)
-    return [
-        nic["mac"]
-        for nic in (hardware["nics"] if hardware else [])
-        if nic["link_up"] and nic["wake_on_lan"]["supported"] is not False and _broadcasts(nic, settings)
-    ]
-
-
-def _broadcasts(nic: Nic, settings: PowerSettings) -> list[str]:
-    if settings.broadcast:
-        return [settings.broadcast]
-    # A /31 or /32, such as a virtual address that wanders between nodes, has no broadcast.
-    return list(dict.fromkeys(address["broadcast"] for address in nic["addresses"] if address["prefix"] < 31))
+    return connected_macs(hardware)
 
 
 def _camel(section: Mapping[str, Any]) -> dict[str, Any]:
@@ -106,12 +90,11 @@ def describe_power(
         if not isinstance(password, str) or six_bytes(password) is None:
             raise MetalwakeError(f"The SecureOn password of {name} must be in quotes and written like a MAC address.")
         packet["secureOnFile"] = store("secure-on", password)
-    known = {nic["mac"]: _broadcasts(nic, settings) for nic in (hardware["nics"] if hardware else [])}
     config: dict[str, Any] = {
         "wakeOnLan": [
             {"mac": mac, "broadcast": broadcast, **packet}
             for mac in macs
-            for broadcast in known.get(mac) or [settings.broadcast or LIMITED_BROADCAST]
+            for broadcast in ([settings.broadcast] if settings.broadcast else destinations(hardware, mac))
         ],
         "ssh": ssh,
         "machineId": (hardware and hardware["machine_id"]) or "",

@@ -13,8 +13,9 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.power.holds import HOLD_KINDS, describe
 from ...module_utils.power.objections import cluster_objections
 from .host_control import HostControl, holds_in, identify
-from .settings import NO_WAY_TO_WAKE, control_plane_group, host_settings, wakes_without_discovery
+from .settings import control_plane_group, host_settings, wakes_without_discovery
 from .target import HostAction
+from .wake_ports import why_no_port_wakes
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # The engine takes a limit of 0 for none of its own.
@@ -124,7 +125,7 @@ class Shutdown:
         if report["control_plane"]:
             reasons.append(f"it runs {report['control_plane']}")
         if not (wakes_without_discovery(self._settings) or report["wakeable"] or "wake-on-lan" in self._ignored):
-            reasons.append(f"{NO_WAY_TO_WAKE} (wake-on-lan)")
+            reasons.append(f"{why_no_port_wakes(action.remembered.hardware)} (wake-on-lan)")
         if holds := holds_in(report):
             reasons.append(describe(holds))
         return reasons

@@ -24,8 +24,9 @@ from ...module_utils.power.lan import accepts_connections, shows_life
 from ..matching import Host
 from .role_settings import PowerSettings
 from .senders import Peer, first_on_lan, reachable_from_here
-from .settings import NO_WAY_TO_WAKE, describe_power, host_settings, parse_macs, wake_macs
+from .settings import describe_power, host_settings, parse_macs, wake_macs
 from .target import HostAction
+from .wake_ports import why_no_port_wakes
 
 _REPEAT_SECONDS = 3
 _MOST_PEERS = 8
@@ -61,7 +62,7 @@ class _WakeControl:
     def holds(self) -> list[Hold]:
         return []
 
-    def power_off(self) -> None:
+    def power_off(self, *, again: bool) -> None:
         raise Refused("wake powers nothing off")
 
 
@@ -184,7 +185,7 @@ class Wake:
         config, secrets = describe_power(self._host, settings, hardware, wake_macs(settings, hardware))
         if not config.can_power_on:
             cause = self._action.remembered.problem and f" {self._action.remembered.problem}"
-            raise MetalwakeError(f"{self._host} cannot be woken: {NO_WAY_TO_WAKE}.{cause}")
+            raise MetalwakeError(f"{self._host} cannot be woken: {why_no_port_wakes(hardware)}.{cause}")
 
         targets, run = config.wake_on_lan, self._action.run_on_peer
         peer = Peer(via, run, address) if via and targets else None

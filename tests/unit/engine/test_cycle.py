@@ -6,8 +6,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Failure
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import POWER_STATE_ANNOTATION, SCALE_DOWN_DISABLED
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NotDrained, RequestDenied, is_upcoming
-from lab.simulation.box import GPU, SOFT, UNREACHABLE
+from lab.simulation.box import GPU, SOFT, UNREACHABLE, BoxControl
 from lab.simulation.world import STEP
 from tests.engine_support import Scenario, one
 
@@ -126,6 +127,25 @@ def test_a_dead_bmc_is_named_by_its_own_error_and_the_machine_is_used_again():
     assert world.problem(box).endswith("(its BMC does not answer).")
     world.run(STEP)
     assert box.open_to_pods
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_driver_is_told_when_its_power_off_may_already_have_arrived(monkeypatch, restarts):
+    """A power button must not be pressed a second time."""
+    world, box = one(on=True)
+    told = []
+
+    def lose_the_answer(self, *, again):
+        told.append(again)
+        raise NoAnswer("timed out")
+
+    monkeypatch.setattr(BoxControl, "power_off", lose_the_answer)
+    world.release(box)
+    world.run_until(lambda: told)
+    if restarts:
+        world.restart()
+    world.run_until(lambda: len(told) > 2)
+    assert told[:3] == [False, True, True]
 
 
 def test_a_machine_that_may_have_gone_off_unseen_gets_no_pods():

@@ -18,7 +18,8 @@ def nic(mac=MAC, *, supported=True, link_up=True):
         {"address": "192.0.2.11", "prefix": 24, "broadcast": "192.0.2.255"},
         {"address": "192.0.2.99", "prefix": 32, "broadcast": "192.0.2.99"},
     ]
-    return {"mac": mac, "link_up": link_up, "addresses": addresses, "wake_on_lan": {"supported": supported}}
+    wake = {"supported": supported}
+    return {"name": "eno1", "mac": mac, "link_up": link_up, "addresses": addresses, "wake_on_lan": wake}
 
 
 def sleeper(*, record=RECORD, nics=None, may_sleep=True, labels=None, ready=True, **variables):
@@ -73,7 +74,9 @@ def test_a_sleeping_machine_keeps_its_record_and_follows_the_inventory():
         (sleeper(labels={"node-role.kubernetes.io/control-plane": ""}), "Take it out of the sleep group"),
         (sleeper(group_names=["etcd"]), "control plane or etcd"),
         (sleeper(record={"control_plane": "etcd"}), "control plane or etcd"),
-        (sleeper(record={"armed": []}), "Enable Wake-on-LAN in its firmware"),
+        (sleeper(record={"armed": []}, nics=[nic(supported=False)]), "Enable Wake-on-LAN in its firmware"),
+        (sleeper(record={"armed": []}), "not armed on eno1. Run site.yml"),
+        (sleeper(record={**RECORD, "missing_program": "systemctl"}), "systemctl is not installed"),
         (sleeper(record={"armed": []}, power_ipmi=BMC), "Run site.yml while it is on"),
         (sleeper(record=None, ready=False), "Run site.yml while it is on"),
         (sleeper(may_sleep=False, ready=False), "still has the power-off key"),
@@ -83,6 +86,13 @@ def test_a_machine_is_left_out_with_the_cure(machine, warning):
     config, result = outcome(machine)
     assert config is None
     assert warning in result.warnings[0]
+
+
+@pytest.mark.parametrize(("variables", "warns"), [({}, True), ({"power_mac": MAC}, False)])
+def test_a_wake_port_on_no_known_subnet_is_enrolled_with_a_warning(variables, warns):
+    config, result = outcome(sleeper(nics=[{**nic(), "addresses": []}], **variables))
+    assert {target.mac for target in config.wake_on_lan} == {MAC}
+    assert ["Prove one wake" in warning for warning in result.warnings] == [True] * warns
 
 
 @pytest.mark.parametrize("machine", [sleeper(may_sleep=False), sleeper(power_enabled="false")])

@@ -9,6 +9,7 @@ import subprocess
 from ..config import Command
 from ..errors import NoAnswer, PowerError, Refused
 from ..secrets import Secrets
+from .base import Abilities
 
 
 class CommandSwitch:
@@ -19,7 +20,7 @@ class CommandSwitch:
     def power_on(self) -> None:
         self._run(self._config.power_on)
 
-    def power_off(self, *, force: bool) -> None:
+    def power_off(self, *, force: bool, again: bool = False) -> None:
         # `ssh host poweroff` fails because it worked, so a failure does not show that the machine stays on.
         self._run(self._config.force_off if force else self._config.power_off, failure=NoAnswer)
 
@@ -27,6 +28,10 @@ class CommandSwitch:
         if not self._config.status:
             return None
         return {"on": True, "off": False}.get(self._run(self._config.status).strip().lower())
+
+    def abilities(self) -> Abilities:
+        self.is_on()
+        return Abilities(bool(self._config.power_on), bool(self._config.power_off))
 
     def _run(self, arguments: list[str], failure: type[PowerError] = Refused) -> str:
         secret = {variable: self._secrets(name) for variable, name in self._config.environment_files.items()}

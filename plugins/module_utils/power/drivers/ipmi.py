@@ -13,14 +13,16 @@ from pyghmi.exceptions import PyghmiException
 from pyghmi.ipmi.command import Command
 
 from ..config import Ipmi
-from ..errors import NoAnswer, PowerError, Refused
+from ..errors import NoAnswer, PowerError, Refused, Unsupported
 from ..secrets import Secrets
-from .base import require_same_machine
+from .base import Abilities, require_same_machine
 
 _CHASSIS_STATUS = (0x00, 0x01)
 _CHASSIS_CONTROL = (0x00, 0x02)
 _SYSTEM_GUID = (0x06, 0x37)
 _POWER_DOWN, _POWER_UP, _SOFT_SHUTDOWN = 0, 1, 5
+# The completion codes for a value that is out of range or invalid. A soft shutdown is optional.
+_BAD_VALUE = (0xC9, 0xCC)
 # All that pyghmi tells of a failure is text, which is "None" when another thread noticed the timeout.
 _SILENCE = ("timeout", "none", "no longer connected", "failed to initialize")
 
@@ -36,7 +38,7 @@ class IpmiSwitch:
             if not self._is_on(bmc):
                 self._call(bmc, _CHASSIS_CONTROL, _POWER_UP)
 
-    def power_off(self, *, force: bool) -> None:
+    def power_off(self, *, force: bool, again: bool = False) -> None:
         with self._session() as bmc:
             if self._is_on(bmc):
                 self._call(bmc, _CHASSIS_CONTROL, _POWER_DOWN if force else _SOFT_SHUTDOWN)
@@ -44,6 +46,11 @@ class IpmiSwitch:
     def is_on(self) -> bool | None:
         with self._session() as bmc:
             return self._is_on(bmc)
+
+    def abilities(self) -> Abilities:
+        """IPMI has no way to ask whether a soft shutdown would work."""
+        self.is_on()
+        return Abilities()
 
     def _is_on(self, bmc: Any) -> bool:
         return bool(self._call(bmc, _CHASSIS_STATUS)[0] & 1)
@@ -82,6 +89,8 @@ class IpmiSwitch:
 
     def _call(self, bmc: Any, command: tuple[int, int], *data: int) -> bytes:
         response = bmc.raw_command(netfn=command[0], command=command[1], data=data)
+        if response.get("code") in _BAD_VALUE:
+            raise Unsupported(f"the BMC at {self._config.host} does not support that request: {response.get('error')}")
         if "error" in response:
             raise self._failure(str(response["error"]))
         return bytes(response["data"])

@@ -1,118 +1,137 @@
-"""Redfish, with Basic authentication so that no session is left behind on the BMC."""
+"""Switch a machine through its BMC's Redfish service."""
 
 from __future__ import annotations
 
-import base64
 import contextlib
-import json
-import logging
 import re
-import tempfile
-from collections.abc import Iterator
-from typing import Any
-
-import redfish
-from redfish.rest.v1 import InvalidCredentialsError, RetriesExhaustedError
 
 from ..config import Redfish
-from ..errors import NoAnswer, Refused
-from ..identity import uuids_differ
+from ..errors import NoAnswer, PowerError, Refused, Unsupported
 from ..secrets import Secrets
-from .base import require_same_machine
+from .base import Abilities, require_same_machine
+from .redfish_client import RedfishClient, objects_in
+from .redfish_systems import System, find_system, id_in, named_system
 
-# At debug level the library logs each request's headers.
-logging.getLogger("redfish").setLevel(logging.CRITICAL)
+_ON, _GRACEFUL, _BUTTON, _FORCE_OFF = ("On", "ForceOn"), "GracefulShutdown", "PushPowerButton", "ForceOff"
+# Found in the text of a list, since some BMCs run two names together.
+_RESET_TYPE = re.compile(
+    "ForceOn|ForceOff|ForceRestart|GracefulShutdown|GracefulRestart|PushPowerButton|PowerCycle|Nmi|On(?![a-z])"
+)
+_IS_ON = {"on": True, "poweringon": True, "poweringoff": True, "paused": True, "off": False}
+_COMING_ON, _GOING_OFF = ("on", "poweringon"), ("off", "poweringoff")
 
 
 class RedfishSwitch:
     def __init__(self, config: Redfish, system_uuid: str, secrets: Secrets) -> None:
         self._config = config
         self._system_uuid = system_uuid
-        self._secrets = secrets
+        self._client = RedfishClient(config, secrets)
 
     def power_on(self) -> None:
+        """Never by the power button: this is repeated until the machine is up, and a second press would stop it."""
         system = self._system()
-        if system.get("PowerState") not in ("On", "PoweringOn"):
-            self._reset(system, "On")
+        if system.state in _COMING_ON:
+            return
+        offered = self._offered(system)
+        # Asking does no harm, so the BMC decides where its list names neither.
+        first, *others = [kind for kind in _ON if kind in offered] or _ON
+        try:
+            self._reset(system, first, _COMING_ON)
+        except Unsupported:
+            if not others:
+                raise
+            self._reset(system, others[0], _COMING_ON)
 
-    def power_off(self, *, force: bool) -> None:
+    def power_off(self, *, force: bool, again: bool = False) -> None:
         system = self._system()
-        if system.get("PowerState") != "Off":
-            self._reset(system, "ForceOff" if force else "GracefulShutdown")
+        if force and system.state != "off":
+            self._reset(system, _FORCE_OFF, ("off",))
+        elif not force and system.state not in _GOING_OFF:
+            self._shut_down(system, again=again)
 
     def is_on(self) -> bool | None:
-        states = {"On": True, "PoweringOn": True, "PoweringOff": True, "Paused": True, "Off": False}
-        return states.get(self._system().get("PowerState", ""))
+        return _IS_ON.get(self._system().state)
 
-    def _system(self) -> dict[str, Any]:
-        config = self._config
-        if config.system:
-            systems = [self._request(f"/redfish/v1/Systems/{config.system}")]
-        else:
-            members = self._request("/redfish/v1/Systems").get("Members", [])
-            systems = [self._request(member["@odata.id"]) for member in members]
-        if len(systems) > 1:
-            systems = [system for system in systems if not uuids_differ(system.get("UUID") or "", self._system_uuid)]
-        if len(systems) != 1:
-            raise Refused(f"cannot tell which system of {config.url} is this machine: give its Id as `system`")
+    def abilities(self) -> Abilities:
+        system = self._system()
+        self._reset_link(system)
+        offered = self._offered(system)
+        return Abilities(
+            powers_on=_powers_on(offered),
+            shuts_down=_may_offer(offered, _GRACEFUL) or _may_press(offered),
+            system=id_in(system.link) if system.has_siblings else "",
+        )
+
+    def _shut_down(self, system: System, *, again: bool) -> None:
+        offered = self._offered(system)
+        problem = Unsupported(f"the BMC at {self._client.url} does not offer {_GRACEFUL}")
+        if _may_offer(offered, _GRACEFUL):
+            try:
+                return self._reset(system, _GRACEFUL, _GOING_OFF)
+            except Unsupported as error:
+                problem = error
+        if not _may_press(offered):
+            raise problem
+        # The button toggles: a press that comes as the machine goes off switches it on again.
+        if again:
+            raise Unsupported(f"the power button at {self._client.url} may have been pressed, and is not pressed twice")
+        state = self._state_now(system)
+        if state in _GOING_OFF:
+            return None
+        if state != "on":
+            raise Unsupported(f"the BMC at {self._client.url} offers only {_BUTTON}, and does not say that it is on")
+        return self._reset(system, _BUTTON, _GOING_OFF)
+
+    def _system(self) -> System:
+        config, client = self._config, self._client
+        system = named_system(client, config.system) if config.system else find_system(client, self._system_uuid)
         if config.verify_identity:
-            require_same_machine(config.url, systems[0].get("UUID") or "", self._system_uuid)
-        return systems[0]
+            require_same_machine(client.url, system.uuid, self._system_uuid)
+        return system
 
-    def _reset(self, system: dict[str, Any], kind: str) -> None:
-        action = system.get("Actions", {}).get("#ComputerSystem.Reset", {})
-        offered = action.get("ResetType@Redfish.AllowableValues", [kind])
-        if "target" not in action or kind not in offered:
-            raise Refused(f"the BMC at {self._config.url} does not offer {kind}")
-        self._request(action["target"], {"ResetType": kind})
+    def _state_now(self, system: System) -> str:
+        return System(system.link, self._client.get(system.link)).state
 
-    def _request(self, path: str, body: dict[str, str] | None = None) -> dict[str, Any]:
-        url = self._config.url.rstrip("/")
-        login = f"{self._config.user}:{self._secrets(self._config.password_file)}"
-        headers = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+    def _offered(self, system: System) -> set[str]:
+        """Empty where the BMC does not tell. The list is in the action, or in a document that it links to."""
+        action = system.reset_action
+        offered = set(_RESET_TYPE.findall(str(action.get("ResetType@Redfish.AllowableValues"))))
+        link = action.get("@Redfish.ActionInfo")
+        if link and not offered:
+            with contextlib.suppress(PowerError):
+                for parameter in objects_in(self._client.get(str(link)), "Parameters"):
+                    if parameter.get("Name") == "ResetType":
+                        offered = set(_RESET_TYPE.findall(str(parameter.get("AllowableValues"))))
+        return offered
+
+    def _reset_link(self, system: System) -> str:
+        if not system.reset_action:
+            raise Refused(
+                f"the BMC at {self._client.url} offers no reset of system {id_in(system.link)}. Check the user's "
+                "role, or switch the machine in another way"
+            )
+        return str(system.reset_action.get("target") or f"{system.link.rstrip('/')}/Actions/ComputerSystem.Reset")
+
+    def _reset(self, system: System, kind: str, wanted: tuple[str, ...]) -> None:
+        link = self._reset_link(system)
         try:
-            with self._trusted() as trusted:
-                client = redfish.redfish_client(
-                    url, cafile=trusted, timeout=self._config.timeout, max_retry=0, check_connectivity=False
-                )
-                response = client.post(path, body=body, headers=headers) if body else client.get(path, headers=headers)
-        except InvalidCredentialsError:
-            response = None
-        except RetriesExhaustedError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
-                raise Refused(
-                    f"the certificate of {url} is not trusted for that name. Give it, or its CA's, as the CA "
-                    "certificate, or switch the certificate check off for this machine"
-                ) from error
-            # The library names its connection object by address, which would make each such error look new.
-            cause = re.sub(r"<[^<>]* at 0x[0-9a-f]+>[:,] ", "", str(error.__cause__))
-            raise NoAnswer(f"the BMC at {url} does not answer: {cause}") from error
-        if response is None or response.status in (401, 403):
-            raise Refused(f"the BMC at {url} did not accept user {self._config.user}: check the password and role")
-        if response.status >= 300:
-            # A busy BMC may give up on the answer and still carry the request out.
-            failure = NoAnswer if response.status >= 500 else Refused
-            raise failure(f"the BMC at {url} answered {response.status} for {path}: {response.text[:300]}")
-        return {} if body else self._document(response, path)
+            self._client.post(link, {"ResetType": kind})
+        except Refused:
+            # BMCs refuse to switch to the present state, which the machine may have reached since it was read.
+            with contextlib.suppress(NoAnswer, Refused):
+                if self._state_now(system) in wanted:
+                    return
+            raise
 
-    def _document(self, response: Any, path: str) -> dict[str, Any]:
-        try:
-            document = json.loads(response.text)
-        except ValueError:
-            document = None
-        if not isinstance(document, dict):
-            raise Refused(f"{self._config.url} gave no Redfish document for {path}: is it the BMC's address?")
-        return document
 
-    @contextlib.contextmanager
-    def _trusted(self) -> Iterator[str | bool]:
-        """The library's `cafile`: it checks nothing without one, and hands True on to mean the usual authorities."""
-        if not (self._config.verify_certificate and self._config.ca_certificate):
-            yield self._config.verify_certificate
-            return
-        if "-----BEGIN CERTIFICATE-----" not in self._config.ca_certificate:
-            raise Refused(f"the CA certificate for {self._config.url} must be PEM text, not a path")
-        with tempfile.NamedTemporaryFile("w", suffix=".pem") as file:
-            file.write(self._config.ca_certificate)
-            file.flush()
-            yield file.name
+def _may_offer(offered: set[str], *kinds: str) -> bool:
+    return not offered or not offered.isdisjoint(kinds)
+
+
+def _powers_on(offered: set[str]) -> bool:
+    """Some BMCs list only what the present state allows. One that knows GracefulShutdown knows On."""
+    return _may_offer(offered, *_ON, _GRACEFUL)
+
+
+def _may_press(offered: set[str]) -> bool:
+    return _BUTTON in offered and _powers_on(offered)

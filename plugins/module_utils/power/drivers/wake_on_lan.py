@@ -6,6 +6,7 @@ import wakeonlan
 
 from ..config import WakeOnLan
 from ..errors import Refused
+from ..lan import send_packet
 from ..mac import six_bytes
 from ..secrets import Secrets
 
@@ -24,9 +25,8 @@ def magic_packet(target: WakeOnLan, secrets: Secrets) -> bytes:
 
 
 def send(target: WakeOnLan, secrets: Secrets) -> None:
-    address = _address(target, secrets)
     try:
-        wakeonlan.wake(address, host=target.broadcast, port=target.port, interface=target.source or None)
+        send_packet(magic_packet(target, secrets), target.broadcast, target.port, target.source)
     except OSError as error:
         origin = f" from {target.source}" if target.source else ""
         raise Refused(f"cannot send a magic packet to {target.broadcast}{origin}: {error.strerror}") from error

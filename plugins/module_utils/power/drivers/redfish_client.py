@@ -1,0 +1,114 @@
+"""Requests to a Redfish service, with Basic authentication so that no session is left behind on the BMC."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import redfish
+from redfish.rest.v1 import InvalidCredentialsError, RetriesExhaustedError
+
+from ..config import Redfish
+from ..errors import NoAnswer, Refused, Unsupported
+from ..secrets import Secrets
+
+Document = dict[str, Any]
+
+_BUSY = (408, 429)
+_BAD_VALUE = (400, 422, 501)
+
+# At debug level the library logs each request's headers.
+logging.getLogger("redfish").setLevel(logging.CRITICAL)
+
+
+class RedfishClient:
+    def __init__(self, config: Redfish, secrets: Secrets) -> None:
+        self._config = config
+        self._secrets = secrets
+        self.url = config.url.rstrip("/")
+
+    def get(self, link: str) -> Document:
+        try:
+            document = json.loads(self._request(link, None))
+        except ValueError:
+            document = None
+        if not isinstance(document, dict):
+            raise Refused(f"{self.url} gave no Redfish document for {link}: is it the BMC's address?")
+        return document
+
+    def post(self, link: str, body: dict[str, str]) -> None:
+        """Raises Unsupported where the BMC knows the action and the user, but rejects this body."""
+        self._request(link, body)
+
+    def _request(self, link: str, body: dict[str, str] | None) -> str:
+        url, path = self.url, _path_of(link)
+        login = f"{self._config.user}:{self._secrets(self._config.password_file)}"
+        headers = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+        try:
+            with self._trusted() as trusted:
+                client = redfish.redfish_client(
+                    url, cafile=trusted, timeout=self._config.timeout, max_retry=0, check_connectivity=False
+                )
+                response = client.post(path, body=body, headers=headers) if body else client.get(path, headers=headers)
+        except InvalidCredentialsError:
+            raise self._not_let_in() from None
+        except RetriesExhaustedError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
+                raise Refused(
+                    f"the certificate of {url} is not trusted for that name. Give it, or its CA's, as the CA "
+                    "certificate, or switch the certificate check off for this machine"
+                ) from error
+            # The library names its connection object by address, which would make each such error look new.
+            cause = re.sub(r"<[^<>]* at 0x[0-9a-f]+>[:,] ", "", str(error.__cause__))
+            raise NoAnswer(f"the BMC at {url} does not answer: {cause}") from error
+        status, text = response.status, str(response.text)
+        if status < 300:
+            return text
+        if status in (401, 403) or "InsufficientPrivilege" in text:
+            raise self._not_let_in()
+        problem = f"the BMC at {url} answered {status} for {path}: {text[:300]}"
+        if body and status in _BAD_VALUE:
+            raise Unsupported(problem)
+        # A busy BMC may give up on the answer and still carry the request out.
+        raise (NoAnswer if status >= 500 or status in _BUSY else Refused)(problem)
+
+    def _not_let_in(self) -> Refused:
+        return Refused(f"the BMC at {self.url} did not accept user {self._config.user}: check the password and role")
+
+    @contextlib.contextmanager
+    def _trusted(self) -> Iterator[str | bool]:
+        """The library's `cafile`: it checks nothing without one, and hands True on to mean the usual authorities."""
+        if not (self._config.verify_certificate and self._config.ca_certificate):
+            yield self._config.verify_certificate
+            return
+        if "-----BEGIN CERTIFICATE-----" not in self._config.ca_certificate:
+            raise Refused(f"the CA certificate for {self.url} must be PEM text, not a path")
+        with tempfile.NamedTemporaryFile("w", suffix=".pem") as file:
+            file.write(self._config.ca_certificate)
+            file.flush()
+            yield file.name
+
+
+def _path_of(link: str) -> str:
+    """A link may be a whole URL. The password goes only to the configured host, whatever host that names."""
+    parts = urlsplit(link)
+    return "/" + parts.path.lstrip("/") + (f"?{parts.query}" if parts.query else "")
+
+
+def object_at(document: object, *keys: str) -> Document:
+    """Empty where a BMC leaves an object out, or gives null or something else in its place."""
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document if isinstance(document, dict) else {}
+
+
+def objects_in(document: Document, key: str) -> list[Document]:
+    items = document.get(key)
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
