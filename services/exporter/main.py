@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-import signal
 import sys
 import threading
 
 from ..nvml.backend import NvmlBackend
 from ..nvml.readings import DriverState
 from ..nvml.sampler import Backend, Sampler
+from ..stop_signal import StopSignal
 from .options import ExporterOptions, parse_options
 from .page import Page
 from .server import Server
@@ -25,7 +25,7 @@ def _backend(options: ExporterOptions) -> Backend:
     return NvmlBackend(options.interval, options.timeout)
 
 
-def _supervise(sampler: Sampler, page: Page, stopping: threading.Event) -> str | None:
+def _supervise(sampler: Sampler, page: Page, stopping: StopSignal) -> str | None:
     """Waits for a signal, or returns why a new process is needed."""
     while not stopping.wait(1):
         if not sampler.alive:
@@ -38,9 +38,7 @@ def _supervise(sampler: Sampler, page: Page, stopping: threading.Event) -> str |
 def main() -> None:
     options = parse_options(sys.argv[1:], os.environ)
     logging.basicConfig(level=options.log_level, format="%(asctime)s %(levelname)s %(message)s")
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *received: stopping.set())
+    stopping = StopSignal()
     page = Page(options)
     try:
         server = Server(options.host, options.port, page)

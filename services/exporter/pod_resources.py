@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import argparse
 import logging
-import signal
-import threading
 from pathlib import Path
 
 import grpc
 
 from ..rpc import unary_call
+from ..stop_signal import StopSignal
 from . import kubelet_pod_resources_pb2 as api
 from .allocations import Allocation, write_allocations
 
@@ -51,12 +50,10 @@ def main() -> None:
     parser.add_argument("--interval", type=float, default=15, help="seconds between questions")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *received: stopping.set())
+    stopping = StopSignal()
     kubelet = grpc.insecure_channel(f"unix:{options.socket}", _CHANNEL_OPTIONS)
     failing = False
-    while not stopping.is_set():
+    while not stopping.wait(0):
         try:
             write_allocations(options.allocations_file, list_allocations(kubelet), options.interval + _TIMEOUT)
             failing = False

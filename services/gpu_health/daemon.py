@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from ...plugins.module_utils.gpu_health.xids import XidClass
 from ..nvml.backend import NvmlBackend
 from ..nvml.readings import DriverState, Snapshot
 from ..nvml.sampler import Sampler, count_bound_gpus
+from ..stop_signal import StopSignal
 from . import kernel_log
 from .checks import Limits
 from .external_monitor import ExternalMonitor, serve
@@ -69,7 +69,7 @@ class Daemon:
         self._had_access = False
         self._cut_off = False
 
-    def run(self) -> None:
+    def run(self, stopping: StopSignal) -> None:
         options = self._options
         backend = NvmlBackend(options.interval, options.timeout, validate_inforom=True)
         threading.Thread(target=self._follow_kernel_log, name="kernel log", daemon=True).start()
@@ -84,7 +84,8 @@ class Daemon:
                 self._publish()
                 if self._cut_off:
                     raise MetalwakeError("This container has lost access to the GPUs. Exiting, so as to get a new one.")
-                time.sleep(_TICK)
+                if stopping.wait(_TICK):
+                    return
         raise MetalwakeError("The sampler has stopped. The lines above say why.")
 
     def _emit(self, event: Event) -> None:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
-import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils.errors import MetalwakeError
@@ -14,6 +12,7 @@ from ...plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, VERDIC
 from ...plugins.module_utils.gpu_health.xids import parse_overrides
 from ...plugins.module_utils.polling import wait_out
 from ..nvml.sampler import PAUSE_FILE
+from ..stop_signal import StopSignal
 from .checks import Limits
 from .daemon import CLEAR_REQUEST, Daemon, DaemonOptions
 from .gpu_monitor import parse_threshold
@@ -83,14 +82,12 @@ def _options(arguments: argparse.Namespace) -> DaemonOptions:
 def main() -> None:
     arguments = _parser().parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # NVML must be shut down in good order, whichever signal ends us.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if arguments.command == "clear":
             _clear(arguments.verdict_dir, arguments.timeout)
         else:
-            with suppress(KeyboardInterrupt):
-                Daemon(_options(arguments)).run()
+            stopping = StopSignal()
+            Daemon(_options(arguments)).run(stopping)
     except MetalwakeError as error:
         sys.exit(str(error))
     except OSError as error:
