@@ -9,9 +9,11 @@ short_description: Find a machine's GPUs, TUN device, CPU, memory and network po
 version_added: 0.1.0
 description:
   - Reads the kernel's files and sets the fact C(metalwake_hardware). It changes nothing, and loads no kernel module.
-  - NVIDIA, Intel and AMD GPUs count. The displays of BMCs and of virtual machines do not.
+  - It lists every GPU, with a reason if pods cannot use it. The displays of BMCs and virtual machines do not count.
+  - It asks the running containerd or CRI-O for its handlers. If that does not answer, it reads that runtime's config.
   - NVIDIA GPUs get more detail where the host has the C(pynvml) library or C(nvidia-smi). Neither is required.
-  - Only root may read the Wake-on-LAN state and the system UUID. Without C(become) they are V(null).
+  - Only root may read the Wake-on-LAN state and the system UUID. Without C(become) they are V(null),
+    and the container runtime does not answer.
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
   - metalwake.k8s.attributes.read_only
@@ -19,7 +21,8 @@ options:
   root:
     description:
       - The folder that holds C(sys), C(proc), C(dev) and C(etc), such as a recorded copy of another machine's.
-      - Away from V(/) only files are read, so addresses, the Wake-on-LAN state and NVML's details are left out.
+      - Away from V(/), addresses, the Wake-on-LAN state and NVML's details are left out, and the container runtime is
+        asked only if its socket is below this folder.
     type: path
     default: /
 """
@@ -64,13 +67,15 @@ ansible_facts:
           contains:
             total_bytes: {description: What the kernel can use., type: int}
         gpus:
-          description: One entry a GPU, in PCI order. An Intel card that is split by SR-IOV shows as its parts.
+          description: One entry a GPU, PCI cards first. An Intel card that is split by SR-IOV shows as its parts.
           type: list
           elements: dict
           contains:
-            vendor: {description: The maker., type: str, choices: [nvidia, intel, amd]}
-            pci_address: {description: As the kernel writes it., type: str, sample: "0000:01:00.0"}
-            device_id: {description: The PCI device ID., type: str, sample: "0x2330"}
+            vendor: {description: The maker., type: str, choices: [nvidia, intel, amd, other]}
+            vendor_id: {description: The maker's PCI ID., type: str, returned: for a card of another maker}
+            pci_address: {description: The kernel's. Empty off the PCI bus., type: str, sample: "0000:01:00.0"}
+            platform_device: {description: The kernel's name for it., type: str, returned: off the PCI bus}
+            device_id: {description: The PCI device ID or the device tree's model., type: str, sample: "0x2330"}
             driver: {description: The bound kernel driver or V(null)., type: str, sample: i915}
             usable: {description: Whether the vendor's device plugin works with this driver., type: bool}
             reason: {description: Why not and what to do., type: str, returned: when not usable}
@@ -80,12 +85,30 @@ ansible_facts:
             memory_bytes: {description: The GPU's own memory., type: int, returned: when the driver tells}
             driver_version: {description: NVIDIA's driver version., type: str, returned: when the driver tells}
             numa_node: {description: The nearest NUMA node., type: int, returned: when known}
+        kubelet:
+          description: The running kubelet. A value that it was not given, or that cannot be seen, is V(null).
+          type: dict
+          contains:
+            root_dir: {description: The folder that holds its C(pod-resources)., type: str, sample: /var/lib/kubelet}
+            runtime_socket: {description: The container runtime's socket that it is set to use., type: str}
+        container_runtime:
+          description: The runtime of the machine's pods. What is not known is V(null).
+          type: dict
+          contains:
+            name: {description: The program., type: str, choices: [containerd, cri-o]}
+            distribution: {description: Who brought it along., type: str, choices: [k3s, rke2, k0s, microk8s]}
+            config: {description: The path of the config that it reads., type: str}
+            answered: {description: Whether the handlers come from the runtime and not from its config., type: bool}
+            handlers: {description: The names that a RuntimeClass can ask for., type: list, elements: str}
+            default_handler: {description: The handler of pods without a RuntimeClass., type: str}
+            nvidia_handler: {description: The handler that runs NVIDIA's runtime., type: str, sample: nvidia}
+            nvidia_awaits_restart: {description: Whether only its config has such a handler., type: bool}
         nvidia_runtime:
           description: The NVIDIA Container Toolkit.
           type: dict
           contains:
             installed: {description: Whether C(nvidia-container-runtime) is there., type: bool}
-            handler: {description: Whether containerd or CRI-O has a runtime named C(nvidia)., type: bool}
+            handler: {description: Whether the container runtime has a handler for it., type: bool}
         tun:
           description: The TUN device.
           type: dict

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .model import DiscoveredGpu
+from .model import OTHER_VENDOR, DiscoveredGpu
 from .sysfs import read
 
 _VENDORS = {"0x10de": "nvidia", "0x8086": "intel", "0x1002": "amd"}
@@ -14,19 +14,28 @@ _DISPLAY_CLASSES = ("0x0300", "0x0302", "0x0380")
 _ACCELERATOR_CLASS = "0x1200"
 # Server consoles from before the BMC makers had their own chips: ES1000 and Rage XL.
 _AMD_CONSOLES = ("0x515e", "0x4752")
+# ASPEED, Matrox, Huawei, XGI and Silicon Motion.
+_BMC_DISPLAY_VENDORS = ("0x1a03", "0x102b", "0x19e5", "0x18ca", "0x126f")
+# virtio, QXL, Bochs, Cirrus, VMware, Hyper-V, VirtualBox, Amazon, Google, Parallels and S3.
+_VIRTUAL_DISPLAY_VENDORS = (
+    *("0x1af4", "0x1b36", "0x1234", "0x1013", "0x15ad", "0x1414"),
+    *("0x80ee", "0x1d0f", "0x1ae0", "0x1ab8", "0x5333"),
+)
 
 
 def find_gpus(root: Path) -> list[DiscoveredGpu]:
     gpus = []
     for device in sorted(root.glob("sys/bus/pci/devices/*")):
-        vendor = _VENDORS.get(read(device / "vendor"))
-        if vendor and _is_gpu(device, vendor):
+        vendor = _VENDORS.get(read(device / "vendor"), OTHER_VENDOR)
+        if _is_gpu(device, vendor):
             gpus.append(_describe(root, device, vendor))
     return gpus
 
 
 def _is_gpu(device: Path, vendor: str) -> bool:
     device_class = read(device / "class")[:6]
+    if read(device / "vendor") in (*_BMC_DISPLAY_VENDORS, *_VIRTUAL_DISPLAY_VENDORS):
+        return False
     if vendor == "amd" and read(device / "device") in _AMD_CONSOLES:
         return False
     if device_class not in _DISPLAY_CLASSES and (vendor, device_class) != ("amd", _ACCELERATOR_CLASS):
@@ -50,6 +59,8 @@ def _describe(root: Path, device: Path, vendor: str) -> DiscoveredGpu:
     }
     if reason:
         gpu["reason"] = reason
+    if vendor == OTHER_VENDOR:
+        gpu["vendor_id"] = read(device / "vendor")
     if (numa_node := read(device / "numa_node")).isdigit():
         gpu["numa_node"] = int(numa_node)
     if model := read(device / "product_name"):
@@ -60,6 +71,8 @@ def _describe(root: Path, device: Path, vendor: str) -> DiscoveredGpu:
 
 
 def _why_unusable(root: Path, vendor: str, driver: str | None) -> str | None:
+    if vendor == OTHER_VENDOR:
+        return "Metalwake supports NVIDIA, Intel and AMD GPUs. To give this one to pods, install its maker's plugin."
     wanted = " or ".join(_DRIVERS[vendor])
     if driver is None:
         return f"No driver is bound to it. Install the {wanted} driver and its firmware, then reboot."

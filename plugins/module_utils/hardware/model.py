@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+OTHER_VENDOR = "other"
+
 
 class _RequiredGpuFields(TypedDict):
     vendor: str
@@ -14,6 +16,8 @@ class _RequiredGpuFields(TypedDict):
 
 
 class DiscoveredGpu(_RequiredGpuFields, total=False):
+    platform_device: str
+    vendor_id: str
     reason: str
     trouble: str
     numa_node: int
@@ -62,6 +66,29 @@ class NvidiaRuntime(TypedDict):
     handler: bool
 
 
+class ContainerRuntime(TypedDict):
+    name: str | None
+    distribution: str | None
+    config: str | None
+    answered: bool
+    handlers: list[str]
+    default_handler: str | None
+    nvidia_handler: str | None
+    nvidia_awaits_restart: bool
+
+
+class Kubelet(TypedDict):
+    root_dir: str | None
+    runtime_socket: str | None
+
+
+class _NodeSoftware(TypedDict, total=False):
+    """Facts that 0.1.0 remembered lack these."""
+
+    container_runtime: ContainerRuntime
+    kubelet: Kubelet
+
+
 class _LastingIds(TypedDict):
     hostname: str
     machine_id: str | None
@@ -72,7 +99,7 @@ class HostIds(_LastingIds, total=False):
     boot_id: str | None
 
 
-class Hardware(HostIds):
+class Hardware(HostIds, _NodeSoftware):
     architecture: str
     cpu: Cpu
     memory: Memory

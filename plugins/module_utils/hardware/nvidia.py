@@ -1,4 +1,4 @@
-"""What NVIDIA's driver adds to the PCI facts, and whether containers can be given that driver."""
+"""What NVIDIA's driver adds to the PCI facts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from .model import DiscoveredGpu, NvidiaRuntime
+from .model import DiscoveredGpu
 from .sysfs import is_live, read, read_fields
 
 _DEADLINE_SECONDS = 20
@@ -37,15 +37,6 @@ for gpu in filter(None, (ask(n.nvmlDeviceGetHandleByIndex, i) for i in range(n.n
             ask(n.nvmlDeviceGetUUID, gpu), memory and memory.total >> 20, ask(n.nvmlSystemGetDriverVersion)])
 n.nvmlShutdown()
 """
-_TOOLKIT_FOLDERS = ("usr/bin", "usr/local/bin", "usr/local/nvidia/toolkit", "run/current-system/sw/bin")
-_RUNTIME_CONFIGS = (
-    "etc/containerd/**/*.toml",
-    "etc/crio/**/*.conf",
-    "etc/crio/**/*.toml",
-    "etc/k0s/containerd.d/*.toml",
-    "var/lib/rancher/*/agent/etc/containerd/**/*.toml",
-    "var/snap/microk8s/current/args/containerd.toml",
-)
 
 
 def add_details(root: Path, gpus: list[DiscoveredGpu]) -> None:
@@ -66,16 +57,6 @@ def add_details(root: Path, gpus: list[DiscoveredGpu]) -> None:
     if trouble:
         for gpu in driven.values():
             gpu["trouble"] = f"The driver does not answer ({trouble}). After a driver upgrade, reboot."
-
-
-def find_runtime(root: Path) -> NvidiaRuntime:
-    configs = (read(path) for pattern in _RUNTIME_CONFIGS for path in root.glob(pattern))
-    return {
-        "installed": any((root / folder / "nvidia-container-runtime").exists() for folder in _TOOLKIT_FOLDERS),
-        "handler": any(
-            re.search(r"""^\s*\[.*\.runtimes\.["']?nvidia["']?\]""", text, re.MULTILINE) for text in configs
-        ),
-    }
 
 
 def _slot(pci_address: str) -> str:

@@ -102,6 +102,35 @@ def test_an_unusable_gpu_says_why(tree, vendor, driver, words):
     assert words in gpu["reason"]
 
 
+def test_a_card_of_another_maker_is_named(tree):
+    tree.pci("0000:01:00.0", "0x030200", "0x1ed5", driver="mtgpu")
+    [gpu] = tree.facts["gpus"]
+    assert (gpu["vendor"], gpu["vendor_id"], gpu["usable"]) == ("other", "0x1ed5", False)
+    assert "its maker's plugin" in gpu["reason"]
+
+
+@pytest.mark.parametrize(
+    ("name", "compatible", "vendors"),
+    [
+        ("17000000.gpu", "nvidia,ga10b", ["nvidia"]),
+        ("17000000.gv11b", "nvidia,gv11b", ["nvidia"]),
+        ("57000000.gpu", "nvidia,tegra210-gm20b\0nvidia,gm20b", ["nvidia"]),
+        ("fb000000.mali", "rockchip,rk3588-mali\0arm,mali-valhall-csf", ["other"]),
+        ("fec00000.v3d", "brcm,2711-v3d", ["other"]),
+        ("3d00000.gpu", "qcom,adreno-635.0\0qcom,adreno", ["other"]),
+        ("gpu", "brcm,bcm2711-vc5", []),
+        ("3d6a000.gmu", "qcom,adreno-gmu", []),
+        ("f080000.display", "arm,mali-dp500", []),
+        ("13800000.display", "nvidia,tegra234-display", []),
+    ],
+)
+def test_a_gpu_off_the_pci_bus_is_named_as_unsupported(tree, name, compatible, vendors):
+    tree.write(f"sys/bus/platform/devices/{name}/of_node/compatible", f"{compatible}\0")
+    gpus = tree.facts["gpus"]
+    assert [gpu["vendor"] for gpu in gpus] == vendors
+    assert all(not gpu["usable"] and "does not support" in gpu["reason"] for gpu in gpus)
+
+
 @pytest.mark.parametrize(("vendor", "counted"), [(INTEL, ["0000:00:02.1", "0000:00:02.2"]), (NVIDIA, ["0000:00:02.0"])])
 def test_a_split_card_is_not_counted_twice(tree, vendor, counted):
     tree.pci("0000:00:02.0", "0x030000", vendor, sriov_numvfs=2)
@@ -208,8 +237,12 @@ def test_addresses_come_from_the_kernel():
     assert {"address": "127.0.0.1", "prefix": 8, "broadcast": "127.255.255.255"} in ipv4_addresses()["lo"]
 
 
-def test_this_machine():
-    facts = gather(Path("/"))
+def test_this_machine(tree):
+    # Not the real root folder, where the test would talk to this machine's container runtime.
+    (tree.root / "proc").mkdir()
+    for name in ("cpuinfo", "meminfo", "sys"):
+        (tree.root / "proc" / name).symlink_to(f"/proc/{name}")
+    facts = tree.facts
     assert facts["hostname"] == socket.gethostname()
     assert facts["cpu"]["count"] == os.sysconf("SC_NPROCESSORS_ONLN")
     assert facts["memory"]["total_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
