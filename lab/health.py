@@ -30,6 +30,18 @@ def wait_for(lab: Lab, wanted: str) -> None:
     eventually(lambda: statuses(lab) == wanted, PATIENCE, interval=0.5, what=f"the conditions {wanted}")
 
 
+def offered_gpus(lab: Lab) -> int:
+    return int(node(lab)["status"]["allocatable"].get("nvidia.com/gpu", 0))
+
+
+def restore_gpu(lab: Lab) -> None:
+    """Call it after a fatal XID. NVIDIA's plugin then withdraws the GPU, until the plugin is restarted."""
+    eventually(lambda: not offered_gpus(lab), PATIENCE, interval=0.5, what="the withdrawal of gpu1's GPU")
+    where = ("-l", f"{names.APP_LABEL}=metalwake-nvidia-gpu-plugin", "--field-selector=spec.nodeName=gpu1")
+    lab.kubectl("delete", "pod", "-n", names.DEFAULT_NAMESPACE, *where)
+    eventually(lambda: offered_gpus(lab), PATIENCE, interval=0.5, what="gpu1's GPU")
+
+
 def on_daemon(lab: Lab, verb: str, *arguments: str) -> str:
     where = ("-l", f"{names.APP_LABEL}=metalwake-gpu-health", "--field-selector=spec.nodeName=gpu1")
     pod = lab.kubectl("get", "pod", "-n", names.DEFAULT_NAMESPACE, *where, "-o", "name").strip()

@@ -56,6 +56,22 @@ def make_hardware(name: str, **overrides: object) -> Object:
     }
 
 
+def make_runtime(nvidia_handler: str | None, **overrides: object) -> Object:
+    """The facts about a containerd that has answered."""
+    runtime = {
+        "name": "containerd",
+        "distribution": None,
+        "config": "/etc/containerd/config.toml",
+        "answered": True,
+        "handlers": sorted({"runc", nvidia_handler or "runc"}),
+        "default_handler": "runc",
+        "nvidia_handler": nvidia_handler,
+        "nvidia_awaits_restart": False,
+        **overrides,
+    }
+    return {"container_runtime": runtime, "nvidia_runtime": {"installed": True, "handler": bool(nvidia_handler)}}
+
+
 def make_mac(number: int) -> str:
     return (0x020000000000 + number).to_bytes(6).hex(":")
 

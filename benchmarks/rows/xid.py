@@ -12,7 +12,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import
 from benchmarks.figure import Figure
 from benchmarks.on_lab import all_awake, installed
 from benchmarks.probes import timed
-from lab.health import clear, wait_for
+from lab.health import clear, restore_gpu, wait_for
 from lab.host import eventually
 
 FAULTS = 5
@@ -35,4 +35,5 @@ def measure() -> Iterator[Figure]:
             lab.machine("gpu1").nvml.xid(0, 119)
             delays.append(timed(lambda: eventually(reported, interval=0.05)))
             clear(lab)
+        restore_gpu(lab)
     yield Figure("fatal XID to condition, worst / a 30 s poll", max(delays), "s", SAMPLE_POLL_SECONDS, at_most=5)

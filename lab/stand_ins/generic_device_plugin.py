@@ -26,7 +26,7 @@ def _resource(domain: str, device: dict[str, Any]) -> Resource:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--device", action="append", required=True, type=yaml.safe_load)
-    parser.add_argument("--domain", default="squat.ai")
+    parser.add_argument("--domain", default="devic.es")
     parser.add_argument("--listen", default=":8080")
     parser.add_argument("--log-level")
     parser.add_argument("--plugin-directory", type=Path, default=PLUGIN_DIRECTORY)

@@ -12,6 +12,8 @@ GPU_VENDORS = tuple(GPU_RESOURCE_DOMAINS)
 TUN_LABEL = f"{PREFIX}/tun"
 MAY_SLEEP_LABEL = f"{PREFIX}/may-sleep"
 GROUP_LABEL = f"{PREFIX}/node-group"
+NVIDIA_HANDLER_LABEL = f"{PREFIX}/nvidia-handler"
+POD_RESOURCES_LABEL = f"{PREFIX}/pod-resources"
 
 # Node annotations.
 KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"

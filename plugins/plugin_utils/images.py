@@ -19,7 +19,7 @@ def default_images(kubernetes_minor: int) -> Mapping[str, str]:
     minor = min(max(kubernetes_minor, OLDEST_MINOR), NEWEST_MINOR)
     return {
         "python": "docker.io/library/python:3.11-slim-bookworm",
-        "generic-device-plugin": "ghcr.io/squat/generic-device-plugin:0.1.0",
+        "generic-device-plugin": "ghcr.io/squat/generic-device-plugin:0.2.0",
         "intel-gpu-plugin": f"docker.io/intel/intel-gpu-plugin:{_INTEL[minor]}",
         "nvidia-device-plugin": "nvcr.io/nvidia/k8s-device-plugin:v0.20.0",
         "amd-device-plugin": "docker.io/rocm/k8s-device-plugin:1.31.0.10",

@@ -45,9 +45,8 @@ class SharedSettings(RoleSettings):
     )
     wait_timeout: int = option("Seconds that each component gets to become ready.", default=600)
     nvidia_runtime_class: str = option(
-        "The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto) takes "
-        "C(nvidia) where that class or a container runtime of that name exists, and creates the class if it is "
-        "missing.",
+        "The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto) takes a "
+        "class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.",
         default="auto",
     )
     monitor_labels: Object = option(

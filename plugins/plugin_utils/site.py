@@ -7,17 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..module_utils.cluster.client import Cluster, Kind, Object
+from ..module_utils.cluster.client import Cluster, Object
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.wait import Resources
 from ..module_utils.hardware.model import Hardware
-from ..module_utils.names import ROLE_SET_PREFIX, SET_LABEL, gpu_label
+from ..module_utils.names import ROLE_SET_PREFIX, SET_LABEL
 from .images import default_images, mirrored
 from .read_settings import SettingsT, with_host_values
 from .shared_settings import SharedSettings
 from .workloads import Workload, active_workloads
-
-RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 
 
 def no_variables(name: str, default: Any = None) -> Any:
@@ -126,18 +124,6 @@ class Site:
             ):
                 return str(workload)
         return None
-
-    @cached_property
-    def nvidia_runtime_class(self) -> str:
-        """The runtime class that gives a pod the NVIDIA driver, or "" where the default runtime does."""
-        chosen = self.shared.nvidia_runtime_class
-        if chosen != "auto":
-            return chosen
-        machines = [m for m in self.machines if any(gpu["vendor"] == "nvidia" for gpu in m.hardware["gpus"])]
-        if any(machine.hardware["nvidia_runtime"]["handler"] for machine in machines):
-            return "nvidia"
-        existing = self.cluster.get(RUNTIME_CLASS, "nvidia") if self.labelled(gpu_label("nvidia")) else None
-        return "nvidia" if existing and not is_ours(existing) else ""
 
 
 def is_ours(obj: Object) -> bool:

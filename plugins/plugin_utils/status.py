@@ -14,6 +14,8 @@ from ..module_utils.engine.summary import summarize
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, gpu_label
 from .components.common import facts
+from .components.common.device_plugin import offered_and_known
+from .components.common.nvidia_runtime import NvidiaRuntimes
 from .site import Site, SiteMachine
 
 _TIME_TO_START = timedelta(minutes=2)
@@ -22,7 +24,8 @@ _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
 
 def status(site: Site) -> dict[str, Any]:
     machines = [_row(machine) for machine in site.machines]
-    found = [(machine.name, problem) for machine in site.machines for problem in _problems(machine)]
+    runtimes = NvidiaRuntimes(site)
+    found = [(machine.name, problem) for machine in site.machines for problem in _problems(machine, runtimes)]
     found += [
         (host, "Nothing is known of it. Run site.yml while it is on: that finds it, or says why not.")
         for host in site.left_out
@@ -59,8 +62,12 @@ def _faults(machine: SiteMachine) -> list[Object]:
     return [found for found in conditions if found.get("status") == "True"]
 
 
-def _problems(machine: SiteMachine) -> Iterator[str]:
+def _problems(machine: SiteMachine, runtimes: NvidiaRuntimes) -> Iterator[str]:
     yield from facts.problems(machine.hardware)
+    # A node that offers its GPUs has some way to the driver, though maybe none that we know.
+    offers_none = gpu_label("nvidia") in machine.labels and not advertised(machine.node, GPU_RESOURCE_DOMAINS["nvidia"])
+    if offers_none and (obstacle := runtimes.obstacle(machine)):
+        yield obstacle
     summary = summarize(machine.node)
     if summary and summary.problem:
         yield f"{summary.problem} {summary.fix}"
@@ -69,9 +76,17 @@ def _problems(machine: SiteMachine) -> Iterator[str]:
     if not machine.awake:
         return
     yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
+    yield from _missing_gpus(machine)
+
+
+def _missing_gpus(machine: SiteMachine) -> Iterator[str]:
     for vendor, domain in GPU_RESOURCE_DOMAINS.items():
-        if gpu_label(vendor) in machine.labels and not advertised(machine.node, domain):
-            yield f"It advertises none of its {vendor} GPUs. Read the log of the device plugin's pod on it."
+        offered, known = offered_and_known(machine, domain)
+        if gpu_label(vendor) in machine.labels and (not offered or offered < known):
+            count = f"only {offered} of its {known}" if offered else "none of its"
+            problem = f"It advertises {count} {vendor} GPUs. Read the log of the device plugin's pod on it."
+            withdrawn = vendor == "nvidia" and known
+            yield f"{problem} A GPU withdrawn after an XID returns when you delete that pod." if withdrawn else problem
 
 
 def _stuck_pods(site: Site) -> Iterator[tuple[str, str]]:

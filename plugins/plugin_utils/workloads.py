@@ -19,8 +19,12 @@ class Workload:
 
     def runs(self, *image_names: str) -> bool:
         """A name is the end of a repository, such as `rocm/k8s-device-plugin`, so it matches under any registry."""
+        return self.image(*image_names) is not None
+
+    def image(self, *image_names: str) -> str | None:
         endings = tuple(f"/{name}" for name in image_names)
-        return any(_repository(container["image"]).endswith(endings) for container in self._pod["containers"])
+        images = (container["image"] for container in self._pod["containers"])
+        return next((image for image in images if _repository(image).endswith(endings)), None)
 
     def mounts(self, name: str) -> bool:
         """Whether it has a host path that ends in this name."""

@@ -23,6 +23,15 @@ WINDOW_SECONDS = 60
 PATIENCE_CYCLES = 3
 
 _COOLING_DEGREES = 5
+_RECOVERY_ACTIONS = {
+    1: "a reset",
+    2: "a reboot",
+    3: "peer-to-peer traffic to stop",
+    4: "a drain and a reset",
+    5: "the recovery of its IMEX domain",
+    6: "a reset of its PCIe bus",
+    7: "a reboot of the whole system",
+}
 
 
 @dataclass(frozen=True)
@@ -124,8 +133,9 @@ def refuses_until_reset(reading: Reading) -> str | None:
 @_check(RESET_REQUIRED)
 def recovery_action(reading: Reading) -> str | None:
     action = reading.gpu.recovery_action
-    wishes = {1: "a reset", 2: "a reboot", 3: "peer-to-peer traffic to stop", 4: "a drain and a reset"}
-    return _complain_if(action, f"the driver asks for {wishes.get(action or 0, f'recovery action {action}')}")
+    return _complain_if(
+        action, f"the driver asks for {_RECOVERY_ACTIONS.get(action or 0, f'recovery action {action}')}"
+    )
 
 
 @_check(RESET_REQUIRED, volatile=True)

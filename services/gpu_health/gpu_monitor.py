@@ -180,7 +180,7 @@ class GpuMonitor:
         elif xid_class is XidClass.APPLICATION:
             self._notify("GPUApplicationError", f"{message}, caused by an application")
         elif xid_class is XidClass.OTHER:
-            self._notify("GPUWarning", message)
+            self._notify("GPUWarning", f"{message}, after which NVIDIA's device plugin may withdraw the GPU")
 
     def _threshold(self, name: str, default: float | None) -> float | None:
         if name not in self._parameters:

@@ -7,7 +7,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.condition
     VERDICT_DIR,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint import is_tainted
-from lab.health import PATIENCE, clear, node, on_daemon, statuses, wait_for
+from lab.health import PATIENCE, clear, node, offered_gpus, on_daemon, restore_gpu, statuses, wait_for
 from lab.host import eventually
 from lab.playbooks import play
 from lab.programs import upstream
@@ -21,6 +21,13 @@ def gpu1(lab, awake):
 
 
 @pytest.fixture
+def withdrawn_by_the_plugin(lab, gpu1):
+    eventually(lambda: offered_gpus(lab), PATIENCE, interval=0.5)
+    yield
+    restore_gpu(lab)
+
+
+@pytest.fixture
 def run_role(lab):
     def run(*settings):
         play("--tags=gpu_health", *(f"--extra-vars=gpu_health_{setting}" for setting in settings))
@@ -30,6 +37,7 @@ def run_role(lab):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.usefixtures("withdrawn_by_the_plugin")
 def test_a_fatal_xid_stands_until_the_operator_clears_it(lab, gpu1):
     assert statuses(lab, "base1") == "-----"
     gpu1.nvml.xid(0, 119)
@@ -58,6 +66,7 @@ def test_a_reboot_ends_a_fault(lab, gpu1):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.usefixtures("withdrawn_by_the_plugin")
 def test_the_taint_follows_a_fault_and_removal_leaves_nothing(lab, gpu1, run_role):
     run_role("taint=true")
     gpu1.nvml.xid(0, 64)
@@ -76,6 +85,7 @@ def test_the_taint_follows_a_fault_and_removal_leaves_nothing(lab, gpu1, run_rol
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.usefixtures("withdrawn_by_the_plugin")
 def test_it_works_without_privilege_when_the_kernel_log_is_left_out(lab, gpu1, run_role):
     run_role("kernel_log=false")
     eventually(lambda: "is healthy" in on_daemon(lab, "logs"), PATIENCE, interval=0.5)

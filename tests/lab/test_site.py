@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
 from lab.errors import LabError
 from lab.host import eventually
@@ -106,6 +108,14 @@ def test_a_switch_or_someone_elses_descheduler_removes_ours(lab, all_awake):
         assert before - workloads(lab) == {"metalwake-descheduler"}
     finally:
         lab.kubectl("delete", "cronjob", "theirs")
+
+
+@pytest.mark.slow
+def test_the_running_containerd_and_kubelet_were_asked(lab):
+    facts = read_records(connect(str(lab.kubeconfig)), "metalwake-system")["hardware"]["gpu1"]["hardware"]
+    runtime = facts["container_runtime"]
+    assert (runtime["answered"], runtime["handlers"], runtime["default_handler"]) == (True, ["nvidia", "runc"], "runc")
+    assert facts["kubelet"]["root_dir"] == "/var/lib/kubelet"
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,6 +29,8 @@ class Resource:
     """The device files that come with each device ID."""
     id_variable: str = ""
     """The environment variable that tells a container its IDs, less any `::replica`."""
+    unhealthy: set[str] = field(default_factory=set)
+    """The IDs that the plugin has withdrawn. They stay listed."""
 
 
 class _Plugin:
@@ -41,10 +43,13 @@ class _Plugin:
     def list_and_watch(self, request: wire.Empty, context: grpc.ServicerContext) -> Iterator[wire.ListAndWatchResponse]:
         closed = threading.Event()
         context.add_callback(closed.set)
-        yield wire.ListAndWatchResponse(
-            devices=[wire.Device(id=id_, health="Healthy") for id_ in self._resource.devices]
-        )
-        closed.wait()
+        told = None
+        while not closed.is_set():
+            if (unhealthy := set(self._resource.unhealthy)) != told:
+                told = unhealthy
+                health = {id_: "Unhealthy" if id_ in unhealthy else "Healthy" for id_ in self._resource.devices}
+                yield wire.ListAndWatchResponse(devices=[wire.Device(id=id_, health=health[id_]) for id_ in health])
+            closed.wait(0.25)
 
     def allocate(self, request: wire.AllocateRequest, context: grpc.ServicerContext) -> wire.AllocateResponse:
         response = wire.AllocateResponse()

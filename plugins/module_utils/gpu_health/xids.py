@@ -30,7 +30,7 @@ _CODES = {
         *range(96, 106), *range(126, 136), 139,
     ),
     XidClass.INFORMATIONAL: (
-        37, 38, 43, 44, CLEAN_UP, 63, 66, 67, 92, 93, 106, 107, 121, 137, 141, 152, 153, 157, 160, 161,
+        14, 37, 38, 43, 44, CLEAN_UP, 63, 66, 67, 92, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161,
     ),
     XidClass.RESET: (46, 48, 62, 95, 109, 110, 119, 120, 136, 140, 143, 151, 155, 156, 158),
     XidClass.HARDWARE: (54, 64, 74),
@@ -65,6 +65,12 @@ def classify(code: int, line: str, overrides: Mapping[int, XidClass]) -> XidClas
 
 def informational_codes(overrides: Mapping[int, XidClass]) -> list[int]:
     return sorted(code for code, kind in {**_CLASSES, **overrides}.items() if kind is XidClass.INFORMATIONAL)
+
+
+def harmless_codes(overrides: Mapping[int, XidClass]) -> list[int]:
+    """Those after which the GPU is known to be fit for the next pod."""
+    harmless = (XidClass.APPLICATION, XidClass.INFORMATIONAL)
+    return sorted(code for code, kind in {**_CLASSES, **overrides}.items() if kind in harmless)
 
 
 def parse_overrides(pairs: Iterable[str]) -> dict[int, XidClass]:

@@ -18,7 +18,7 @@ from ..options import ComponentSettings, option
 from ..power.settings import machine_settings, wakes_without_discovery
 from ..power.stranding import leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
-from .common.facts import describe, problems, schedulable_gpus
+from .common.facts import describe, problems, remarks, schedulable_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
@@ -58,6 +58,7 @@ def plan(site: Site, settings: DiscoverySettings) -> Plan:
             **_rule_labels(record["hardware"], settings.labels),
         }
         result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
+        result.notes += [f"{machine.name}: {remark}" for remark in remarks(machine.hardware)]
         result.warnings += [f"{host}: {problem}" for problem in problems(machine.hardware)]
     result.warnings += _dynamic_allocation(site)
     return result

@@ -1,22 +1,24 @@
-"""What every other component needs: the right cluster, our namespace, and NVIDIA's runtime class."""
+"""What every other component needs: the right cluster, our namespace, and NVIDIA's runtime classes."""
 
 from __future__ import annotations
 
-from ...module_utils.cluster.client import NAMESPACE, Object
+from ...module_utils.cluster.client import NAMESPACE
 from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
 from ..component import Component
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
 from ..shared_settings import SharedSettings
-from ..site import RUNTIME_CLASS, Plan, Site, is_ours
+from ..site import Plan, Site, is_ours
+from .common.nvidia_runtime import RUNTIME_CLASS, NvidiaRuntimes
 
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
 def plan(site: Site, settings: SharedSettings) -> Plan:
     confirm_cluster(site)
-    result = Plan(objects=_runtime_class(site))
+    runtimes = NvidiaRuntimes(site)
+    result = Plan(objects=runtimes.classes(), node_labels=runtimes.split.node_labels())
     existing = site.cluster.get(NAMESPACE, site.namespace)
     if existing is None or is_ours(existing):
         namespace = manifest("v1", "Namespace", site.namespace)
@@ -48,6 +50,24 @@ def plan(site: Site, settings: SharedSettings) -> Plan:
     return result
 
 
+def before_apply(site: Site, planned: Plan) -> bool:
+    """A class's handler cannot be changed, so one of ours that needs another is made anew. Running pods keep theirs."""
+    changed = False
+    for wanted in (obj for obj in planned.objects if obj["kind"] == RUNTIME_CLASS.name):
+        name = wanted["metadata"]["name"]
+        existing = site.cluster.get(RUNTIME_CLASS, name)
+        if not existing or existing["handler"] == wanted["handler"]:
+            continue
+        changed = True
+        if site.check_mode:
+            # The API server would refuse a dry run of the new one while the old one is there.
+            planned.warnings.append(f"The RuntimeClass {name} would be replaced by one for {wanted['handler']}.")
+            wanted["handler"] = existing["handler"]
+        else:
+            site.cluster.delete(RUNTIME_CLASS, name, uid=existing["metadata"]["uid"])
+    return changed
+
+
 def before_removal(site: Site) -> bool:
     if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
@@ -67,13 +87,4 @@ def confirm_cluster(site: Site) -> None:
     raise MetalwakeError(f"Cannot confirm that {site.cluster.url} is the inventory's cluster: {cause}.")
 
 
-def _runtime_class(site: Site) -> list[Object]:
-    if site.nvidia_runtime_class != "nvidia":
-        return []
-    existing = site.cluster.get(RUNTIME_CLASS, "nvidia")
-    if existing and not is_ours(existing):
-        return []
-    return [manifest(RUNTIME_CLASS.api_version, RUNTIME_CLASS.name, "nvidia", handler="nvidia")]
-
-
-COMPONENT = Component(SharedSettings, plan, before_removal=before_removal)
+COMPONENT = Component(SharedSettings, plan, before_apply=before_apply, before_removal=before_removal)

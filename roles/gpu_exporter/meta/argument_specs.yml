@@ -87,8 +87,7 @@ argument_specs:
         type: bool
         default: true
       gpu_exporter_pod_resources_dir:
-        description: The kubelet's C(pod-resources) folder. C(auto) knows k0s and MicroK8s; set it if you moved
-          the kubelet's root.
+        description: The kubelet's C(pod-resources) folder. C(auto) takes the one that each node's kubelet uses.
         type: str
         default: auto
       gpu_exporter_node_selector:

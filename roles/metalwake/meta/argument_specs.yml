@@ -43,8 +43,7 @@ argument_specs:
         default: 600
       metalwake_nvidia_runtime_class:
         description: The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto)
-          takes C(nvidia) where that class or a container runtime of that name exists, and creates the class if
-          it is missing.
+          takes a class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.
         type: str
         default: auto
       metalwake_monitor_labels:

@@ -41,3 +41,8 @@ argument_specs:
           - single
           - mixed
         default: none
+      gpu_health_xid_classes:
+        description: As for the role C(gpu_health). The plugin withdraws a GPU after an XID of any class but C(application)
+          and C(informational).
+        type: dict
+        default: {}

@@ -152,8 +152,9 @@ def test_each_distributions_kubelet_is_found(node, root):
     assert host_paths(planned([gpu_machine(**node)]))["pod-resources"] == f"{root}/pod-resources"
 
 
-def test_mixed_distributions_get_a_warning():
-    assert "odd" in planned([gpu_machine(), gpu_machine("odd", kubelet="v1.34.1+k0s")]).warnings[0]
+def test_mixed_distributions_get_a_daemon_set_each():
+    result = planned([gpu_machine(), gpu_machine("odd", kubelet="v1.34.1+k0s")])
+    assert (sum(obj["kind"] == "DaemonSet" for obj in result.objects), result.warnings) == (2, [])
 
 
 @pytest.mark.parametrize(

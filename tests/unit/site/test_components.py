@@ -209,7 +209,7 @@ def test_cycles_need_a_pause(interval):
 def test_the_mirror_and_pull_secrets_reach_the_pod():
     shared = {"registry_mirror": "mirror.example/k8s/", "image_pull_secrets": ["pull"]}
     spec = pod(of_kind(plan("tun_plugin", [make_machine("a")], shared=shared), "DaemonSet")[0])
-    assert spec["containers"][0]["image"] == "mirror.example/k8s/squat/generic-device-plugin:0.1.0"
+    assert spec["containers"][0]["image"] == "mirror.example/k8s/squat/generic-device-plugin:0.2.0"
     assert spec["imagePullSecrets"] == [{"name": "pull"}]
 
 

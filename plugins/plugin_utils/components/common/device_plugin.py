@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ....module_utils.cluster.client import Object
+from ....module_utils.cluster.wait import advertised
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import gpu_label
 from ...manifests import TOLERATE_ALL, host_path, mount
@@ -60,6 +61,12 @@ def existing_plugin(site: Site, image_name: str) -> str | None:
     return site.existing_install(image_name, host_path="device-plugins")
 
 
+def offered_and_known(machine: SiteMachine, resource: str) -> tuple[int, int]:
+    """A device that its plugin calls unhealthy stays in the Node's capacity."""
+    as_if_healthy = {"status": {"allocatable": machine.node["status"].get("capacity", {})}}
+    return advertised(machine.node, resource), advertised(as_if_healthy, resource)
+
+
 def gpu_machines(site: Site, vendor: str, settings: GpuPluginSettings) -> list[SiteMachine]:
     """Where the vendor's plugin runs."""
     selector = _architecture(vendor)
@@ -72,6 +79,8 @@ def nowhere_to_run(site: Site, vendor: str, settings: GpuPluginSettings) -> Plan
         why = f"it runs only on amd64, so not on {', '.join(machine.name for machine in others)}"
     elif settings.select_by == "nfd":
         why = f"no node has Node Feature Discovery's label for an {title} GPU"
+    elif owners := [m.name for m in site.machines if any(gpu["vendor"] == vendor for gpu in m.hardware["gpus"])]:
+        why = f"pods cannot use the {title} GPUs of {', '.join(owners)}. The role discovery says why"
     else:
         why = f"no node has a usable {title} GPU"
     return Plan(notes=[f"The {title} GPU plugin is left out: {why}."])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ....module_utils.hardware.model import DiscoveredGpu, Hardware
+from ....module_utils.hardware.model import OTHER_VENDOR, DiscoveredGpu, Hardware
 
 
 def schedulable_gpus(hardware: Hardware, vendor: str) -> list[DiscoveredGpu]:
@@ -20,15 +20,34 @@ def describe(hardware: Hardware) -> str:
 
 
 def describe_gpus(hardware: Hardware) -> str:
-    models = Counter(gpu.get("model") or f"{gpu['vendor']} GPU {gpu['device_id']}" for gpu in hardware["gpus"])
+    models = Counter(_model(gpu) + ("" if gpu["usable"] else " (not usable)") for gpu in hardware["gpus"])
     return ", ".join(f"{count} x {model}" for model, count in models.items())
+
+
+def _model(gpu: DiscoveredGpu) -> str:
+    return gpu.get("model") or f"{_title(gpu)} {gpu['device_id']}"
+
+
+def _title(gpu: DiscoveredGpu) -> str:
+    if gpu["vendor"] != OTHER_VENDOR:
+        return f"{gpu['vendor']} GPU"
+    return f"vendor {gpu['vendor_id']} GPU" if "vendor_id" in gpu else "integrated GPU"
+
+
+def _gpu_problems(gpus: Iterable[DiscoveredGpu]) -> Iterator[str]:
+    for gpu in gpus:
+        if problem := gpu.get("reason") or gpu.get("trouble"):
+            yield f"the {_title(gpu)} at {gpu.get('platform_device') or gpu['pci_address']} cannot be used. {problem}"
+
+
+def remarks(hardware: Hardware) -> Iterator[str]:
+    """GPUs of makers that we have no plugin for. Every Raspberry Pi has one, so they are no problem to be cured."""
+    return _gpu_problems(gpu for gpu in hardware["gpus"] if gpu["vendor"] == OTHER_VENDOR)
 
 
 def problems(hardware: Hardware) -> Iterator[str]:
     """Hardware that is there and cannot be used, each with what to do about it."""
-    for gpu in hardware["gpus"]:
-        if problem := gpu.get("reason") or gpu.get("trouble"):
-            yield f"the {gpu['vendor']} GPU at {gpu['pci_address']} cannot be used. {problem}"
+    yield from _gpu_problems(gpu for gpu in hardware["gpus"] if gpu["vendor"] != OTHER_VENDOR)
     driven = any(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in hardware["gpus"])
     if driven and not hardware["nvidia_runtime"]["installed"]:
         yield (

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...manifests import host_path, mount
-from ...site import Site, SiteMachine
+from ...site import SiteMachine
 from .facts import schedulable_gpus
+from .nvidia_runtime import NvidiaRuntimes
 
 _PAUSE_DIR = "/run/metalwake/nvml"
 
@@ -16,17 +17,12 @@ PAUSE_MOUNT = mount("pause", _PAUSE_DIR, read_only=True)
 DRIVER_ENVIRONMENT = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
 
 
-def lacks_nvidia_handler(site: Site, machine: SiteMachine) -> bool:
-    # A class that the user chose may stand for a runtime of any name.
-    return site.shared.nvidia_runtime_class in ("auto", "nvidia") and not machine.hardware["nvidia_runtime"]["handler"]
-
-
-def without_nvidia_driver(site: Site, machines: Sequence[SiteMachine]) -> set[str]:
+def without_nvidia_driver(runtimes: NvidiaRuntimes, machines: Sequence[SiteMachine]) -> set[str]:
     """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
     return {
         machine.name
         for machine in machines
         if not (gpus := schedulable_gpus(machine.hardware, "nvidia"))
         or any("trouble" in gpu for gpu in gpus)
-        or lacks_nvidia_handler(site, machine)
+        or runtimes.obstacle(machine)
     }

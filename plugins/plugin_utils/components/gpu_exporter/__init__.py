@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from statistics import mode
 
 import yaml
 
 from ....module_utils.cluster.client import NAMESPACE, Object
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import gpu_label
+from ....module_utils.names import POD_RESOURCES_LABEL, gpu_label
 from ...component import Component
 from ...manifests import (
     NODE_RELABELING,
@@ -27,6 +28,8 @@ from ...paths import COLLECTION_ROOT
 from ...service_pod import ServicePod, service_pod
 from ...site import Plan, Site, SiteMachine
 from ..common.gpu_driver import without_nvidia_driver
+from ..common.nvidia_runtime import NvidiaRuntimes
+from ..common.variants import Split, narrowed
 from .dashboard import build_dashboard
 from .pod import pod_resources_dir, pod_spec, seconds
 from .settings import ExporterSettings
@@ -45,9 +48,11 @@ def plan(site: Site, settings: ExporterSettings) -> Plan:
     if machines and (existing := site.existing_install(*_OTHER_EXPORTERS)):
         result.notes.append(f"The GPU exporter is left out, because {existing} already serves GPU metrics.")
     elif machines:
-        result.not_waited_for = without_nvidia_driver(site, machines)
-        kubelet_dir = _kubelet_dir(settings, machines, result)
-        result.objects += [*_workload(site, settings, name, kubelet_dir), *_scraping(site, settings, name)]
+        runtimes, kubelet_dirs = NvidiaRuntimes(site), _kubelet_dirs(settings, machines)
+        result.not_waited_for = without_nvidia_driver(runtimes, machines)
+        result.node_labels = kubelet_dirs.node_labels()
+        result.objects += _workloads(site, settings, name, runtimes, kubelet_dirs)
+        result.objects += _scraping(site, settings, name)
     if settings.namespace_override:
         for obj in result.objects:
             obj["metadata"]["namespace"] = settings.namespace_override
@@ -81,19 +86,16 @@ def _check(site: Site, settings: ExporterSettings, name: str) -> None:
         raise MetalwakeError(f"gpu_exporter_namespace_override names {namespace}, which does not exist. Create it.")
 
 
-def _kubelet_dir(settings: ExporterSettings, machines: list[SiteMachine], result: Plan) -> str:
-    if settings.pod_resources_dir != "auto":
-        return settings.pod_resources_dir
-    chosen = pod_resources_dir(machines[0].node)
-    others = [machine.name for machine in machines if pod_resources_dir(machine.node) != chosen]
-    if others and settings.pod_attribution:
-        result.warnings.append(
-            f"GPU metrics will not name the pods on {', '.join(others)}, whose kubelets do not use {chosen}."
-        )
-    return chosen
+def _kubelet_dirs(settings: ExporterSettings, machines: list[SiteMachine]) -> Split:
+    if settings.pod_resources_dir != "auto" or not settings.pod_attribution:
+        return Split(POD_RESOURCES_LABEL, {}, settings.pod_resources_dir)
+    found = {machine.name: pod_resources_dir(machine) for machine in machines}
+    return Split(POD_RESOURCES_LABEL, found, mode(sorted(found.values())))
 
 
-def _workload(site: Site, settings: ExporterSettings, name: str, kubelet_dir: str) -> list[Object]:
+def _workloads(
+    site: Site, settings: ExporterSettings, name: str, runtimes: NvidiaRuntimes, kubelet_dirs: Split
+) -> list[Object]:
     image = ":".join(filter(None, (settings.image_repository, settings.image_tag)))
     code = ServicePod(image) if image else service_pod(site, "exporter")
     objects = list(code.objects)
@@ -102,11 +104,16 @@ def _workload(site: Site, settings: ExporterSettings, name: str, kubelet_dir: st
         objects.append(service_account(account))
         if settings.service_account_annotations:
             objects[-1]["metadata"]["annotations"] = texts(settings.service_account_annotations)
-    pod = pod_spec(site, settings, code, kubelet_dir)
-    pod.update(serviceAccountName=account, automountServiceAccountToken=False)
-    workload = daemon_set(site, name, pod)
-    workload["spec"]["updateStrategy"] = {"type": settings.update_strategy}
-    return [*objects, workload]
+    machines = site.labelled(gpu_label("nvidia"))
+    for handler, folder in sorted({(runtimes.split.value_of(m), kubelet_dirs.value_of(m)) for m in machines}):
+        pod = runtimes.with_driver(
+            narrowed(pod_spec(settings, code, folder), kubelet_dirs.requirements(folder)), handler
+        )
+        pod.update(serviceAccountName=account, automountServiceAccountToken=False)
+        workload = daemon_set(site, name + runtimes.split.suffix(handler) + kubelet_dirs.suffix(folder), pod, app=name)
+        workload["spec"]["updateStrategy"] = {"type": settings.update_strategy}
+        objects.append(workload)
+    return objects
 
 
 def _scraping(site: Site, settings: ExporterSettings, name: str) -> list[Object]:

@@ -8,7 +8,7 @@ from ....module_utils.durations import parse_duration
 from ....module_utils.errors import MetalwakeError
 from ...manifests import TOLERATE_ALL, environment, hardened, host_path, literal, mount, texts
 from ...service_pod import ServicePod
-from ...site import Site
+from ...site import SiteMachine
 from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
 from .settings import ExporterSettings
 
@@ -30,15 +30,18 @@ def seconds(name: str, text: str) -> float:
     return value
 
 
-def pod_resources_dir(node: Object) -> str:
-    if "k0s" in node["status"]["nodeInfo"].get("kubeletVersion", ""):
+def pod_resources_dir(machine: SiteMachine) -> str:
+    """Where the kubelet's root is not among the facts, it is taken to be where the distribution puts it."""
+    if (kubelet := machine.hardware.get("kubelet")) and kubelet["root_dir"]:
+        return f"{kubelet['root_dir']}/pod-resources"
+    if "k0s" in machine.node["status"]["nodeInfo"].get("kubeletVersion", ""):
         return "/var/lib/k0s/kubelet/pod-resources"
-    if "microk8s.io/cluster" in node["metadata"].get("labels", {}):
+    if "microk8s.io/cluster" in machine.labels:
         return f"/var/snap/microk8s/common{_POD_RESOURCES_DIR}"
     return _POD_RESOURCES_DIR
 
 
-def pod_spec(site: Site, settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> Object:
+def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> Object:
     containers = [_exporter(settings, code)]
     volumes = [
         *code.volumes,
@@ -58,7 +61,6 @@ def pod_spec(site: Site, settings: ExporterSettings, code: ServicePod, kubelet_d
     pull = {"imagePullPolicy": settings.image_pull_policy}
     optional = {
         "initContainers": [{**container, **pull} for container in code.init_containers],
-        "runtimeClassName": site.nvidia_runtime_class,
         "affinity": settings.affinity,
         "hostPID": settings.host_pid,
         "hostNetwork": settings.host_network,

@@ -57,8 +57,7 @@ class ExporterSettings(ComponentSettings):
         default=True,
     )
     pod_resources_dir: str = option(
-        "The kubelet's C(pod-resources) folder. C(auto) knows k0s and MicroK8s; set it if you moved the kubelet's "
-        "root.",
+        "The kubelet's C(pod-resources) folder. C(auto) takes the one that each node's kubelet uses.",
         default="auto",
     )
     node_selector: Object = option("Labels that a node must have, besides a usable NVIDIA GPU.", default={})

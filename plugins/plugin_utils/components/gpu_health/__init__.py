@@ -5,15 +5,16 @@ from __future__ import annotations
 from ....module_utils.cluster.client import NODE
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
-from ....module_utils.gpu_health.xids import parse_overrides
 from ....module_utils.names import gpu_label
 from ...component import Component
-from ...manifests import config_map
+from ...manifests import config_map, daemon_set
 from ...service_pod import service_pod
 from ...site import Plan, Site
 from ..common.gpu_driver import without_nvidia_driver
+from ..common.nvidia_runtime import NvidiaRuntimes
+from ..common.xid_classes import read_xid_classes
 from . import pods, removal
-from .access import detector_access, tainter_access
+from .access import DAEMON, detector_access, tainter_access
 from .expectations import EXPECTATIONS, expect
 from .monitors import CONFIG_DIR, MONITORS, Monitors
 from .settings import GpuHealthSettings
@@ -29,19 +30,23 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
         kernel_log=settings.kernel_log,
         on_every_node=bool(existing),
         parameters=_thresholds(settings),
-        xid_classes=parse_overrides(f"{code}={name}" for code, name in settings.xid_classes.items()),
+        xid_classes=read_xid_classes(settings.xid_classes),
     )
     machines = site.labelled(_GPU_LABEL)
     expected, warnings = expect(site, settings, machines)
     if not machines:
         return Plan(warnings=warnings)
     code = service_pod(site, "gpu-health")
-    result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(site, machines))
+    runtimes, daemon = NvidiaRuntimes(site), pods.daemon(settings, code, monitors)
+    result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(runtimes, machines))
     result.objects = [
         *code.objects,
         config_map(EXPECTATIONS, expected),
         config_map(MONITORS, monitors.files()),
-        pods.daemon(site, settings, code, monitors),
+        *(
+            daemon_set(site, DAEMON + runtimes.split.suffix(handler), runtimes.with_driver(daemon, handler), app=DAEMON)
+            for handler in runtimes.split.values(machines)
+        ),
     ]
     if existing and _is_attached(site):
         result.notes.append(

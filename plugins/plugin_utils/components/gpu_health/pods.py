@@ -21,7 +21,7 @@ from ...manifests import (
 from ...service_pod import ServicePod
 from ...site import Site
 from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
-from .access import DAEMON, DETECTOR, TAINTER
+from .access import DETECTOR, TAINTER
 from .expectations import EXPECTATIONS
 from .monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
 from .settings import GpuHealthSettings
@@ -39,7 +39,8 @@ _VERDICTS = host_path("verdicts", VERDICT_DIR, "DirectoryOrCreate")
 _PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True}
 
 
-def daemon(site: Site, settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
+def daemon(settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
+    """Its pod spec, still without the runtime class."""
     arguments = [
         f"--verdict-dir={VERDICT_DIR}",
         f"--expectations={_EXPECTATIONS_DIR}/$(NODE_NAME)",
@@ -70,14 +71,12 @@ def daemon(site: Site, settings: GpuHealthSettings, code: ServicePod, monitors: 
         securityContext=_PRIVILEGED if settings.kernel_log or settings.check_tun else hardened(user=None),
         volumeMounts=mounts,
     )
-    spec = {
+    return {
         **_ON_GPU_NODES,
-        **({"runtimeClassName": site.nvidia_runtime_class} if site.nvidia_runtime_class else {}),
         "initContainers": code.init_containers,
         "containers": [container],
         "volumes": [*code.volumes, *volumes],
     }
-    return daemon_set(site, DAEMON, spec)
 
 
 def detector(site: Site, settings: GpuHealthSettings, monitors: Monitors) -> list[Object]:

@@ -35,7 +35,9 @@ def stop_pods(site: Site) -> None:
     """While a pod lives, it may write again what we remove, and the kubelet makes its host directory anew."""
     # Without their bindings, the pods that sleeping nodes still hold can write nothing either.
     bindings = ((_BINDING, DETECTOR), (_BINDING, TAINTER))
-    for kind, name in (*bindings, (DAEMON_SET, DETECTOR), (DAEMON_SET, DAEMON), (DEPLOYMENT, TAINTER)):
+    of_daemon = site.cluster.list(DAEMON_SET, site.namespace, labels=f"{APP_LABEL}={DAEMON}")
+    daemons = [(DAEMON_SET, obj["metadata"]["name"]) for obj in of_daemon]
+    for kind, name in (*bindings, (DAEMON_SET, DETECTOR), *daemons, (DEPLOYMENT, TAINTER)):
         if found := _ours(site, kind, name):
             site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
     if left := wait_out(lambda: _running_pods(site), site.shared.wait_timeout):
