@@ -3,7 +3,7 @@
   hosts: localhost
   gather_facts: false
   vars:
-    site: ansible-playbook {{ playbook_dir }}/../../site.yml
+    site: ansible-playbook {{ playbook_dir | quote }}/../../site.yml
     said: "{{ run.stdout ~ run.stderr }}"
   tasks:
     - name: With no inventory, the run says so

@@ -8,9 +8,11 @@ from uuid import UUID
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Ipmi, PowerConfig
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Ipmi, PowerConfig, Ssh
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.drivers import ipmi as ipmi_driver
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer, PowerError, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
 from lab import packages
 from lab.host import eventually, free_port
 
@@ -102,6 +104,19 @@ def test_power_is_cut_only_when_asked_and_nothing_is_sent_twice(bmc):
     power.power_on()
     power.power_off(force=True)
     assert bmc.stop() == ["power on", "shut down", "power on", "cut power"]
+
+
+def test_a_bmc_that_rejects_a_soft_shutdown_leaves_it_to_the_guard(bmc, sandbox, monkeypatch):
+    # The simulator knows a soft shutdown, so it is asked for the other optional command: a diagnostic interrupt.
+    monkeypatch.setattr(ipmi_driver, "_SOFT_SHUTDOWN", 4)
+    record = sandbox.enrol()[0]
+    (sandbox.folder / "password").write_text(PASSWORD)
+    ssh = Ssh("127.0.0.1", record["user"], "power-key", record["host_keys"], sandbox.port)
+    config = PowerConfig(ssh=ssh, ipmi=Ipmi("127.0.0.1", USER, "password", bmc.port))
+    power = PowerControl(config, secrets_in(sandbox.folder))
+    power.power_on()
+    power.power_off()
+    assert (sandbox.off_mark.exists(), bmc.stop()) == (True, ["power on"])
 
 
 def test_the_bmc_of_another_machine_is_refused_unless_the_check_is_off(bmc):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...errors import MetalwakeError
-from .program import as_text
 
 HOME = "/opt/metalwake"
 _FORMAT = 1
@@ -43,6 +44,18 @@ def read_settings(path: Path) -> dict[str, Any]:
     if settings.get("version") != _FORMAT:
         raise MetalwakeError(f"{path} was written by a newer Metalwake: upgrade the collection")
     return settings
+
+
+def as_text(content: bytes) -> str:
+    """A file as a diff shows it: a packed program as the sources in it, and anything else as it is."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            parts = [content[: min((member.header_offset for member in members), default=0)]]
+            parts += [f"# {one.filename}\n".encode() + archive.read(one) for one in members if one.file_size]
+    except zipfile.BadZipFile:
+        parts = [content]
+    return b"".join(parts).decode(errors="replace")
 
 
 class Files:

@@ -45,15 +45,3 @@ def pack(module: ModuleType) -> bytes:
         for name, source in sorted(files.items()):
             archive.writestr(zipfile.ZipInfo(name), source)
     return program.getvalue()
-
-
-def as_text(content: bytes) -> str:
-    """A file as a diff shows it: a packed program as the sources in it, and anything else as it is."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            members = archive.infolist()
-            parts = [content[: min((member.header_offset for member in members), default=0)]]
-            parts += [f"# {one.filename}\n".encode() + archive.read(one) for one in members if one.file_size]
-    except zipfile.BadZipFile:
-        parts = [content]
-    return b"".join(parts).decode(errors="replace")
