@@ -60,6 +60,7 @@ class Fleet:
         writer = f"service-{secrets.token_hex(4)}"
         self.config = config
         self.members = {one.hostname: Member(one, writer) for one in config.machines}
+        self.devices_of_other_nodes: dict[str, frozenset[str]] = {}
         self.listeners: list[Listener] = []
         self.opened = False
         self._effects = effects
@@ -77,7 +78,9 @@ class Fleet:
         """Take a full list. Every machine is known before any decision is made for one."""
         self.disconnect(now)
         self._connected_at = now
-        self._duplicates = Duplicates({name: node for name, node in nodes.items() if name not in self.members})
+        others = {name: node for name, node in nodes.items() if name not in self.members}
+        self._duplicates = Duplicates(others)
+        self.devices_of_other_nodes = {name: node.working_devices for name, node in others.items()}
         for name, member in self.members.items():
             node, lease = nodes.get(name, NO_NODE), leases.get(name, NO_LEASE)
             if self.opened:
@@ -100,9 +103,8 @@ class Fleet:
         """A Node or a Lease, from a watch, a read or a write. Those can overtake each other."""
         member = self.members.get(name)
         if member is None:
-            if isinstance(view, NodeView) and self._duplicates.note(name, None if deleted else view):
-                for other in self.members.values():
-                    self._note_change(other)
+            if isinstance(view, NodeView):
+                self._observe_other_node(name, None if deleted else view)
             return
         known = member.node if isinstance(view, NodeView) else member.lease
         if isinstance(view, NodeView) and deleted:
@@ -162,6 +164,14 @@ class Fleet:
         else:
             member.next_write_at = now + _RETRY_SECONDS
             member.note_obstacle(why)
+
+    def _observe_other_node(self, name: str, node: NodeView | None) -> None:
+        self.devices_of_other_nodes.pop(name, None)
+        if node:
+            self.devices_of_other_nodes[name] = node.working_devices
+        if self._duplicates.note(name, node):
+            for member in self.members.values():
+                self._note_change(member)
 
     def _store_soon(self, member: Member, now: float) -> None:
         if member.unstored and self.connected and not member.writing and now >= member.next_write_at:

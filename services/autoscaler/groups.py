@@ -88,6 +88,8 @@ class Pool:
     wakeable: set[Member] = field(default_factory=set)
     lost: set[Member] = field(default_factory=set)
     """Counted, though not Ready. They serve no pod, so they use up none of the group's maximum."""
+    unasked: set[Member] = field(default_factory=set)
+    """Upcoming, with no request that Cluster Autoscaler knows of. From 1.36 it expects no pod to run on those."""
 
     @property
     def max_size(self) -> int:
@@ -95,11 +97,20 @@ class Pool:
         return min(self.config.max_size + len(self.lost), len(self.counted) + len(self.wakeable))
 
     @property
+    def offered_size(self) -> int:
+        """The maximum that Cluster Autoscaler is told. It leaves room to ask for machines that are coming anyway."""
+        return self.max_size + len(self.unasked)
+
+    @property
     def min_size(self) -> int:
         return min(self.config.min_size, self.max_size)
 
     def next_to_wake(self, count: int) -> list[Member]:
         return heapq.nsmallest(count, self.wakeable, key=_wake_order)
+
+    def next_to_arrive(self) -> Member:
+        """The machine that a request for one more would get."""
+        return min(self.unasked or self.wakeable or self.members, key=_wake_order)
 
 
 class NodeGroups:
@@ -122,9 +133,11 @@ class NodeGroups:
         return self._by_instance.get(provider_id) or self.fleet.members.get(name)
 
     def increase(self, pool: Pool, delta: int, now: float) -> list[Member]:
-        # It asks for forgotten machines again, perhaps of another group. If it needs more, its next loop says so.
-        asked_again = sorted(self._forgotten, key=lambda member: self.pool_of(member) is not pool)[:delta]
-        needed = delta - len(asked_again)
+        # Machines that are coming anyway answer the request first. It may ask another group for a forgotten one. If it
+        # needs more, its next loop says so.
+        coming = sorted(pool.unasked | self._forgotten, key=lambda one: (self.pool_of(one) is not pool, one.name))
+        coming = coming[:delta]
+        needed = delta - len(coming)
         if needed and len(pool.counted) + needed > pool.max_size:
             raise RequestDenied(
                 f"{pool.config.id} cannot grow by {delta}: it has {len(pool.counted)} of at most "
@@ -132,7 +145,9 @@ class NodeGroups:
             )
         chosen = pool.next_to_wake(needed)
         self._stop_if_dry_run(chosen, "wake it for Cluster Autoscaler")
-        self._forgotten.difference_update(asked_again)
+        for member in coming:
+            self._forgotten.discard(member)
+            self.pool_of(member).unasked.discard(member)
         for member in chosen:
             self.fleet.advance(member, Claim(AUTOSCALER, Want.ON, "Cluster Autoscaler asked for a machine"), now)
         return chosen
@@ -183,10 +198,11 @@ class NodeGroups:
     def _follow(self, member: Member, before: State, now: float) -> None:
         pool, record = self.pool_of(member), member.record
         self._by_instance[member.instance_id] = member
+        _keep(self._forgotten, member, self._is_forgotten(member, now))
+        _keep(pool.unasked, member, self._is_unasked(member))
         _keep(pool.counted, member, is_counted(member))
         _keep(pool.wakeable, member, can_wake(member))
         _keep(pool.lost, member, is_serving(member) and not member.node.ready)
-        _keep(self._forgotten, member, self._is_forgotten(member, now))
         if record.failed_wake and not record.runner:
             self._replace(member, record.failed_wake, now)
         was_given_up = before.record.failure is Failure.WAKE and not before.record.failed_wake
@@ -200,6 +216,13 @@ class NodeGroups:
         # It may also ask again for one that has arrived, until that is stored.
         arriving = upcoming or (is_serving(member) and now - member.record.handed_back_at < _WRITE_SECONDS)
         return bool((upcoming and member in self._forgotten) or (arriving and stripped))
+
+    def _is_unasked(self, member: Member) -> bool:
+        pool, record = self.pool_of(member), member.record
+        if not is_upcoming(member) or record.failed_wake:
+            return False
+        asked = member in pool.counted or any(claim.owner in (AUTOSCALER, SPARE) for claim in record.claims)
+        return not asked or member in pool.unasked or member in self._forgotten
 
     def _replace(self, member: Member, failed: Claim, now: float) -> None:
         """Swap a machine that did not boot for another, so that the group's size stays as it was asked."""

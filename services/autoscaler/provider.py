@@ -12,7 +12,9 @@ from typing import NoReturn
 from google.protobuf.any_pb2 import Any as AnyMessage
 from grpc import ServicerContext, StatusCode
 
+from ...plugins.module_utils.autoscaler_config import Group
 from . import cloud_provider_pb2 as wire
+from . import placeholder_group
 from .controller import Controller
 from .fleet import Member
 from .groups import NotDrained, Pool, RequestDenied, is_counted, is_in_group, is_upcoming
@@ -27,6 +29,7 @@ _WATCH_LAG_SECONDS = 1
 _OUT_OF_RESOURCES = 1
 # In a dry run Cluster Autoscaler may find a machine unneeded, but must never get as far as draining it.
 _NEVER_SECONDS = 10 * 365 * 86400
+_PLACEHOLDER = Pool(Group(placeholder_group.GROUP_ID, max_size=0))
 
 
 class Provider:
@@ -58,6 +61,8 @@ class Provider:
             # Cluster Autoscaler keeps a list of instances for two minutes, and asks about those by their id.
             if member and (is_in_group(member) or node.name == member.instance_id):
                 return wire.NodeGroupForNodeResponse(nodeGroup=_group(self._groups.pool_of(member)))
+            if self._fleet.config.gpu_label in node.labels and placeholder_group.belongs(self._fleet, node.name):
+                return wire.NodeGroupForNodeResponse(nodeGroup=wire.NodeGroup(id=placeholder_group.GROUP_ID))
             return wire.NodeGroupForNodeResponse()
 
     def node_group_target_size(
@@ -120,11 +125,14 @@ class Provider:
         self, request: wire.NodeGroupTemplateNodeInfoRequest, context: ServicerContext
     ) -> wire.NodeGroupTemplateNodeInfoResponse:
         pool = self._pool(request.id, context)
-        if not pool.members:
+        if pool is _PLACEHOLDER:
+            template = placeholder_group.TEMPLATE
+        elif pool.members:
+            with self._lock:
+                template = template_of(pool.next_to_arrive())
+        else:
             # Any other error would abort the whole loop of an older Cluster Autoscaler.
             context.abort(StatusCode.UNIMPLEMENTED, f"{request.id} has no machines.")
-        with self._lock:
-            template = template_of((pool.next_to_wake(1) or pool.members)[0])
         return wire.NodeGroupTemplateNodeInfoResponse(nodeInfo=template, nodeBytes=template)
 
     def node_group_get_options(
@@ -151,7 +159,7 @@ class Provider:
 
     def _pool(self, group: str, context: ServicerContext) -> Pool:
         self._await_sync(context)
-        pool = self._groups.pools.get(group)
+        pool = _PLACEHOLDER if group == placeholder_group.GROUP_ID else self._groups.pools.get(group)
         if pool is None:
             _refuse(context, StatusCode.NOT_FOUND, f"There is no group {group[:253]!r} in the config.")
         return pool
@@ -169,7 +177,8 @@ def _refuse(context: ServicerContext, code: StatusCode, why: str) -> NoReturn:
 
 
 def _group(pool: Pool) -> wire.NodeGroup:
-    return wire.NodeGroup(id=pool.config.id, minSize=pool.min_size, maxSize=pool.max_size, debug=pool.config.id)
+    name = pool.config.id
+    return wire.NodeGroup(id=name, minSize=pool.min_size, maxSize=pool.offered_size, debug=name)
 
 
 def _instance(member: Member) -> wire.Instance:

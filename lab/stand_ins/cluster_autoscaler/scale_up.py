@@ -13,7 +13,7 @@ import yaml
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, Cluster, Object
 from lab.stand_ins.cluster_autoscaler.cloud import Cloud, fake_node
 from lab.stand_ins.cluster_autoscaler.packing import Bin, left_over, nodes_needed
-from lab.stand_ins.cluster_autoscaler.snapshot import Group, Snapshot
+from lab.stand_ins.cluster_autoscaler.snapshot import Group, Snapshot, name_of
 
 _log = logging.getLogger(__name__)
 
@@ -51,11 +51,18 @@ class ScaleUp:
         return False
 
     def run(self, seen: Snapshot) -> bool:
+        # As from 1.35: GPUs that a Node does not show are counted from its group's template, or nothing is woken.
+        for name in map(name_of, filter(seen.lacks_its_gpu, seen.nodes)):
+            if not (seen.owners[name] and self._cloud.template(seen.owners[name])):
+                _log.warning("Failed to scale up: %s has the GPU label, no GPU and no group", name)
+                return False
         templates = {group.id: template for group in seen.groups if (template := self._cloud.template(group.id))}
         groups = [group for group in seen.groups if group.id in templates]
-        upcoming = [Bin(templates[g.id], made_up=True) for g in groups for _ in range(g.target - len(g.present))]
-        pods = left_over(seen.pending, [*seen.bins(), *upcoming])
         open_groups = [group for group in groups if self._shunned_until.get(group.id, 0) <= time.monotonic()]
+        # As from 1.36: it expects machines only from the groups that it has asked to grow.
+        growing = [group for group in open_groups if group.id in self._asked_at]
+        upcoming = [Bin(templates[g.id], made_up=True) for g in growing for _ in range(g.target - len(g.present))]
+        pods = left_over(seen.pending, [*seen.bins(), *upcoming])
         options = [(g, nodes_needed(pods, templates[g.id], g.max_size - g.target)) for g in open_groups]
         if not any(count for _, count in options) and self._flags.enforce_node_group_min_size:
             options = [(group, group.min_size - group.target) for group in open_groups]

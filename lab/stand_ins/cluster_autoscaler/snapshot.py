@@ -46,7 +46,7 @@ class Snapshot:
         for pod in pods:
             self.pods_on[pod["spec"].get("nodeName", "")].append(pod)
         self.present = [node for node in self.nodes if not has_taint(node, names.AUTOSCALER_HARD_TAINT)]
-        owners = {name_of(node): cloud.group_of(on_the_wire(node)) for node in self.present}
+        self.owners = owners = {name_of(node): cloud.group_of(on_the_wire(node)) for node in self.nodes}
         self.groups = [
             Group(
                 group.id,
@@ -62,11 +62,12 @@ class Snapshot:
     def is_gpu_node(self, node: Object) -> bool:
         return self.gpu_label in node["metadata"].get("labels", {})
 
-    def is_ready(self, node: Object) -> bool:
+    def lacks_its_gpu(self, node: Object) -> bool:
         allocatable = node["status"].get("allocatable", {})
-        return is_ready(node) and (
-            not self.is_gpu_node(node) or any(allocatable.get(g, "0") != "0" for g in KNOWN_GPUS)
-        )
+        return self.is_gpu_node(node) and all(allocatable.get(gpu, "0") == "0" for gpu in KNOWN_GPUS)
+
+    def is_ready(self, node: Object) -> bool:
+        return is_ready(node) and not self.lacks_its_gpu(node)
 
     def bins(self, without: str = "") -> list[Bin]:
         usable = [node for node in self.present if self.is_ready(node) and not node["spec"].get("unschedulable")]

@@ -13,6 +13,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCA
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan, SiteMachine
 from lab.host import eventually, free_port
@@ -87,6 +88,7 @@ def installation(request, rack, control_plane, namespace, monkeypatch):
     made = Installation(rack, control_plane, namespace, PROGRAMS[request.param])
     monkeypatch.setattr(planning, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
     yield made
+    rack.stop_programs()
     apply_plan(made.site(), "autoscaler", Plan())
     assert "forbidden" not in rack.log("cluster-autoscaler") + rack.log("service")
 
@@ -125,9 +127,37 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
         assert not re.search("metalwake.io|cluster-autoscaler|ClusterAutoscaler", marks)
 
 
+def test_nodes_that_show_no_gpu_keep_no_group_asleep(installation, rack, cluster):
+    dead, plain = installation.add("nvidia", NVIDIA), installation.add("plain")
+    # Such as the Node that a renamed machine leaves behind.
+    rack.add("stale", labels={GPU_LABEL: "nvidia"})
+    installation.start()
+    cluster.patch(NODE, dead.name, {"status": {"allocatable": {NVIDIA: "0"}}}, subresource="status")
+    dead.reach("asleep")
+    installation.restart_cluster_autoscaler()
+    rack.add_pod("a", {"cpu": "3"})
+    assert eventually(lambda: rack.node_of("a")) == plain.name
+    assert (dead.packets, dead.tainted) == (0, True)
+
+
+@pytest.mark.parametrize("others", [pytest.param("plain", marks=at_length), "intel"])
+def test_a_machine_that_wakes_for_a_pinned_pod_also_serves_the_next_pod(installation, rack, others):
+    other, pinned = installation.add(others, INTEL * (others == "intel")), installation.add("plain")
+    pinned.packets_to_lose = 10_000
+    installation.start()
+    rack.add_pod("pinned", {"cpu": "1"}, nodeSelector={"kubernetes.io/hostname": pinned.name})
+    eventually(lambda: pinned.packets)
+    rack.add_pod("a", {"cpu": "1"})
+    # The service repeats the packet every 5 s, and by the third Cluster Autoscaler has weighed the pod many times.
+    eventually(lambda: pinned.packets >= 3 or other.packets)
+    pinned.packets_to_lose = 0
+    assert (eventually(lambda: rack.node_of("a")), other.packets) == (pinned.name, 0)
+
+
 @at_length
-def test_restarts_during_a_wake_cost_no_second_machine(installation, rack):
-    machines = [installation.add("plain") for _ in range(3)]
+@pytest.mark.parametrize("others", ["plain", "intel"])
+def test_restarts_during_a_wake_cost_no_second_machine(installation, rack, others):
+    machines = [installation.add("plain"), *(installation.add(others, INTEL * (others == "intel")) for _ in range(2))]
     for machine in machines:
         machine.packets_to_lose = 10_000
     installation.start()
