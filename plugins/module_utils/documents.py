@@ -42,7 +42,7 @@ class Dialect:
     def value(self, scalar: yaml.ScalarEvent) -> object:
         tag = scalar.tag or yaml.resolver.Resolver().resolve(yaml.ScalarNode, scalar.value, scalar.implicit)  # type: ignore[no-untyped-call]
         try:
-            return yaml.constructor.SafeConstructor().construct_document(yaml.ScalarNode(tag, scalar.value))  # type: ignore[no-untyped-call]
+            return yaml.constructor.SafeConstructor().construct_document(yaml.ScalarNode(tag, scalar.value))
         except (yaml.YAMLError, ValueError, LookupError, AttributeError):
             raise DocumentError("a value does not fit its YAML type. If it is text, put it in quotes") from None
 
@@ -68,7 +68,9 @@ def read_yaml(content: str | bytes, dialect: Dialect | None = None) -> list[Any]
 def read_json(text: str) -> list[Any]:
     """Every value of the text, which may hold several in a row."""
     check_size(text)
-    decoder, values, end = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_no_constant), [], 0
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+    values: list[Any] = []
+    end = 0
     try:
         while (start := _JSON_SPACE.match(text, end).end()) < len(text) and len(values) <= MAX_VALUES:  # type: ignore[union-attr]
             value, end = decoder.raw_decode(text, start)
