@@ -26,12 +26,13 @@ def write_key(path: Path) -> ec.EllipticCurvePrivateKey:
 class Authority:
     """Writes ca.crt, and NAME.crt and NAME.key for all that it issues, into one folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, has_key_usage: bool = True) -> None:
         self._folder = folder
         self._key = write_key(folder / "ca.key")
         self._name = x509.Name.from_rfc4514_string("CN=metalwake-lab")
         signs_certificates = x509.KeyUsage(True, False, False, False, False, True, False, False, False)
-        self._sign("ca", self._name, self._key, x509.BasicConstraints(ca=True, path_length=0), signs_certificates)
+        usage = [signs_certificates] if has_key_usage else []
+        self._sign("ca", self._name, self._key, x509.BasicConstraints(ca=True, path_length=0), *usage)
 
     def issue(self, name: str, subject: str, hosts: Sequence[str], addresses: Sequence[str]) -> None:
         names = x509.SubjectAlternativeName(

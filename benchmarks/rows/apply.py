@@ -44,6 +44,7 @@ def measure() -> Iterator[Figure]:
     baseline = cached("ansible-package", [_PINS], _install_baseline)
     with simulated_site(4) as site:
         site.environment["ANSIBLE_COLLECTIONS_PATH"] = f"{CHECKOUT / 'collections'}:{baseline}"
+        site.environment["PYTHONPATH"] = str(baseline)
 
         def save(name: str, *documents: object) -> str:
             (site.folder / name).write_text("\n---\n".join(map(json.dumps, documents)))

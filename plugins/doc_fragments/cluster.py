@@ -11,8 +11,10 @@ options:
     description:
       - Path of a kubeconfig on the controller. Defaults to the variable C(metalwake_kubeconfig).
       - Without either, credentials come from the C(K8S_AUTH_*) environment variables (C(KUBECONFIG), C(CONTEXT),
-        C(HOST), C(API_KEY), C(VERIFY_SSL), C(SSL_CA_CERT), C(CERT_FILE), C(KEY_FILE)), else from E(KUBECONFIG) or
-        C(~/.kube/config), else from the service account of the pod that Ansible runs in.
+        C(HOST), C(API_KEY), C(VERIFY_SSL), C(SSL_CA_CERT), C(CERT_FILE), C(KEY_FILE) and more), else from
+        E(KUBECONFIG) or C(~/.kube/config), else from the service account of the pod that Ansible runs in.
+      - A kubeconfig is read as kubectl reads it, with its credential plugins, impersonation and proxies. The
+        context's namespace is not used.
     type: path
   context:
     description:

@@ -38,6 +38,7 @@ class Dialect:
     """
 
     merge_overrides_earlier_keys = False
+    last_of_repeated_keys_wins = False
 
     def value(self, scalar: yaml.ScalarEvent) -> object:
         tag = scalar.tag or yaml.resolver.Resolver().resolve(yaml.ScalarNode, scalar.value, scalar.implicit)  # type: ignore[no-untyped-call]
@@ -194,7 +195,7 @@ class _YamlReader:
             if key is None:
                 merged = _merged(value)
                 mapping |= merged if self._dialect.merge_overrides_earlier_keys else {**merged, **mapping}
-            elif key in lines:
+            elif key in lines and not self._dialect.last_of_repeated_keys_wins:
                 missing = "---" if depth == 1 else "dash"
                 raise DocumentError(
                     f"{_name(key, value)} is there twice, first on line {lines[key]}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 import sys
 from collections.abc import Collection, Sequence
@@ -20,9 +21,9 @@ from ..module_utils.errors import MetalwakeError
 from .paths import COLLECTION_ROOT
 from .validation import plain, validated
 
-# Ansible loads action plugins before it forks a worker for each task, so this slow import is paid once a run.
+# Ansible loads action plugins before it forks a worker for each task, so this import is paid once a run.
 with suppress(ImportError):
-    import kubernetes.config  # noqa: F401
+    import urllib3  # noqa: F401
 
 CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
 
@@ -32,6 +33,7 @@ class ControllerAction(ActionBase):
 
     argument_spec: ClassVar[dict[str, dict[str, Any]]] = {}
     mutually_exclusive: ClassVar[Sequence[Sequence[str]]] = ()
+    retry_seconds: ClassVar[float] = math.inf
     _requires_connection = False
 
     arguments: dict[str, Any]
@@ -94,6 +96,7 @@ class ControllerAction(ActionBase):
         return connect(
             self.arguments["kubeconfig"] or self.variable("metalwake_kubeconfig"),
             self.arguments["context"] or self.variable("metalwake_context"),
-            # A forked worker runs no exit handlers, but Ansible removes this folder.
+            # Ansible removes this folder even if the worker is killed.
             scratch=constants.DEFAULT_LOCAL_TMP,  # type: ignore[attr-defined]
+            retry_seconds=self.retry_seconds,
         )

@@ -65,7 +65,8 @@ def _serve(arguments: argparse.Namespace) -> None:
         return
     tls = Tls(arguments.tls_cert, arguments.tls_key, arguments.tls_client_ca)
     credentials = credentials_for(arguments.address, tls, insecure=arguments.insecure)
-    cluster = connect(arguments.kubeconfig)
+    # The engine counts only the time in which it sees the cluster, so a wait must not hide inside a request.
+    cluster = connect(arguments.kubeconfig, retry_seconds=0)
     reporter = Reporter(cluster)
     secrets = secrets_in(arguments.secrets_dir or arguments.config.parent)
     controller = Controller(config, cluster, secrets, reporter)

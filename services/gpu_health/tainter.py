@@ -48,7 +48,7 @@ def main() -> None:
     # As a container's first process, we would otherwise ignore it.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
     try:
-        run(connect(arguments.kubeconfig))
+        run(connect(arguments.kubeconfig, retry_seconds=0))
     except MetalwakeError as error:
         sys.exit(str(error))
 

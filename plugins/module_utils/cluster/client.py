@@ -1,24 +1,28 @@
-"""The Kubernetes API as plain dictionaries.
-
-The `kubernetes` library finds credentials and keeps the TLS connections. Its generated models are left out: they are
-slow, and they drop fields that they do not know.
-"""
+"""The Kubernetes API as plain dictionaries."""
 
 from __future__ import annotations
 
 import builtins
 import json
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
 from ..errors import MetalwakeError
+from .retries import Retries
+
+if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
+    from .transport import Transport
 
 Object = dict[str, Any]
 
-_CONNECT_SECONDS = 5
+# A last try with less time than this would hide the server's refusal behind a timeout.
+_SHORTEST_TRY_SECONDS = 1
 _PAGE_SIZE = 250
 # A service keeps the memory that its largest page took, and 250 real Nodes take over 20 MiB.
 _FOLLOW_PAGE_SIZE = 40
@@ -71,12 +75,9 @@ def _group_path(api_version: str) -> str:
 class Cluster:
     """One API server. Safe to share between threads."""
 
-    def __init__(self, configuration: Any) -> None:
-        from kubernetes.client.rest import RESTClientObject
-
-        self.url: str = configuration.host.rstrip("/")
-        self._configuration = configuration
-        self._pool = RESTClientObject(configuration).pool_manager
+    def __init__(self, transport: Transport, retry_seconds: float) -> None:
+        self.url = transport.url
+        self._transport, self._retry_seconds = transport, retry_seconds
         self._kinds: dict[str, dict[str, Kind]] = {}
 
     def request(
@@ -90,8 +91,7 @@ class Cluster:
         timeout: float = 30,
     ) -> Object:
         with self._exchange(method, path, query or {}, body, content_type, timeout) as response:
-            answer: Object = json.loads(response.data)
-            return answer
+            return self._decoded(response, response.data)
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         try:
@@ -144,8 +144,10 @@ class Cluster:
         while True:
             window = {**query, "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
             with self._exchange("GET", kind.path(namespace=namespace), window, timeout=_WATCH_SECONDS + 15) as response:
+                if not response.headers.get("Content-Type", "").startswith("application/json"):
+                    raise self._not_the_api(response, response.read(1))
                 for line in response:
-                    event = json.loads(line)
+                    event = self._decoded(response, line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     version = event["object"]["metadata"]["resourceVersion"]
@@ -179,6 +181,8 @@ class Cluster:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": size}
         while True:
             page = self.request("GET", kind.path(namespace=namespace), query=query)
+            if not {"items", "metadata"} <= page.keys():
+                raise Unreachable(f"{self.url} gave no list of {kind.plural}. Check that it is a Kubernetes API.")
             page["items"] = [
                 {"apiVersion": kind.api_version, "kind": kind.name, **item} for item in page["items"] or []
             ]
@@ -196,39 +200,62 @@ class Cluster:
         body: object = None,
         content_type: str = "application/json",
         timeout: float = 30,
-    ) -> Iterator[Any]:
-        import urllib3
-
+    ) -> Iterator[BaseHTTPResponse]:
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "metalwake"}
-        headers.update((auth["key"], auth["value"]) for auth in self._configuration.auth_settings().values())
-        try:
-            response = self._pool.request(
-                method,
-                f"{self.url}{path}?{urlencode({key: value for key, value in query.items() if value})}",
-                body=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(_CONNECT_SECONDS, timeout), read=timeout),
-                retries=False,
-                preload_content=False,
-            )
-            with response:
-                if response.status >= 300:
-                    raise self._refusal(response)
-                yield response
-        except urllib3.exceptions.SSLError as error:
-            raise Unreachable(
-                f"No secure connection to the Kubernetes API at {self.url} ({error}). "
-                "Check the certificates in the kubeconfig, or K8S_AUTH_SSL_CA_CERT."
-            ) from error
-        except urllib3.exceptions.HTTPError as error:
-            raise Unreachable(
-                f"The Kubernetes API at {self.url} does not answer ({error}). "
-                "Check that the cluster is up, and that the kubeconfig and context name the right one."
-            ) from error
+        target = f"{path}?{urlencode({key: value for key, value in query.items() if value})}"
+        payload = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        retries, start = Retries(method, path, body, content_type), time.monotonic()
+        deadline, last_start = start + timeout, start + min(self._retry_seconds, timeout - _SHORTEST_TRY_SECONDS)
+        while True:
+            with self._transport.exchange(method, target, headers, payload, timeout) as response:
+                if response.status < 300:
+                    yield response
+                    return
+                content = response.data
+            refusal = self._refusal(response, content)
+            pause = retries.pause_after(response.status, content, response.headers.get("Retry-After", ""))
+            if pause is None or (next_start := time.monotonic() + pause) > last_start:
+                raise refusal
+            time.sleep(pause)
+            timeout = deadline - next_start
 
-    def _refusal(self, response: Any) -> ApiError:
-        if response.status == 401:
-            return ApiError(401, f"The Kubernetes API at {self.url} rejects the credentials. Renew them.")
-        is_status = response.headers.get("Content-Type", "").startswith("application/json")
-        message = json.loads(response.data).get("message") if is_status else None
-        return ApiError(response.status, message or f"{self.url} answered {response.status} {response.reason}")
+    def _refusal(self, response: BaseHTTPResponse, content: bytes) -> MetalwakeError:
+        status = response.status
+        message = self._transport.without_token(str(_object_in(content).get("message") or ""))
+        if status == 401:
+            message = f"The Kubernetes API at {self.url} rejects the credentials of {self._transport.origin}."
+            return ApiError(401, message + (self._plain_http_hint or " Renew them."))
+        # Callers take these to say that an object is absent, forbidden or changed. A gateway's page says no such thing.
+        is_page = not content.strip() or content.lstrip().startswith(b"<")
+        if status < 400 or (status in (403, 404, 409) and is_page):
+            return self._not_the_api(response, content)
+        if not message:
+            cure = " Try again later." if status == 429 or status >= 500 else self._plain_http_hint
+            message = f"{self.url} answered {status} {response.reason}.{cure}"
+        return ApiError(status, message)
+
+    @property
+    def _plain_http_hint(self) -> str:
+        hint = " Its URL is plain HTTP, over which a kubeconfig's credentials are not sent. Try https://."
+        return hint if self.url.startswith("http:") else ""
+
+    def _decoded(self, response: BaseHTTPResponse, content: bytes) -> Object:
+        if answer := _object_in(content):
+            return answer
+        raise self._not_the_api(response, content)
+
+    def _not_the_api(self, response: BaseHTTPResponse, content: bytes) -> Unreachable:
+        # The content is not quoted: an error page may repeat the request's headers.
+        what = {b"": "an empty reply", b"<": "a web page"}.get(content.lstrip()[:1], "something that is no API object")
+        return Unreachable(
+            f"{self.url} answered {response.status} {response.reason} with {what}. A proxy, a login page or another "
+            f"server may stand in the place of the Kubernetes API. Check the server of {self._transport.origin}."
+        )
+
+
+def _object_in(content: bytes) -> Object:
+    try:
+        found = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}

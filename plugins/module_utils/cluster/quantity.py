@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from decimal import Decimal
+
+_FACTORS = {
+    **{suffix: Decimal(1000) ** power for power, suffix in enumerate(("n", "u", "m", "", *"kMGTPE"), start=-3)},
+    **{f"{prefix}i": Decimal(1024) ** power for power, prefix in enumerate("KMGTPE", start=1)},
+    # Kubernetes has no "K", but a config of release 0.1.0 may.
+    "K": Decimal(1000),
+}
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*([A-Za-z]*)")
 
 
 def parse_quantity(text: str | int) -> Decimal:
-    # Imported late, like the rest of this slow library, so that code which never asks does not pay for it.
-    from kubernetes.utils import parse_quantity as parse
-
-    return Decimal(parse(text))
+    parts = _QUANTITY.fullmatch(str(text).strip())
+    if not parts or parts[2] not in _FACTORS:
+        raise ValueError(f"{text} is not a quantity")
+    return Decimal(parts[1]) * _FACTORS[parts[2]]

@@ -43,6 +43,9 @@ class Remembered:
 class HostAction(SiteAction):
     """All that `Wake` and `Shutdown` ask of Ansible goes through here."""
 
+    # A load balancer answers 503 for as long as the cluster is off, and the engine must get on with waking it.
+    retry_seconds = 5
+
     host_ids: HostIds | None = None
     """What the host has said of itself in this task. Set it before `remembered` is read."""
 

@@ -86,9 +86,9 @@ def hide_libraries(folder, *names):
 
 
 def test_a_missing_library_names_the_install_command(ansible, tmp_path):
-    hide_libraries(tmp_path, "kubernetes")
+    hide_libraries(tmp_path, "urllib3")
     run = ansible("site.yml", "-i", "localhost,", program="ansible-playbook", env={"PYTHONPATH": tmp_path})
-    hint = re.search(r"lacks the library kubernetes. Run: (.*)", run.output)[1]
+    hint = re.search(r"lacks the library urllib3. Run: (.*)", run.output)[1]
     python, *words, requirements = shlex.split(hint)
     assert (Path(python).samefile(sys.executable), words) == (True, ["-m", "pip", "install", "-r"])
     assert Path(requirements).samefile(CHECKOUT / "meta/requirements.txt")
@@ -98,7 +98,7 @@ def test_a_missing_library_names_the_install_command(ansible, tmp_path):
 def test_a_component_needs_only_the_libraries_that_it_uses(ansible, control_plane, tmp_path, role, words):
     # Ansible itself needs cryptography.
     listed = set(re.findall(r"^\w+", (CHECKOUT / "meta/requirements.txt").read_text(), re.MULTILINE))
-    hide_libraries(tmp_path, *listed - {"kubernetes", "cryptography"})
+    hide_libraries(tmp_path, *listed - {"urllib3", "cryptography"})
     arguments = ["all", "-i", "localhost,", "-c", "local", "--check", "-m", "metalwake.k8s.component"]
     run = ansible(
         *arguments, "-a", f"name={role}", env={"PYTHONPATH": tmp_path, "KUBECONFIG": control_plane.kubeconfig}
@@ -110,7 +110,7 @@ def test_a_component_needs_only_the_libraries_that_it_uses(ansible, control_plan
 def test_the_download_list(ansible):
     listed = downloads("v1.32.4+k3s1")
     assert set(listed["images"]) == {*default_images(32).values(), default_images(34)["descheduler"]}
-    assert {"grpcio", "kubernetes", "nvidia-ml-py"} <= {pin.partition("==")[0] for pin in listed["wheels"]}
+    assert {"grpcio", "urllib3", "nvidia-ml-py"} <= {pin.partition("==")[0] for pin in listed["wheels"]}
     run = ansible("playbooks/downloads.yml", "-e", "kubernetes_version=1.30", program="ansible-playbook")
     assert "cluster-autoscaler:v1.30" in run.output
 
