@@ -15,10 +15,11 @@ from pathlib import Path
 _SLOW_IMPORTS = (
     "google.protobuf.message_factory",
     "grpc",
-    "kubernetes.config",
     "paramiko",
     "prometheus_client",
     "pynvml",
+    "urllib3",
+    "yaml",
 )
 
 

@@ -61,8 +61,8 @@ class Access:
     """Where this was read, for messages: "the kubeconfig /x"."""
     server: str
     login: Login
-    authority: bytes = field(default=b"", repr=False)
-    """PEM. Without any, the system's authorities are trusted."""
+    authority: bytes | Path | None = field(default=None, repr=False)
+    """PEM, or the file that holds it. Without any, the system's authorities are trusted."""
     insecure: bool = False
     server_name: str = ""
     proxy: Proxy | None = None
@@ -123,6 +123,10 @@ def impersonation(
     headers += [("Impersonate-Group", group) for group in groups]
     headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for key in extra for value in extra[key]]
     return [(name, header_value(value, subject)) for name, value in headers]
+
+
+def read_pem(pem: bytes | Path, subject: str) -> bytes:
+    return read_file(pem, subject) if isinstance(pem, Path) else pem
 
 
 def read_file(path: Path, subject: str) -> bytes:

@@ -48,7 +48,7 @@ class AuthVariables:
             "the K8S_AUTH_* variables",
             server,
             Login(self._credential()),
-            read_file(authority, self._name("SSL_CA_CERT")) if authority else b"",
+            authority,
             insecure,
             proxy=proxy,
             impersonation=impersonation(self._get("IMPERSONATE_USER"), "", groups, {}, self._name("IMPERSONATE_USER")),

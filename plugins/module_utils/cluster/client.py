@@ -144,10 +144,14 @@ class Cluster:
         while True:
             window = {**query, "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS}
             with self._exchange("GET", kind.path(namespace=namespace), window, timeout=_WATCH_SECONDS + 15) as response:
-                if not response.headers.get("Content-Type", "").startswith("application/json"):
+                # The API server streams a watch. A reply that is empty from the start would make this loop spin.
+                is_json = response.headers.get("Content-Type", "").startswith("application/json")
+                if not is_json or response.headers.get("Content-Length") == "0":
                     raise self._not_the_api(response, response.read(1))
                 for line in response:
                     event = self._decoded(response, line)
+                    if not {"type", "object"} <= event.keys():
+                        raise self._not_the_api(response, line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     version = event["object"]["metadata"]["resourceVersion"]

@@ -82,9 +82,10 @@ def _files(search_path: str, *, is_named: bool) -> list[Path]:
 def _service_account(environ: Mapping[str, str]) -> Access:
     address = host_and_port(environ["KUBERNETES_SERVICE_HOST"], environ.get("KUBERNETES_SERVICE_PORT") or 443)
     server = server_url(f"https://{address}", "KUBERNETES_SERVICE_HOST")
+    authority = SERVICE_ACCOUNT / "ca.crt"
     try:
         login = TokenFileLogin(SERVICE_ACCOUNT / "token", "the pod's token", Credential())
-        authority = read_file(SERVICE_ACCOUNT / "ca.crt", "the pod's authority")
+        read_file(authority, "the pod's authority")
     except MetalwakeError:
         raise Unreachable(
             f"This pod has no service account to use in {SERVICE_ACCOUNT}. Mount one, or give it a kubeconfig."

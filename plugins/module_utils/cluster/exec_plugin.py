@@ -14,7 +14,7 @@ import time
 from datetime import datetime
 
 from ..errors import MetalwakeError
-from .access import Credential, KeyPair, Login, bearer
+from .access import Credential, KeyPair, Login, bearer, read_pem
 from .client import Object, Unreachable
 from .kubeconfig_files import Section, parse
 
@@ -28,7 +28,7 @@ _CURE = "Run `kubectl get nodes` to log in, or to see what the plugin says."
 class ExecLogin(Login):
     """Runs the plugin for the first request, and again when its credential has expired or was rejected."""
 
-    def __init__(self, plugin: Section, cluster: Section, authority: bytes) -> None:
+    def __init__(self, plugin: Section, cluster: Section) -> None:
         super().__init__(Credential())
         self._expiry, self._lock = -math.inf, threading.Lock()
         self._plugin, self._api_version, command = plugin, plugin.text("apiVersion"), plugin.text("command")
@@ -44,7 +44,7 @@ class ExecLogin(Login):
         self._command = [str(found or command), *plugin.texts("args")]
         spec: Object = {"interactive": False}
         if plugin.flag("provideClusterInfo"):
-            spec["cluster"] = _cluster_info(cluster, authority)
+            spec["cluster"] = _cluster_info(cluster)
         request = {"kind": "ExecCredential", "apiVersion": self._api_version, "spec": spec}
         self._variables = {entry.text("name"): entry.text("value") for entry in plugin.sections("env")}
         self._variables["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
@@ -115,7 +115,8 @@ def _expiry(status: Section) -> float:
         raise MetalwakeError(f"{status.name_of('expirationTimestamp')} is not an RFC 3339 time.") from None
 
 
-def _cluster_info(cluster: Section, authority: bytes) -> Object:
+def _cluster_info(cluster: Section) -> Object:
+    authority = read_pem(cluster.pem("certificate-authority") or b"", cluster.name_of("certificate-authority"))
     info = {
         **{key: cluster.text(key) for key in ("server", "tls-server-name", "proxy-url")},
         **{key: cluster.flag(key) for key in ("insecure-skip-tls-verify", "disable-compression")},

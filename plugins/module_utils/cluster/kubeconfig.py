@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from ..errors import MetalwakeError
-from .access import Access, Credential, Header, KeyPair, Login, basic, bearer, impersonation, read_file, server_url
+from .access import Access, Credential, Header, KeyPair, Login, basic, bearer, impersonation, server_url
 from .exec_plugin import ExecLogin
 from .kubeconfig_files import Kubeconfig, Section
 from .proxies import parse_proxy, proxy_from_environment
@@ -24,7 +23,7 @@ def access_in(config: Kubeconfig, context_name: str | None, environ: Mapping[str
         )
     context = _entry(config, "context", context_name)
     cluster = _entry(config, "cluster", context.text("cluster"))
-    authority = _authority(cluster)
+    authority = cluster.pem("certificate-authority")
     insecure = cluster.flag("insecure-skip-tls-verify")
     server = _server(cluster, expects_tls=bool(authority or insecure))
     if server.startswith("https:"):
@@ -33,7 +32,7 @@ def access_in(config: Kubeconfig, context_name: str | None, environ: Mapping[str
                 f"{cluster.name_of('insecure-skip-tls-verify')} contradicts its certificate authority. Remove one."
             )
         user = _entry(config, "user", context.text("user"))
-        login = _login(user, cluster, authority)
+        login = _login(user, cluster)
     else:
         # kubectl sends no credentials in the clear. Whatever listens there, such as `kubectl proxy`, adds its own.
         user = config.entries.get(("user", context.text("user")), Section("no user", {}))
@@ -59,11 +58,6 @@ def _entry(config: Kubeconfig, kind: str, name: str) -> Section:
     return config.entries[kind, name]
 
 
-def _authority(cluster: Section) -> bytes:
-    pem = cluster.pem("certificate-authority")
-    return read_file(pem, cluster.name_of("certificate-authority")) if isinstance(pem, Path) else pem or b""
-
-
 def _server(cluster: Section, *, expects_tls: bool) -> str:
     server, subject = cluster.text("server"), cluster.name_of("server")
     if not server:
@@ -80,7 +74,7 @@ def _server_name(cluster: Section) -> str:
     return name
 
 
-def _login(user: Section, cluster: Section, authority: bytes) -> Login:
+def _login(user: Section, cluster: Section) -> Login:
     """A token or a password comes first, and a client certificate goes with either. A plugin is the last resort."""
     token, token_file = bearer(user.text("token"), user.name_of("token")), user.path("tokenFile")
     username, password, key_pair = user.text("username"), user.text("password"), _key_pair(user)
@@ -89,7 +83,7 @@ def _login(user: Section, cluster: Section, authority: bytes) -> Login:
     if user.has("exec") and user.has("auth-provider"):
         raise MetalwakeError(f"There is both `exec` and `auth-provider` for {user.subject}. Remove one.")
     # Both are checked even where they go unused, as kubectl does.
-    plugin = ExecLogin(user.section("exec"), cluster, authority) if user.has("exec") else None
+    plugin = ExecLogin(user.section("exec"), cluster) if user.has("exec") else None
     provider = OidcLogin(user.section("auth-provider"), key_pair) if user.has("auth-provider") else None
     if token_file:
         return TokenFileLogin(token_file, user.name_of("tokenFile"), Credential(token, key_pair))

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from ..errors import MetalwakeError
-from .access import Access, KeyPair, read_file
+from .access import Access, KeyPair, read_pem
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
@@ -23,7 +23,7 @@ def tls_context(access: Access, key_pair: KeyPair | None, scratch: str | None) -
     if access.insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif access.authority:
-        _trust(context, access)
+        _trust(context, access.authority, access.origin)
     else:
         context.load_default_certs()
     if key_pair:
@@ -31,21 +31,21 @@ def tls_context(access: Access, key_pair: KeyPair | None, scratch: str | None) -
     return context
 
 
-def _trust(context: ssl.SSLContext, access: Access) -> None:
+def _trust(context: ssl.SSLContext, authority: bytes | Path, origin: str) -> None:
+    subject = f"The certificate authority of {origin}"
+    bundle = read_pem(authority, subject)
     try:
         # Python refuses a bundle whose comments are not ASCII.
-        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(access.authority)).decode())
+        context.load_verify_locations(cadata=b"\n".join(_CERTIFICATE.findall(bundle)).decode())
     except (ssl.SSLError, ValueError):
-        raise MetalwakeError(
-            f"The certificate authority of {access.origin} is not a PEM certificate. Copy it again, in full."
-        ) from None
+        raise MetalwakeError(f"{subject} is not a PEM certificate. Copy it again, in full.") from None
 
 
 def _present(context: ssl.SSLContext, key_pair: KeyPair, origin: str, scratch: str | None) -> None:
     with ExitStack() as stack:
 
         def as_file(pem: bytes | Path) -> Path:
-            content = read_file(pem, f"The client certificate or key of {origin}") if isinstance(pem, Path) else pem
+            content = read_pem(pem, f"The client certificate or key of {origin}")
             # A pod may have no folder to write to, so a file that OpenSSL can read is not copied.
             if isinstance(pem, Path) and content == pem.read_bytes():
                 return pem

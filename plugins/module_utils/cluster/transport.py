@@ -84,13 +84,14 @@ class Transport:
         return f"The {api} does not answer ({error}). Check that it is up, and that you meant {self.origin}."
 
     def _pool_for(self, key_pair: KeyPair | None) -> urllib3.HTTPConnectionPool:
-        """A connection keeps the certificate that it began with, so a renewed one needs new connections."""
-        identity = key_pair and (_version(key_pair.certificate), _version(key_pair.key))
+        """A connection keeps the certificates that it began with, so a renewed one needs new connections."""
+        ours = (key_pair.certificate, key_pair.key) if key_pair else ()
+        identity = [_version(pem) for pem in (self._access.authority, *ours)]
         with self._lock:
             if self._pool is None:
                 self._pool, self._pool_identity = self._open(key_pair), identity
             elif identity != self._pool_identity:
-                # Between the renewal of a certificate's file and that of its key's, the old pair still serves.
+                # While a file is half written, or a certificate is renewed and its key not yet, the old ones serve.
                 with suppress(MetalwakeError):
                     self._pool, self._pool_identity = self._open(key_pair), identity
             return self._pool
@@ -121,7 +122,7 @@ class Transport:
         return manager.connection_from_url(self.url)
 
 
-def _version(pem: bytes | Path) -> bytes | None:
+def _version(pem: bytes | Path | None) -> bytes | None:
     try:
         return pem.read_bytes() if isinstance(pem, Path) else pem
     except OSError:

@@ -39,6 +39,21 @@ def test_a_pods_token_is_read_again_when_the_kubelet_renews_it(rig, arrange, see
     assert sent == ["Bearer first", "Bearer second", "Bearer second", "Bearer third"]
 
 
+def test_a_pod_follows_its_clusters_authority_as_it_is_replaced(rig, arrange, seen_by, monkeypatch, tmp_path):
+    def trust(name):
+        arrange({"ca.crt": name and (rig.folder / name).read_text()})
+
+    monkeypatch.setattr(credentials, "SERVICE_ACCOUNT", tmp_path)
+    arrange({"token": "t"}, KUBERNETES_SERVICE_HOST="127.0.0.1", KUBERNETES_SERVICE_PORT="<one>")
+    trust("stranger/ca.crt")
+    cluster = connect()
+    with pytest.raises(Unreachable, match="No secure connection"):
+        seen_by(cluster)
+    for name in ("ca.crt", ""):
+        trust(name)
+        assert seen_by(cluster)["server"] == "one"
+
+
 def test_a_renewed_certificate_is_used_once_its_key_is_there(rig, arrange, client, seen_by):
     def save(user, suffix):
         arrange({f".kube/{suffix}": (rig.folder / f"{user}.{suffix}").read_text()})

@@ -209,6 +209,10 @@ REFUSED = {
     "a plugin that needs a terminal": (single({"exec": {**PLUGIN, "interactiveMode": "Always"}}), "terminal"),
     "an authority and no verification": (single(cluster={"insecure-skip-tls-verify": True}), "contradicts"),
     "another authority": (single(cluster={"certificate-authority": "<stranger/ca.crt>"}), "No secure connection"),
+    "an empty authority": (
+        single(cluster={"certificate-authority": "ca"}, files={".kube/ca": ""}),
+        "not a PEM certificate",
+    ),
     "an authority that is a key": (single(cluster={"certificate-authority": "<ca.key>"}), "not a PEM certificate"),
     "another server name": (single(cluster={"tls-server-name": "other.invalid"}), "No secure connection"),
     "a server name that is none": (single(cluster={"tls-server-name": ".a..b"}), "`tls-server-name`"),

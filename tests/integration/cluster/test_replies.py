@@ -99,11 +99,15 @@ def test_another_servers_reply_is_named_and_is_no_missing_object(rig, client, st
         client(kubeconfig()).get(NODE, "a")
 
 
-@pytest.mark.parametrize("reply", [(200, {"Content-Type": "text/html"}, b""), (200, {}, b'{"type": "ADD')])
+@pytest.mark.parametrize(
+    "reply",
+    [(200, {"Content-Type": "text/html"}, PAGE), *((200, {}, body) for body in (b"", b'{"type": "ADD', b'{"ok": 1}'))],
+)
 def test_a_watch_ends_with_a_clear_error(rig, client, reply):
     rig.replies = [(200, {}, b'{"items": null, "metadata": {"resourceVersion": "1"}}'), reply]
     with pytest.raises(Unreachable, match="Check the server"):
         list(client(kubeconfig()).follow(NODE))
+    assert len(rig.seen) == 2
 
 
 def test_the_real_servers_verdict_on_a_manifest_is_not_retried(cluster, namespace, pauses):
