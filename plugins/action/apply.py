@@ -3,10 +3,15 @@
 
 from __future__ import annotations
 
+import time
+from pathlib import Path
 from typing import Any, ClassVar
 
+from ..module_utils.cluster.client import Object
 from ..module_utils.cluster.definitions import read_definitions
 from ..module_utils.cluster.object_set import ObjectSet
+from ..module_utils.cluster.wait import wait_until_steady
+from ..module_utils.documents import MAX_BYTES
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.action import ControllerAction
 
@@ -25,17 +30,34 @@ class ActionModule(ControllerAction):
 
     def execute(self) -> dict[str, Any]:
         options = self.arguments
-        definitions = [] if options["state"] == "absent" else read_definitions(self._source())
+        definitions = [] if options["state"] == "absent" else self._definitions()
         members = ObjectSet(self.cluster, options["name"], options["namespace"], dry_run=self.check_mode)
         report = members.sync(definitions)
         self.record(report)
-        if options["wait"]:
+        if options["wait"] and not self.check_mode:
+            deadline = time.monotonic() + options["wait_timeout"]
             self.wait_for(report, options["wait_timeout"])
+            written = [change.after for change in report.changes if change.after]
+            wait_until_steady(self.cluster, written, deadline - time.monotonic())
         return {}
 
-    def _source(self) -> object:
-        if self.arguments["src"]:
-            return self._loader.get_text_file_contents(self._find_needle("files", self.arguments["src"]))
+    def _definitions(self) -> list[Object]:
+        if src := self.arguments["src"]:
+            return read_definitions(self._content(src), f"the file {src}")
         if self.arguments["definitions"] is None:
             raise MetalwakeError("Give the objects as definitions or src, or set state=absent to delete the set.")
-        return self.arguments["definitions"]
+        return read_definitions(self.arguments["definitions"])
+
+    def _content(self, src: str) -> bytes:
+        # Ansible would quote it as a file that it cannot find, with any Secret in it.
+        if "\n" in src or "apiVersion" in src:
+            raise MetalwakeError("src holds a manifest, not the name of a file. Give the text as definitions.")
+        path = self._find_needle("files", src)
+        if not Path(path).is_file():
+            raise MetalwakeError(f"{path} is not a file. Name one in src, or give several texts as definitions.")
+        decrypted = self._loader.get_real_file(path)
+        try:
+            with Path(decrypted).open("rb") as file:
+                return file.read(MAX_BYTES + 1)
+        finally:
+            self._loader.cleanup_tmp_file(decrypted)

@@ -11,7 +11,10 @@ description:
   - Makes the set hold exactly the given objects, by server-side apply. An object that was in the set before and no
     longer is gets deleted.
   - It never adopts or prunes an object that the set did not create. If one of the objects already exists, the task
-    fails before it writes. A Namespace or a CustomResourceDefinition that holds other people's objects is not pruned.
+    fails before it writes.
+  - It warns and does not prune an object that another tool has taken over, nor a Namespace or a
+    CustomResourceDefinition that holds other people's objects. Later runs try again.
+  - Runs of one set may overlap. Whatever one of them creates, a later run can prune.
   - Members carry the labels C(metalwake.io/set) and C(metalwake.io/set-namespace), and are listed in the ConfigMap
     C(set.NAME) in O(namespace).
   - It runs on the controller, whatever the task's host.
@@ -32,12 +35,18 @@ options:
     default: default
   definitions:
     description:
-      - The objects, as a list, as one object, or as YAML text with any number of documents. A C(List) is unpacked.
+      - The objects, as a list, as one object, or as YAML or JSON text with any number of them. A C(List) is unpacked.
+      - Text is read as kubectl reads it. Where kubectl would silently drop an object, as after a forgotten C(---), the
+        task fails before it writes. So does any repeated key.
+      - The limits are 16 MiB, 100 levels of nesting, and 1,000,000 keys and values. An alias counts as what it stands
+        for.
       - Text that holds no object is refused, so that a template which renders nothing prunes nothing.
     type: raw
     aliases: [objects]
   src:
-    description: A YAML file on the controller to read instead of O(definitions). It is looked up as C(copy) would.
+    description:
+      - A YAML or JSON file on the controller to read instead of O(definitions). It is looked up as C(copy) would.
+      - It may be UTF-8, or UTF-16 with a byte order mark, and may be encrypted with Ansible Vault.
     type: path
   state:
     description: V(absent) deletes the whole set.
@@ -49,6 +58,8 @@ options:
       - Wait until DaemonSets, Deployments, StatefulSets and Pods are ready and Jobs are complete. Pods on nodes that
         are asleep are ignored.
       - Where sleeping nodes stall a DaemonSet's rolling update, it replaces the old pods on awake nodes, one at a time.
+      - A container with no readiness or startup probe must also run for 5 seconds without a restart, if this task
+        changed its workload.
     type: bool
     default: true
   wait_timeout:
@@ -60,7 +71,7 @@ attributes:
     details: Each object is tried in a server dry run. One whose namespace or kind is not there yet counts as created.
   diff_mode:
     support: full
-    details: A Secret's data is never shown.
+    details: The values of a Secret's data and annotations are never shown.
 """
 
 EXAMPLES = r"""

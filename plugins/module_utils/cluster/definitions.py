@@ -1,53 +1,109 @@
-"""Objects as users hand them over: one, a list, a Kubernetes List, or YAML text."""
+"""Objects as users hand them over: one, a list, a Kubernetes List, or the YAML or JSON that kubectl reads."""
 
 from __future__ import annotations
 
+import codecs
+import json
+import re
 from collections.abc import Iterator
+from typing import Any
 
-import yaml
-
+from ..documents import DocumentError, NotJson, check_limits, check_size, read_json, read_yaml
 from ..errors import MetalwakeError
 from .client import Object
+from .kubectl_yaml import KubectlDialect
 
 
-class _DefinitionLoader(yaml.SafeLoader):
-    """Keeps dates and a bare `=` as text, as kubectl does."""
-
-
-for _tag in ("timestamp", "value"):
-    _DefinitionLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
-
-
-def read_definitions(source: object) -> list[Object]:
-    objects = list(_unpack(source))
-    if not objects and source != []:
-        raise MetalwakeError("The definitions hold no object. To delete the whole set, say state=absent.")
+def read_definitions(source: object, origin: str = "the definitions") -> list[Object]:
+    """Only an empty list gives no object. Anything else that gives none may be a mistake, and would prune the set."""
+    try:
+        check_limits([source])
+        objects = list(_given(source))
+        if not objects and source != []:
+            raise DocumentError("it holds no object. To delete the whole set, say state=absent")
+        _check_sendable(objects)
+    except DocumentError as error:
+        raise MetalwakeError(f"Cannot use {origin}: {error}. Nothing was changed.") from None
     return objects
 
 
-def _unpack(source: object) -> Iterator[Object]:
-    if isinstance(source, str):
-        for document in _parse(source):
-            if isinstance(document, str):
-                raise MetalwakeError("The definitions hold plain text, not an object. To name a file, use src.")
-            yield from _unpack(document)
+def _given(source: object) -> Iterator[Object]:
+    if isinstance(source, (str, bytes)):
+        objects = [obj for document in _parse(source) for obj in _unpack(document)]
+        if not objects:
+            raise DocumentError("the text holds no object. Leave it out, or say state=absent to delete the whole set")
+        yield from objects
     elif isinstance(source, list):
         for item in source:
+            yield from _given(item)
+    else:
+        yield from _unpack(source)
+
+
+def _unpack(value: object) -> Iterator[Object]:
+    if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
+        value = _items(value)
+    if isinstance(value, list):
+        for item in value:
             yield from _unpack(item)
-    elif isinstance(source, dict):
-        if str(source.get("kind")).endswith("List") and "items" in source:
-            yield from _unpack(source["items"])
-        else:
-            yield source
-    elif source is not None:
-        raise MetalwakeError(f"The definitions hold a {type(source).__name__} where an object belongs.")
+    elif isinstance(value, dict):
+        yield value
+    elif isinstance(value, str):
+        raise DocumentError("there is plain text where an object belongs. To name a file, use src")
+    elif value is not None:
+        raise DocumentError("there is a number or a boolean where an object belongs. Check the indentation")
 
 
-def _parse(text: str) -> list[object]:
+def _items(collection: Object) -> list[object]:
+    # A template's loop over nothing leaves `items:` with no value.
+    items = [] if collection["items"] is None else collection["items"]
+    item_kind, metadata = collection["kind"][: -len("List")], collection.get("metadata")
+    if not isinstance(items, list):
+        raise DocumentError("the items of a List are not a list. Put a dash before each")
+    if item_kind and not items and isinstance(metadata, dict) and metadata.get("name"):
+        raise DocumentError("an object has a name, but its kind and items make it an empty List. Remove one of them")
+    # The API leaves these two out of the items of a ConfigMapList and its like.
+    implied = {"apiVersion": collection.get("apiVersion"), "kind": item_kind}
+    return [{**implied, **item} if isinstance(item, dict) and not item.keys() & implied else item for item in items]
+
+
+def _parse(source: str | bytes) -> list[Any]:
+    check_size(source)
+    text = (_decode(source) if isinstance(source, bytes) else source).lstrip("\ufeff")
+    if not text.lstrip().startswith(("{", "[")):
+        return _read_yaml(text)
+    # JSON may be followed by YAML. It is not read as YAML itself, which lacks JSON's escapes for emoji.
+    first, separator, rest = text.partition("\n---")
     try:
-        return list(yaml.load_all(text, _DefinitionLoader))
-    except yaml.YAMLError as error:
-        # The full message quotes the line, which may be a secret.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise MetalwakeError(f"The definitions are not valid YAML{place}: {getattr(error, 'problem', error)}") from None
+        return read_json(first) + _read_yaml("\n" * first.count("\n") + separator + rest)
+    except NotJson as not_json:
+        # YAML may begin with a brace too.
+        try:
+            return _read_yaml(text)
+        except DocumentError as not_yaml:
+            raise DocumentError(f"{not_json}. Read as YAML: {not_yaml}") from None
+
+
+def _decode(content: bytes) -> str:
+    # Windows PowerShell's > writes UTF-16, and kubectl reads that.
+    try:
+        return content.decode("utf-16" if content.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8")
+    except UnicodeError:
+        raise DocumentError("it is neither UTF-8 nor UTF-16 with a byte order mark. Save it as UTF-8") from None
+
+
+def _read_yaml(text: str) -> list[Any]:
+    # kubectl cuts the text into lines and documents itself. So each document may have a byte order mark, a comment may
+    # touch its ---, and the last line always has an end, which a block scalar keeps.
+    text = re.sub(r"(?m)^---#", "--- #", text.replace("\r\n", "\n").replace("\n\ufeff", "\n"))
+    return read_yaml(text if text.endswith("\n") else f"{text}\n", KubectlDialect())
+
+
+def _check_sendable(objects: list[Object]) -> None:
+    for position, obj in enumerate(objects, start=1):
+        try:
+            json.dumps(obj, allow_nan=False, ensure_ascii=False).encode()
+        except ValueError:
+            raise DocumentError(
+                f"object {position} holds infinity, NaN or text that is not Unicode. Quote it, or use base64"
+            ) from None

@@ -17,6 +17,11 @@ _BOOKKEEPING_ANNOTATIONS = (
     # This one repeats the whole object, a Secret's data too.
     "kubectl.kubernetes.io/last-applied-configuration",
 )
+# Not its annotations: several tools keep a copy of the whole object in one.
+_SHOWN_OF_A_SECRET: Object = {
+    **dict.fromkeys(("apiVersion", "kind", "type", "immutable"), True),
+    "metadata": dict.fromkeys(("name", "namespace", "labels", "finalizers", "ownerReferences"), True),
+}
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,7 @@ class Change:
 
         before, after = _content(self.before), _content(self.after)
         if "Secret" in (before.get("kind"), after.get("kind")):
-            old, new = before.get("data") or {}, after.get("data") or {}
-            if old:
-                before["data"] = dict.fromkeys(old, "(hidden)")
-            if new:
-                after["data"] = {key: "(hidden)" if old.get(key) == new[key] else "(hidden, new)" for key in new}
+            before, after = _hidden(before, before, _SHOWN_OF_A_SECRET), _hidden(after, before, _SHOWN_OF_A_SECRET)
         texts = [yaml.safe_dump(_by_line(side), width=200) if side else "" for side in (before, after)]
         return {"before_header": self.subject, "before": texts[0], "after_header": self.subject, "after": texts[1]}
 
@@ -65,11 +66,26 @@ def _content(obj: Object | None) -> Object:
     return content
 
 
+def _hidden(content: Object, earlier: Object, shown: Object, levels: int = 2) -> Object:
+    """Keeps the keys, and of each value that is not `shown`, only whether it differs from the `earlier` one."""
+
+    def hide(key: str, value: object) -> object:
+        rule, old = shown.get(key), earlier.get(key)
+        if rule is True:
+            return value
+        if isinstance(value, dict) and (rule or levels > 1):
+            return _hidden(value, old if isinstance(old, dict) else {}, rule or {}, levels if rule else levels - 1)
+        return "(hidden)" if value == old else "(hidden, new)"
+
+    return {key: hide(key, value) for key, value in content.items()}
+
+
 def _by_line(content: Object) -> Object:
     """A file in a ConfigMap as its lines, so that one changed line shows as one."""
-    if content.get("kind") != "ConfigMap":
-        return content
     data = content.get("data") or {}
+    if content.get("kind") != "ConfigMap" or not isinstance(data, dict):
+        return content
     if BULK_ANNOTATION in content["metadata"].get("annotations", {}):
         return {**content, "data": f"({len(data)} files, checksum {checksum(data)})"}
-    return {**content, "data": {key: text.splitlines() if "\n" in text else text for key, text in data.items()}}
+    files = {key: text.splitlines() for key, text in data.items() if isinstance(text, str) and "\n" in text}
+    return {**content, "data": {**data, **files}}

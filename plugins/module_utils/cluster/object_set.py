@@ -6,44 +6,24 @@ An object is ours only if it has the labels, and is pruned only if the index has
 
 from __future__ import annotations
 
-import base64
-import json
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..errors import MetalwakeError
 from ..names import PREFIX, ROLE_SET_PREFIX, SET_LABEL
-from .client import CONFIG_MAP, NAMESPACE, ApiError, Cluster, Kind, Object
-from .contents import foreign_contents
+from .client import NAMESPACE, ApiError, Cluster, Kind, Object
 from .diff import Change, differs
+from .members import DNS_LABEL, Member, Ref, members_of
+from .ownership import apply_over
+from .pruning import Pruning
+from .secret_objects import is_secret, refusal_without_values
+from .set_index import Entry, SetIndex
 from .wait import wait_until_served
 
-INDEX_FORMAT = 1
 _NAMESPACE_LABEL = f"{PREFIX}/set-namespace"
-_DEFINITION = "CustomResourceDefinition"
-# What others depend on comes first, and goes last. Kinds that are not listed follow, in the order given.
-_EARLY_KINDS = (
-    *("Namespace", _DEFINITION, "PriorityClass", "RuntimeClass", "ServiceAccount", "Secret", "ConfigMap"),
-    *("ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding"),
-)
-
-
-class Ref(NamedTuple):
-    """An object's identity. It leaves out the API version, because every version shows the same object."""
-
-    group: str
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
-
-    @property
-    def rank(self) -> int:
-        return _EARLY_KINDS.index(self.kind) if self.kind in _EARLY_KINDS else len(_EARLY_KINDS)
+# How the server quotes a value of the wrong type, which may be a whole Secret that was indented too far.
+_QUOTED_VALUE = re.compile(r"(: expected \w+[^,\n]*), got .*", re.DOTALL)
 
 
 @dataclass
@@ -58,12 +38,12 @@ class SyncReport:
 class ObjectSet:
     def __init__(self, cluster: Cluster, name: str, namespace: str, *, dry_run: bool = False) -> None:
         for what, value in (("set name", name), ("namespace", namespace)):
-            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
+            if not DNS_LABEL.fullmatch(value):
                 raise MetalwakeError(f"The {what} {value!r} must be at most 63 lower-case letters, digits and hyphens.")
         self._cluster, self._name, self._namespace, self._dry_run = cluster, name, namespace, dry_run
         self._labels = {SET_LABEL: name, _NAMESPACE_LABEL: namespace}
-        self._index_name = f"set.{name}"
-        self._listed: dict[tuple[Kind, str], dict[str, Object]] = {}
+        self._home = Ref("", "Namespace", "", namespace)
+        self._index = SetIndex(cluster, name, namespace, self._labels, dry_run=dry_run)
 
     def owns(self, obj: Object) -> bool:
         return bool(self._labels.items() <= obj["metadata"].get("labels", {}).items())
@@ -73,37 +53,53 @@ class ObjectSet:
 
         Former members that `keep` picks stay in the set, until `remove` or a later sync prunes them.
         """
-        wanted = self._members(definitions)
-        live = {ref: self._live(ref, kind) for ref, (kind, body) in wanted.items()}
+        wanted = members_of(self._cluster, definitions, self._namespace, self._labels)
+        if self._index.ref in wanted:
+            raise MetalwakeError(f"{self._index.ref} is where the set keeps its list. Rename it, or leave it out.")
+        live = self._live(wanted)
         if foreign := [str(ref) for ref, obj in live.items() if obj and not self.owns(obj)]:
             raise MetalwakeError(
                 f"Already in the cluster, and not created by the set {self._name}: {', '.join(foreign)}. "
                 "Nothing was changed. Delete or rename these, or leave them out of the set."
             )
-        indexed = self._read_index()
+        self._index.read()
+        # What an overlapping run adds from here on is not this run's to prune.
+        former = {ref: entry for ref, entry in self._index.entries.items() if ref not in wanted}
+        if not wanted and not former and self._owns_home():
+            former[self._home] = Entry()
         report = SyncReport(warnings=self._missing_namespaces(wanted) if self._dry_run else [])
-        own_namespace = Ref("", "Namespace", "", self._namespace)
-        if own_namespace in wanted:
-            self._apply(own_namespace, *wanted[own_namespace], live[own_namespace], report)
-        # Indexed before it is created, so that a run which dies halfway leaves nothing that the next cannot prune.
-        indexed = self._write_index(indexed, indexed | wanted.keys())
+        if self._home in wanted:
+            live[self._home] = self._apply(self._home, wanted[self._home], live[self._home], report)
+        self._index.announce({ref: _uid(obj) for ref, obj in live.items()})
         for ref in sorted(wanted, key=lambda ref: ref.rank):
-            if ref != own_namespace:
-                self._apply(ref, *wanted[ref], live[ref], report)
-        former = indexed - wanted.keys()
+            if ref != self._home:
+                live[ref] = self._apply(ref, wanted[ref], live[ref], report)
+        self._index.confirm({ref: _uid(obj) for ref, obj in live.items()})
         report.kept = set(filter(keep, former)) if keep else set()
-        self._drop(former - report.kept, indexed, report)
+        self._prune({ref: entry for ref, entry in former.items() if ref not in report.kept}, report)
         return report
 
     def remove(self, members: set[Ref]) -> SyncReport:
-        report, indexed = SyncReport(), self._read_index()
-        self._drop(members & indexed, indexed, report)
+        report = SyncReport()
+        self._index.read()
+        self._prune({ref: entry for ref, entry in self._index.entries.items() if ref in members}, report)
         return report
 
-    def _drop(self, members: set[Ref], indexed: set[Ref], report: SyncReport) -> None:
-        for ref in sorted(members, key=lambda ref: (-ref.rank, ref)):
-            self._prune(ref, report)
-        self._write_index(indexed, indexed - members)
+    def _prune(self, former: Mapping[Ref, Entry], report: SyncReport) -> None:
+        pruning = Pruning(self._cluster, self._index, self.owns, dry_run=self._dry_run)
+        pruning.prune(former)
+        report.changes += pruning.changes
+        report.warnings += pruning.warnings
+
+    def _owns_home(self) -> bool:
+        """The namespace of the index is the one member that exists before it is listed."""
+        try:
+            home = self._cluster.get(NAMESPACE, self._namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return False
+        return home is not None and self.owns(home)
 
     def _missing_namespaces(self, wanted: Collection[Ref]) -> list[str]:
         """An earlier task may create these, so a dry run cannot fail on them. Our roles' is known to come."""
@@ -116,121 +112,58 @@ class ObjectSet:
             if not self._name.startswith(ROLE_SET_PREFIX) and not self._cluster.get(NAMESPACE, name)
         ]
 
-    def _members(self, definitions: Sequence[Object]) -> dict[Ref, tuple[Kind, Object]]:
-        members: dict[Ref, tuple[Kind, Object]] = {}
-        for position, definition in enumerate(definitions, start=1):
-            metadata = definition.get("metadata")
-            name = metadata.get("name") if isinstance(metadata, dict) else None
-            if not all(isinstance(part, str) for part in (definition.get("apiVersion"), definition.get("kind"), name)):
-                raise MetalwakeError(f"Object {position} of the set needs apiVersion, kind and metadata.name, as text.")
-            kind = self._kind_of(definition, definitions)
-            metadata = dict(definition["metadata"])
-            if not isinstance(metadata.get("labels") or {}, dict):
-                raise MetalwakeError(f"{kind.name} {name}: write its labels as a mapping.")
-            namespace = (metadata.pop("namespace", "") or self._namespace) if kind.namespaced else ""
-            metadata.update(namespace=namespace, labels={**(metadata.get("labels") or {}), **self._labels})
-            ref = Ref(kind.api_version.rpartition("/")[0], kind.name, namespace, metadata["name"])
-            if ref in members:
-                raise MetalwakeError(f"{ref} is in the set twice. Remove one.")
-            members[ref] = kind, _without_string_data({**definition, "metadata": metadata})
-        return members
-
-    def _kind_of(self, definition: Object, definitions: Iterable[Object]) -> Kind:
-        api_version, name = definition["apiVersion"], definition["kind"]
-        if kind := self._cluster.kinds(api_version).get(name):
-            return kind
-        for spec in (other.get("spec", {}) for other in definitions if other.get("kind") == _DEFINITION):
-            if (spec.get("group"), spec.get("names", {}).get("kind")) == (api_version.partition("/")[0], name):
-                return Kind(api_version, name, spec["names"]["plural"], spec["scope"] == "Namespaced")
-        raise MetalwakeError(
-            f"The cluster does not serve {name} in {api_version}. Check the spelling, or install its {_DEFINITION}."
-        )
-
-    def _live(self, ref: Ref, kind: Kind) -> Object | None:
+    def _live(self, wanted: Mapping[Ref, Member]) -> dict[Ref, Object | None]:
         """One listing finds all our members of a kind; only an object that is not among them costs a call."""
-        if kind.name not in self._cluster.kinds(kind.api_version):
-            return None
-        if (kind, ref.namespace) not in self._listed:
-            members = self._cluster.list(kind, ref.namespace, labels=f"{SET_LABEL}={self._name}")
-            self._listed[kind, ref.namespace] = {obj["metadata"]["name"]: obj for obj in members}
-        return self._listed[kind, ref.namespace].get(ref.name) or self._cluster.get(kind, ref.name, ref.namespace)
+        places = {(member.kind, ref.namespace) for ref, member in wanted.items() if self._is_served(member.kind)}
+        listed = {
+            Ref.of(obj): obj
+            for kind, namespace in places
+            for obj in self._cluster.list(kind, namespace, labels=f"{SET_LABEL}={self._name}")
+        }
+        return {ref: listed.get(ref) or self._get(ref, member.kind) for ref, member in wanted.items()}
 
-    def _apply(self, ref: Ref, kind: Kind, body: Object, before: Object | None, report: SyncReport) -> None:
-        if before and before["metadata"].get("deletionTimestamp"):
-            raise MetalwakeError(f"{ref} is being deleted. Run again once it is gone.")
+    def _is_served(self, kind: Kind) -> bool:
+        return kind.name in self._cluster.kinds(kind.api_version)
+
+    def _get(self, ref: Ref, kind: Kind) -> Object | None:
+        return self._cluster.get(kind, ref.name, ref.namespace) if self._is_served(kind) else None
+
+    def _apply(self, ref: Ref, member: Member, before: Object | None, report: SyncReport) -> Object:
         if not self._dry_run:
-            wait_until_served(self._cluster, kind)
-        try:
-            after = self._cluster.apply(kind, body, "metalwake", dry_run=self._dry_run)
-        except ApiError as error:
-            # A dry run creates nothing, so the namespace, kind or account that this object needs may be missing.
-            needs_what_is_not_there_yet = error.status == 404 or (error.status == 403 and "not found" in str(error))
-            if not (self._dry_run and needs_what_is_not_there_yet):
-                raise ApiError(error.status, f"The cluster refuses {ref}: {error}") from error
-            after = body
+            wait_until_served(self._cluster, member.kind)
+        while True:
+            if before and before["metadata"].get("deletionTimestamp"):
+                raise MetalwakeError(f"{ref} is being deleted. Run again once it is gone.")
+            try:
+                after = self._send(member, before)
+                break
+            except ApiError as error:
+                current = self._get(ref, member.kind) if error.status in (409, 422) else before
+                if _uid(current) == _uid(before):
+                    raise _refusal(ref, member.body, error) from None
+            # It was created or deleted since we looked, perhaps by an overlapping run.
+            if (before := current) and not self.owns(before):
+                raise MetalwakeError(f"Someone else has just created {ref}. Rename it, or leave it out of the set.")
+            self._index.announce({ref: _uid(before)})
         report.objects.append(after)
         if differs(before, after):
             report.changes.append(Change(str(ref), before, after))
+        return after
 
-    def _prune(self, ref: Ref, report: SyncReport) -> None:
-        kind = self._cluster.find_kind(ref.group, ref.kind)
-        obj = self._cluster.get(kind, ref.name, ref.namespace) if kind else None
-        if not kind or not obj or not self.owns(obj) or obj["metadata"].get("deletionTimestamp"):
-            return
-        if others := foreign_contents(self._cluster, obj, self._goes_too):
-            report.warnings.append(f"{ref} stays, because deleting it would also delete {', '.join(others[:5])}.")
-            return
-        if not self._dry_run:
-            self._cluster.delete(kind, ref.name, ref.namespace, uid=obj["metadata"]["uid"])
-        report.changes.append(Change(str(ref), obj, None))
-
-    def _goes_too(self, obj: Object) -> bool:
-        # In a dry run, the sets that earlier tasks would have removed are still there.
-        return self.owns(obj) or (self._dry_run and SET_LABEL in obj["metadata"].get("labels", {}))
-
-    def _read_index(self) -> set[Ref]:
-        index = self._cluster.get(CONFIG_MAP, self._index_name, self._namespace)
-        if index is None:
-            return set()
-        where = f"ConfigMap {self._namespace}/{self._index_name}"
-        if not self.owns(index):
-            raise MetalwakeError(f"{where} is not ours, and the set needs that name. Give the set another name.")
-        if index["data"]["format"] != str(INDEX_FORMAT):
-            raise MetalwakeError(f"{where} was written by a newer Metalwake. Upgrade this one.")
-        return {Ref(*json.loads(line)) for line in index["data"]["members"].splitlines()}
-
-    def _write_index(self, stored: set[Ref], members: set[Ref]) -> set[Ref]:
-        if self._dry_run or members == stored:
-            return members
-        if not members:
-            self._cluster.delete(CONFIG_MAP, self._index_name, self._namespace)
-            return members
-        if not stored and not self._cluster.get(NAMESPACE, self._namespace):
-            raise MetalwakeError(f"The namespace {self._namespace} does not exist. Create it, or put it in the set.")
-        index = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": self._index_name, "namespace": self._namespace, "labels": self._labels},
-            "data": {
-                "format": str(INDEX_FORMAT),
-                "members": "".join(f"{json.dumps(ref)}\n" for ref in sorted(members)),
-            },
-        }
-        self._cluster.apply(CONFIG_MAP, index, "metalwake")
-        return members
+    def _send(self, member: Member, before: Object | None) -> Object:
+        try:
+            return apply_over(self._cluster, member.kind, member.body, before, dry_run=self._dry_run)
+        except ApiError as error:
+            # A dry run creates nothing, so the namespace, kind or account that this object needs may be missing.
+            if self._dry_run and (error.status == 404 or (error.status == 403 and "not found" in str(error))):
+                return member.body
+            raise
 
 
-def _without_string_data(body: Object) -> Object:
-    """The server tracks no owner for what it copies from `stringData`, so a key dropped there would stay for ever."""
-    if body["kind"] != "Secret":
-        return body
-    # Checked here because the server's complaint would quote the value.
-    for section in ("data", "stringData"):
-        values, where = body.get(section) or {}, f"Secret {body['metadata']['name']}"
-        if not isinstance(values, dict):
-            raise MetalwakeError(f"{where}: write its {section} as a mapping.")
-        if not_text := [str(key) for key, value in values.items() if not isinstance(value, str)]:
-            raise MetalwakeError(f"{where}: quote the value of {', '.join(not_text)}.")
-    texts = body.pop("stringData", None) or {}
-    encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
-    return {**body, "data": {**(body.get("data") or {}), **encoded}}
+def _uid(obj: Object | None) -> str:
+    return str(obj["metadata"].get("uid", "")) if obj else ""
+
+
+def _refusal(ref: Ref, body: Object, error: ApiError) -> ApiError:
+    reason = refusal_without_values(error) if is_secret(body) else _QUOTED_VALUE.sub(r"\1", str(error))
+    return ApiError(error.status, f"The cluster refuses {ref}: {reason}")

@@ -43,6 +43,23 @@ def explain(cluster: Cluster, workload: Object, unfinished: Unfinished) -> str:
     return "\n  ".join([head, *filter(None, causes)])
 
 
+def unprobed_restarts(cluster: Cluster, workload: Object) -> dict[tuple[str, str], int]:
+    """By pod and container, the restarts of each container that counts as ready only because it has started."""
+    kind, metadata = workload["kind"], workload["metadata"]
+    if kind == "Job":
+        return {}
+    is_pod = kind == "Pod"
+    pods = [cluster.get(POD, metadata["name"], metadata["namespace"])] if is_pod else pods_of(cluster, workload)
+    return {
+        (pod["metadata"]["name"], status["name"]): status["restartCount"]
+        for pod in pods
+        if pod and not _leaving(pod)
+        for status in pod["status"].get("containerStatuses", [])
+        for container in pod["spec"]["containers"]
+        if container["name"] == status["name"] and not container.keys() & {"readinessProbe", "startupProbe"}
+    }
+
+
 def _unseen(workload: Object) -> Unfinished | None:
     if workload.get("status", {}).get("observedGeneration", 0) < workload["metadata"]["generation"]:
         return Unfinished("its controller has not seen it yet")

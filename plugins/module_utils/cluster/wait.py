@@ -11,12 +11,14 @@ from ..polling import wait_out
 from .client import NAMESPACE, NODE, ApiError, Cluster, Kind, Object, Unreachable
 from .nodes import condition, is_awake
 from .quantity import parse_quantity
-from .rollouts import explain, is_workload, unfinished_of
+from .rollouts import explain, is_workload, unfinished_of, unprobed_restarts
 
 Resources = Mapping[str, Mapping[str, Optional[int]]]
 """By node, how many of each resource it must offer. None stands for at least one."""
 
 _POLL_SECONDS = 0.5
+# A kubelet takes a second or two to notice that a container has ended.
+_STEADY_SECONDS = 5
 
 
 def wait_until_served(cluster: Cluster, kind: Kind, timeout: float = 60) -> None:
@@ -62,6 +64,29 @@ def wait_until_ready(
                 lines = [explain(cluster, live, why) for live, why in unfinished] or short
                 raise MetalwakeError("\n".join([f"Not ready after {timeout:g} s:", *lines]))
         time.sleep(_POLL_SECONDS)
+
+
+def wait_until_steady(cluster: Cluster, objects: Sequence[Object], timeout: float) -> None:
+    """For workloads that have become ready. A container with no probe is ready even in the moment before it crashes."""
+    deadline = time.monotonic() + timeout
+    workloads = [obj for obj in objects if is_workload(obj)]
+
+    def restarts() -> dict[tuple[str, str], int]:
+        return {key: count for workload in workloads for key, count in unprobed_restarts(cluster, workload).items()}
+
+    counts = restarts()
+    while counts:
+        time.sleep(_STEADY_SECONDS)
+        wait_until_ready(cluster, workloads, max(0, round(deadline - time.monotonic())))
+        earlier, counts = counts, restarts()
+        restarted = [key for key, count in counts.items() if count > earlier.get(key, 0)]
+        if not restarted:
+            return
+        if time.monotonic() > deadline:
+            pod, container = restarted[0]
+            raise MetalwakeError(
+                f"The container {container} of the pod {pod} keeps restarting. See why with kubectl logs --previous."
+            )
 
 
 def _shortfalls(nodes: Mapping[str, Object], resources: Resources) -> list[str]:

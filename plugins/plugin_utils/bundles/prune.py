@@ -7,8 +7,9 @@ after each boot, so that bundle must stay too.
 from __future__ import annotations
 
 from ...module_utils.cluster.client import NODE, POD, Object
+from ...module_utils.cluster.members import Ref
 from ...module_utils.cluster.nodes import is_awake
-from ...module_utils.cluster.object_set import Ref, SyncReport
+from ...module_utils.cluster.object_set import SyncReport
 from ...module_utils.cluster.pods import node_of, pods_of
 from ..site import Site
 from .build import is_bundle_name

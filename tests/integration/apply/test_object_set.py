@@ -13,38 +13,12 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.definitions import read_definitions
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.node_marks import sync_node_marks
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.object_set import ObjectSet
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.records import read_records, record_object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import is_running, running
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.wait import wait_until_ready
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from lab.samples import make_node
-
-
-def thing(kind, name, api_version="v1", **content):
-    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, **content}
-
-
-def config(name, **data):
-    return thing("ConfigMap", name, data=data)
-
-
-def definition(group):
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
-    spec = {"group": group, "scope": "Namespaced", "names": {"kind": "Toy", "plural": "toys"}, "versions": [version]}
-    return thing("CustomResourceDefinition", f"toys.{group}", "apiextensions.k8s.io/v1", spec=spec)
-
-
-def actions(outcome):
-    return [(change.action, change.subject.split()[-1].split("/")[-1]) for change in outcome.changes]
-
-
-@pytest.fixture
-def sync(cluster, namespace):
-    def run(*objects, name="app", home=namespace, dry_run=False):
-        return ObjectSet(cluster, name, home, dry_run=dry_run).sync(objects)
-
-    return run
+from tests.apply_support import actions, config, definition, thing
 
 
 def test_create_keep_update_prune(sync, cluster, namespace):
