@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from pathlib import Path
 from typing import Any, ClassVar
@@ -50,7 +51,7 @@ class ActionModule(ControllerAction):
 
     def _content(self, src: str) -> bytes:
         # Ansible would quote it as a file that it cannot find, with any Secret in it.
-        if "\n" in src or "apiVersion" in src:
+        if re.search(r"\n|apiVersion\W*:", src):
             raise MetalwakeError("src holds a manifest, not the name of a file. Give the text as definitions.")
         path = self._find_needle("files", src)
         if not Path(path).is_file():

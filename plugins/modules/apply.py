@@ -40,7 +40,8 @@ options:
         task fails before it writes. So does any repeated key.
       - The limits are 16 MiB, 100 levels of nesting, and 1,000,000 keys and values. An alias counts as what it stands
         for.
-      - Text that holds no object is refused, so that a template which renders nothing prunes nothing.
+      - Text that holds no object is refused, so that a template which renders nothing prunes nothing. In a list, a text
+        may be empty if another holds an object.
     type: raw
     aliases: [objects]
   src:

@@ -28,4 +28,5 @@ def prune_bundles(site: Site, name: str, applied: SyncReport) -> SyncReport:
 
 
 def _object_set(site: Site, name: str) -> ObjectSet:
-    return ObjectSet(site.cluster, set_name(name), site.namespace, dry_run=site.check_mode)
+    is_base = name == "metalwake"
+    return ObjectSet(site.cluster, set_name(name), site.namespace, dry_run=site.check_mode, may_own_home=is_base)

@@ -29,10 +29,7 @@ def read_definitions(source: object, origin: str = "the definitions") -> list[Ob
 
 def _given(source: object) -> Iterator[Object]:
     if isinstance(source, (str, bytes)):
-        objects = [obj for document in _parse(source) for obj in _unpack(document)]
-        if not objects:
-            raise DocumentError("the text holds no object. Leave it out, or say state=absent to delete the whole set")
-        yield from objects
+        yield from _unpack(_parse(source))
     elif isinstance(source, list):
         for item in source:
             yield from _given(item)

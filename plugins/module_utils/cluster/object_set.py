@@ -36,13 +36,16 @@ class SyncReport:
 
 
 class ObjectSet:
-    def __init__(self, cluster: Cluster, name: str, namespace: str, *, dry_run: bool = False) -> None:
+    def __init__(
+        self, cluster: Cluster, name: str, namespace: str, *, dry_run: bool = False, may_own_home: bool = True
+    ) -> None:
+        """A set that never has `namespace` as a member saves a call with `may_own_home=False`."""
         for what, value in (("set name", name), ("namespace", namespace)):
             if not DNS_LABEL.fullmatch(value):
                 raise MetalwakeError(f"The {what} {value!r} must be at most 63 lower-case letters, digits and hyphens.")
         self._cluster, self._name, self._namespace, self._dry_run = cluster, name, namespace, dry_run
         self._labels = {SET_LABEL: name, _NAMESPACE_LABEL: namespace}
-        self._home = Ref("", "Namespace", "", namespace)
+        self._home, self._may_own_home = Ref("", "Namespace", "", namespace), may_own_home
         self._index = SetIndex(cluster, name, namespace, self._labels, dry_run=dry_run)
 
     def owns(self, obj: Object) -> bool:
@@ -65,7 +68,7 @@ class ObjectSet:
         self._index.read()
         # What an overlapping run adds from here on is not this run's to prune.
         former = {ref: entry for ref, entry in self._index.entries.items() if ref not in wanted}
-        if not wanted and not former and self._owns_home():
+        if not wanted and not former and self._may_own_home and self._owns_home():
             former[self._home] = Entry()
         report = SyncReport(warnings=self._missing_namespaces(wanted) if self._dry_run else [])
         if self._home in wanted:
@@ -86,7 +89,11 @@ class ObjectSet:
         return report
 
     def _prune(self, former: Mapping[Ref, Entry], report: SyncReport) -> None:
-        pruning = Pruning(self._cluster, self._index, self.owns, dry_run=self._dry_run)
+        # Two API groups may serve one object, as they do an Event. Moving it between them must not delete it.
+        applied = set(map(_uid, report.objects))
+        pruning = Pruning(
+            self._cluster, self._index, lambda obj: self.owns(obj) and _uid(obj) not in applied, dry_run=self._dry_run
+        )
         pruning.prune(former)
         report.changes += pruning.changes
         report.warnings += pruning.warnings

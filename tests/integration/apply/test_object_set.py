@@ -119,6 +119,12 @@ def test_definitions_that_would_prune_everything_are_refused(source):
         read_definitions(source)
 
 
+def test_one_of_several_templates_may_render_nothing():
+    assert read_definitions(["kind: A", "# switched off\n"]) == [{"kind": "A"}]
+    with pytest.raises(MetalwakeError, match="no object"):
+        read_definitions(["", "# switched off\n"])
+
+
 def test_yaml_as_it_is_saved():
     text = "\ufeff---\r\nkind: List\r\nitems:\r\n- {kind: A, day: 2026-01-02}\r\n---\r\n---\r\nkind: B\r\nop: =\r\n"
     assert read_definitions(text) == [{"kind": "A", "day": "2026-01-02"}, {"kind": "B", "op": "="}]

@@ -7,11 +7,15 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from tests.apply_support import actions, config
+from tests.apply_support import actions, config, thing
 
 
 class Killed(Exception):
     pass
+
+
+def kill():
+    raise Killed
 
 
 @pytest.fixture
@@ -54,9 +58,6 @@ def test_overlapping_runs_leave_nothing_that_a_later_one_cannot_prune(
 
 
 def test_a_run_that_is_killed_leaves_nothing_that_a_later_one_cannot_prune(sync, cluster, namespace, before_write):
-    def kill():
-        raise Killed
-
     for number in itertools.count():
         sync(config("a"))
         pending = before_write(number, kill)
@@ -66,6 +67,14 @@ def test_a_run_that_is_killed_leaves_nothing_that_a_later_one_cannot_prune(sync,
             break
         assert (sync().warnings, names(cluster, namespace)) == ([], []), f"before write {number}"
     assert number > 4
+
+
+def test_a_namespace_is_pruned_though_the_run_was_killed_before_it_could_list_it(sync, namespace, before_write):
+    home = f"{namespace}-new"
+    before_write(1, kill)
+    with pytest.raises(Killed):
+        sync(thing("Namespace", home), home=home)
+    assert actions(sync(home=home)) == [("deleted", home)]
 
 
 def test_an_object_that_someone_creates_during_the_run_is_not_adopted(sync, cluster, namespace, before_write):

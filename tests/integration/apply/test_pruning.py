@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster import pruning
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, NAMESPACE, ApiError
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, EVENT, NAMESPACE, ApiError
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import LEASE, running
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from tests.apply_support import actions, config, definition, thing
@@ -112,6 +112,14 @@ def test_what_helm_or_a_controller_has_adopted_stays_and_what_was_edited_goes(sy
     }.items():
         cluster.patch(CONFIG_MAP, name, patch, namespace)
     assert actions(sync()) == [("deleted", "edited")]
+
+
+def test_an_object_that_moves_to_another_api_group_stays(sync, cluster, namespace):
+    about = {"kind": "Pod", "namespace": namespace, "name": "p"}
+    sync(thing("Event", "e", involvedObject=about))
+    assert ("deleted", "e") not in actions(sync(thing("Event", "e", "events.k8s.io/v1", regarding=about)))
+    assert cluster.get(EVENT, "e", namespace)
+    assert actions(sync()) == [("deleted", "e")]
 
 
 def test_an_export_from_kubectl_is_applied_and_pruned(sync, cluster, namespace):

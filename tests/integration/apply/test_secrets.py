@@ -46,6 +46,8 @@ BROKEN = {
     "under labels": (HEAD + "  labels:\n    stringData: {k: @}\n", "metadata.labels"),
     "under annotations": (HEAD + "  annotations:\n    stringData: {k: @}\n", "metadata.annotations"),
     "under type": (HEAD + "type:\n  stringData: {k: @}\n", "type"),
+    "under immutable": (HEAD + "immutable:\n  stringData: {k: @}\n", "immutable"),
+    "under finalizers": (HEAD + "  finalizers:\n  - stringData: {k: @}\n", "metadata.finalizers"),
     "wrong for its type": (HEAD + "type: kubernetes.io/dockercfg\nstringData: {.dockercfg: @}\n", "Invalid value"),
     "inside a ConfigMap": (HEAD.replace("Secret", "ConfigMap") + f"data:\n  k: {INLINE}\n", "expected string"),
     "in place of a list": (HEAD.replace("Secret", "Pod") + f"spec:\n  containers: {INLINE}\n", "expected list"),
@@ -66,6 +68,16 @@ def test_a_broken_secret_is_refused_with_the_cause_and_without_its_value(sync, c
     with pytest.raises(MetalwakeError, match=words) as raised:
         sync(*read_definitions(text.replace("@", VALUE)))
     assert_hidden("".join(traceback.format_exception(raised.value)))
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_check_mode_shows_no_value_though_the_namespace_is_missing(sync, case):
+    try:
+        report = sync(*read_definitions(BROKEN[case][0].replace("@", VALUE)), home="not-there-yet", dry_run=True)
+        shown = str([change.diff() for change in report.changes])
+    except MetalwakeError as error:
+        shown = str(error)
+    assert_hidden(shown)
 
 
 def test_the_reason_for_a_refusal_by_the_server_is_kept(sync):
