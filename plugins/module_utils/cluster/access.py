@@ -79,7 +79,9 @@ def split_url(text: str, subject: str) -> SplitResult:
         url = urlsplit(text)
         # An unescaped /, ? or # in a password ends the host there, and messages show the host.
         is_cut_short = "@" in url.path + url.query + url.fragment
-        if url.hostname and url.port != 0 and not is_cut_short and not re.search(r"[\x00-\x20\x7f\\]", text):
+        # This raises for an empty label, as in a..b, which a socket would do only later.
+        host = (url.hostname or "").encode("idna")
+        if host and url.port != 0 and not is_cut_short and not re.search(r"[\x00-\x20\x7f\\]", text):
             return url
     except ValueError:
         pass

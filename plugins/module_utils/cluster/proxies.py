@@ -12,6 +12,7 @@ from ..errors import MetalwakeError
 from .access import Proxy, split_url
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+_LONGEST_SOCKS_LOGIN = 255
 
 
 def parse_proxy(text: str, subject: str) -> Proxy:
@@ -19,6 +20,12 @@ def parse_proxy(text: str, subject: str) -> Proxy:
     if url.scheme not in _DEFAULT_PORTS:
         raise MetalwakeError(f"{subject} must start with http://, https:// or socks5://.")
     username, password = (unquote(part or "") for part in (url.username, url.password))
+    # PySocks would leave out half a login, and garble one that is too long for the protocol.
+    sizes = [len(part.encode(errors="replace")) for part in (username, password)]
+    if url.scheme.startswith("socks") and any(sizes) and not all(0 < size <= _LONGEST_SOCKS_LOGIN for size in sizes):
+        raise MetalwakeError(
+            f"{subject} must hold both a user name and a password, of {_LONGEST_SOCKS_LOGIN} bytes at most, or neither."
+        )
     return Proxy(url.scheme, url.hostname or "", url.port or _DEFAULT_PORTS[url.scheme], username, password)
 
 

@@ -144,6 +144,9 @@ def test_the_kubeconfig_option_comes_before_the_auth_variables(arrange, seen_by)
         ({**AWX, "K8S_AUTH_KUBECONFIG": "~/.kube/config"}, "K8S_AUTH_HOST is .*, but the context c"),
         ({"K8S_AUTH_API_KEY": "t"}, "K8S_AUTH_API_KEY works only with K8S_AUTH_HOST"),
         ({**AWX, "K8S_AUTH_PROXY_HEADERS_BASIC_AUTH": "u:p"}, "K8S_AUTH_PROXY_HEADERS_BASIC_AUTH is not supported"),
+        ({**AWX, "K8S_AUTH_PROXY": "socks5://u@127.0.0.1:<socks>"}, "K8S_AUTH_PROXY must hold both"),
+        ({**AWX, "K8S_AUTH_PROXY": f"socks5://u:{'p' * 256}@127.0.0.1:<socks>"}, "255 bytes at most"),
+        ({**AWX, "K8S_AUTH_HOST": "api..invalid"}, "K8S_AUTH_HOST is not a URL"),
         ({"KUBECONFIG": "gone:~/.kube/config"}, r"Write \$HOME"),
     ],
 )

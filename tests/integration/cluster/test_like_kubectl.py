@@ -265,3 +265,14 @@ def test_both_refuse_before_any_request(rig, arrange, kubectl, name):
     with pytest.raises(MetalwakeError, match=cause):
         connect(context=case.context).request("GET", "/version")
     assert rig.seen == []
+
+
+@pytest.mark.parametrize(
+    "proxy", [HTTP_PROXY, "https://127.0.0.1:<https>", "socks5://127.0.0.1:<socks>"], ids=["http", "https", "socks"]
+)
+def test_both_verify_the_server_behind_a_proxy(rig, arrange, kubectl, proxy):
+    arrange(single(cluster={"server": "https://other.invalid", "proxy-url": proxy}).files)
+    assert "x509" in kubectl(None).stderr
+    with pytest.raises(MetalwakeError, match=r"No secure connection.*other\.invalid"):
+        connect().request("GET", "/version")
+    assert {seen.get("to") for seen in rig.seen} == {"other.invalid:443"}
