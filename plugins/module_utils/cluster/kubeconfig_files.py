@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..documents import Dialect, DocumentError, read_yaml
+from ..documents import DocumentError, read_yaml
 from ..errors import MetalwakeError
 from .access import read_file
+from .kubectl_yaml import KubectlDialect
 
 _T = TypeVar("_T")
 _EXPECTED = {str: "text. Put it in quotes", bool: "true or false, without quotes", list: "a list", dict: "a mapping"}
 
 
-class _KubeconfigDialect(Dialect):
+class _KubeconfigDialect(KubectlDialect):
     last_of_repeated_keys_wins = True
 
 
