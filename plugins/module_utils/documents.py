@@ -59,7 +59,8 @@ def read_yaml(content: str | bytes, dialect: Dialect | None = None) -> list[Any]
     except yaml.MarkedYAMLError as error:
         # LibYAML's descriptions are fixed sentences. Those of the parser written in Python quote the text.
         begun = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        raise DocumentError(f"{_place(error.problem_mark)}, it is not valid YAML: {error.problem}{begun}") from None
+        problem = f"{error.problem}{begun}{_unseen_cause(content, error.problem_mark)}"
+        raise DocumentError(f"{_place(error.problem_mark)}, it is not valid YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         raise DocumentError(f"at byte {error.position}, it is not plain text. Save it as UTF-8") from None
     except UnicodeError:
@@ -122,6 +123,17 @@ def _no_constant(name: str) -> NoReturn:
 def _name(key: str, value: object) -> str:
     # A key with no value may be a piece of an unquoted password.
     return f"the key {key}" if value is not None and re.fullmatch(r"[\w./<-]{1,63}", key) else "a key"
+
+
+def _unseen_cause(content: str | bytes, mark: Any) -> str:
+    """What looks like a space in an editor. The parser may notice it only on the next line."""
+    lines = (content.decode(errors="replace") if isinstance(content, bytes) else content).split("\n")
+    for number, line in list(enumerate(lines, start=1))[max(mark.line - 1, 0) : mark.line + 1]:
+        if re.match(r" *\t", line):
+            return f". Line {number} is indented with a tab. Use spaces"
+        if "\xa0" in line:
+            return f". Line {number} has a no-break space, as text from a web page may. Use a plain space"
+    return ""
 
 
 def _place(mark: Any) -> str:

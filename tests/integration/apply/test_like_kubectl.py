@@ -93,7 +93,8 @@ DROPPED = {
 }
 
 REFUSED = {
-    "a tab for indentation": (A.replace("  ", "\t"), "line 4"),
+    "a tab for indentation": (A.replace("  ", "\t"), "Line 4 is indented with a tab"),
+    "a no-break space after a key": (A.replace(": ", ":\xa0", 1), "Line 1 has a no-break space"),
     "an alias from another document": (block("&n a") + "---\n" + block("*n"), "line 9.*anchor"),
     "a template that was not filled in": (block("{{ name }}"), "line 4.*template"),
     "infinity": (block("a", "spec: .inf"), "line 5.*quotes"),
