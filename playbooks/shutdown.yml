@@ -1,11 +1,15 @@
 ---
 # ansible-playbook metalwake.k8s.shutdown -e target=gpu1,gpu2
-- name: Require targets
-  ansible.builtin.import_playbook: _targets.yml
+- name: Check what was asked for
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    __metalwake_playbook: shutdown
 
 - name: Drain machines and power them off
   hosts: "{{ target | default('!all', true) }}"
   gather_facts: false
+  vars:
+    __metalwake_playbook: shutdown
   tasks:
     - name: Drain, power off and confirm
       metalwake.k8s.shutdown:

@@ -1,6 +1,8 @@
 ---
-- name: Require an inventory
-  ansible.builtin.import_playbook: _inventory.yml
+- name: Check what was asked for
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    __metalwake_playbook: site
 
 - name: Make the machines' hardware schedulable, watch it, and let idle machines sleep
   hosts: all

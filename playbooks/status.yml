@@ -1,6 +1,8 @@
 ---
-- name: Require an inventory
-  ansible.builtin.import_playbook: _inventory.yml
+- name: Check what was asked for
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    __metalwake_playbook: status
 
 - name: Show how the machines are doing
   hosts: all

@@ -1,6 +1,8 @@
 ---
-- name: Require an inventory
-  ansible.builtin.import_playbook: _inventory.yml
+- name: Check what was asked for
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    __metalwake_playbook: uninstall
 
 - name: Wake the machines that sleep, then remove all of Metalwake
   hosts: all

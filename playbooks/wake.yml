@@ -1,7 +1,9 @@
 ---
 # ansible-playbook metalwake.k8s.wake [-e target=gpu1,gpu2] [-e wake_wait=ssh]
-- name: Require an inventory
-  ansible.builtin.import_playbook: _inventory.yml
+- name: Check what was asked for
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    __metalwake_playbook: wake
 
 - name: Wake the named machines, or the sleep group
   hosts: "{{ target | default('all', true) }}"

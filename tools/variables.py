@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import inspect
 import json
+import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,7 @@ from typing import Any
 import yaml
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.registry import COMPONENTS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.forms import Number
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.options import RoleSettings, argument_spec, options_of
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.shared_settings import SharedSettings
 from lab.host import CHECKOUT
@@ -26,6 +28,7 @@ _PAGE_HEAD = """\
 
 `make docs` writes this page from the roles' settings classes. Set variables for the group `all`, or with `-e`.
 Those marked *per host* may differ between hosts. Each role's name is also its tag in `site.yml`.
+[Writing values](values.md) says how lists, units and passwords are read.
 """
 
 
@@ -46,8 +49,18 @@ def _documentation(settings: type[RoleSettings]) -> tuple[str, list[str]]:
     return summary.removesuffix("."), paragraphs
 
 
+def _for_ansible(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A `context` holds Python objects, which only our own check reads."""
+    return {
+        name: {
+            key: _for_ansible(value) if key == "options" else value for key, value in spec.items() if key != "context"
+        }
+        for name, spec in options.items()
+    }
+
+
 def _role_files(settings: type[RoleSettings]) -> dict[str, object]:
-    (summary, paragraphs), spec = _documentation(settings), argument_spec(settings)
+    (summary, paragraphs), spec = _documentation(settings), _for_ansible(argument_spec(settings))
     galaxy_info = {
         "author": "Metalwake contributors",
         "description": summary,
@@ -78,8 +91,10 @@ def _rows(name: str, spec: Mapping[str, Any], *, per_host: bool = False) -> Iter
     if "default" in spec:
         default = f"`{json.dumps(spec['default'])}`"
     choices = f" One of `{'`, `'.join(map(str, spec['choices']))}`." if "choices" in spec else ""
+    form = spec["context"]["form"]
+    limits = f" From {form.least:g} to {form.most:g}." if isinstance(form, Number) and form.most < math.inf else ""
     scope = " *Per host.*" if per_host else ""
-    yield f"| `{name}` | {spec['type']} | {default} | {_text(spec['description'])}{choices}{scope} |"
+    yield f"| `{name}` | {spec['type']} | {default} | {_text(spec['description'])}{choices}{limits}{scope} |"
     for key, sub_option in spec.get("options", {}).items():
         yield from _rows(f"{name}.{key}", sub_option)
 

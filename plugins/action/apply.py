@@ -14,6 +14,7 @@ from ..module_utils.cluster.object_set import ObjectSet
 from ..module_utils.cluster.wait import wait_until_steady
 from ..module_utils.documents import MAX_BYTES
 from ..module_utils.errors import MetalwakeError
+from ..plugin_utils import forms
 from ..plugin_utils.action import ControllerAction
 
 
@@ -25,7 +26,7 @@ class ActionModule(ControllerAction):
         "src": {"type": "path"},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         "wait": {"type": "bool", "default": True},
-        "wait_timeout": {"type": "int", "default": 300},
+        "wait_timeout": {"type": "int", "default": 300, "context": {"form": forms.SECONDS}},
     }
     mutually_exclusive = (("definitions", "src"),)
 

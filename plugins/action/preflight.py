@@ -5,27 +5,27 @@ from __future__ import annotations
 
 from typing import Any
 
+from ansible import context
+
 from ..module_utils.cluster.client import CONFIG_MAP, NODE, Object
 from ..module_utils.cluster.nodes import is_awake
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
+from ..plugin_utils.command_line import refuse_dropped_words
 from ..plugin_utils.matching import Host, NodeMatcher
+from ..plugin_utils.power.role_settings import PowerSettings
 from ..plugin_utils.power.stranding import is_with_autoscaler
+from ..plugin_utils.read_settings import with_host_values
 from ..plugin_utils.site import set_name
-from ..plugin_utils.site_action import SiteAction
-from ..plugin_utils.variables import refuse_disagreement, refuse_typos
+from ..plugin_utils.site_action import SiteAction, known_by_now
+from ..plugin_utils.variables import nested_variables, refuse_disagreement, refuse_mistyped_groups, refuse_typos
 
 
 class ActionModule(SiteAction):
     def execute(self) -> dict[str, Any]:
         hosts = self.hosts()
-        variables = {host.name: self.task_vars["hostvars"][host.name] for host in hosts}
-        for warning in refuse_typos(set(self.task_vars).union(*variables.values())):
-            self._display.warning(warning)
-        refuse_disagreement(variables)
-        # This checks their settings. A bad value for the last role would otherwise stop a run that is half done.
-        self.roles_of_play()
+        self._check_variables(hosts)
         self._refuse_second_installation()
         matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace), lambda: hosts)
         # A host that could be either of two Nodes is visited, since its boot ID settles that.
@@ -34,6 +34,24 @@ class ActionModule(SiteAction):
             "to_visit": [host.name for host in hosts if host.name not in off],
             "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
         }
+
+    def _check_variables(self, hosts: list[Host]) -> None:
+        """A bad value for the last role or the last host would otherwise stop a run that is half done."""
+        refuse_dropped_words(context.CLIARGS.get("extra_vars", ()))
+        in_play = set(self.task_vars["ansible_play_hosts_all"])
+        variables = {host.name: known_by_now(host.variable, in_play=host.name in in_play) for host in hosts}
+        names = set(self.task_vars).union(*(self.task_vars["hostvars"][name] for name in variables))
+        for warning in refuse_typos(names) + nested_variables(self.task_vars):
+            self._display.warning(warning)
+        # Ansible's own check of each role also runs for the hosts that are no nodes, and may quote their values.
+        others = sorted(in_play - variables.keys())
+        everyone = variables | {name: known_by_now(self.variables_of(name)) for name in others}
+        for _component, settings in self.roles_of_play():
+            for name, variable in everyone.items():
+                own = with_host_values(settings, name, variable)
+                if isinstance(own, PowerSettings):
+                    refuse_mistyped_groups(own.control_plane_groups, self.task_vars["groups"])
+        refuse_disagreement(variables)
 
     def _refuse_second_installation(self) -> None:
         """Labels and cluster-wide objects can belong to one installation only."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from ..plugin_utils import forms
 from ..plugin_utils.power.target import HostAction
 
 
@@ -12,13 +13,13 @@ class ActionModule(HostAction):
     argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
         # Raw, so that a number from YAML is seen as one.
         "mac": {"type": "raw"},
-        "broadcast": {"type": "str"},
-        "port": {"type": "int"},
+        "broadcast": {"type": "str", "context": {"form": forms.ADDRESS}},
+        "port": {"type": "int", "context": {"form": forms.PORT}},
         "source": {"type": "str"},
         "secure_on": {"type": "raw"},
         "via": {"type": "str"},
         "wait": {"type": "raw", "default": "ssh"},
-        "timeout": {"type": "int", "default": 600},
+        "timeout": {"type": "int", "default": 600, "context": {"form": forms.SECONDS}},
     }
 
     def execute(self) -> dict[str, Any]:

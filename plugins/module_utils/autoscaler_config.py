@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-import yaml
 
+from .amounts import is_quantity, unit_mistake
 from .cluster.quantity import parse_quantity
+from .config_values import convert, read_config
 from .engine.node import Taint
 from .engine.timing import Seconds, Timing
 from .errors import MetalwakeError
@@ -47,7 +49,7 @@ class MachineConfig(_Section):
     hostname: str
     group: str = ""
     ip: str = ""
-    mac: str | int | float | None = None
+    mac: Any = None
     cpu: Quantity = 0
     memory: Quantity = 0
     resources: dict[str, Quantity] = {}
@@ -66,7 +68,10 @@ class MachineConfig(_Section):
         if not self.power.can_power_on:
             raise ValueError("It has no way to be woken. Give it a `mac`, or a BMC or command under `power`")
         for name, amount in self.allocatable.items():
-            _check_quantity(name, amount)
+            if not is_quantity(amount):
+                raise ValueError(
+                    f"{name} is {amount!r}, which is no quantity. Write it as Kubernetes does: 4, 3500m, 16Gi"
+                )
 
     @property
     def allocatable(self) -> dict[str, str]:
@@ -76,16 +81,6 @@ class MachineConfig(_Section):
     @property
     def devices(self) -> frozenset[str]:
         return frozenset(name for name, amount in self.resources.items() if "/" in name and parse_quantity(str(amount)))
-
-
-def _check_quantity(name: str, amount: str) -> None:
-    try:
-        value = parse_quantity(amount)
-        if value.is_finite() and value >= 0 and amount.isascii() and {" ", "_"}.isdisjoint(amount):
-            return
-    except ValueError:
-        pass
-    raise ValueError(f"{name} is {amount!r}, which is no quantity. Write it as Kubernetes does: 4, 3500m, 16Gi")
 
 
 class Config(msgspec.Struct, kw_only=True):
@@ -110,33 +105,13 @@ class _File(_Section):
     dry_run: bool = False
 
 
-class _Loader(yaml.CSafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # YAML keeps the last of two equal keys, so a forgotten dash would give one machine another's MAC.
-        keys = (key for key, _value in node.value if isinstance(key, yaml.ScalarNode))
-        _refuse_repeats("key", ((key.value, f"line {key.start_mark.line + 1}") for key in keys))
-        return super().construct_mapping(node, deep)
-
-    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
-        # Before the entries are built, which is what takes the time.
-        _refuse_too_many(len(node.value), f"the list at line {node.start_mark.line + 1}")
-        return super().construct_sequence(node, deep)
-
-
 _T = TypeVar("_T")
-
-
-def _convert(data: object, kind: type[_T], what: str) -> _T:
-    try:
-        return msgspec.convert(data, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise MetalwakeError(f"{what}: {error}") from error
 
 
 def _convert_each(entries: list[dict[str, Any]], kind: type[_T], what: str, name_key: str) -> list[_T]:
     # Only text serves as a name: through YAML's aliases, a short file can hold a list too large to print.
     names = (name if isinstance(name := entry.get(name_key), str) else n for n, entry in enumerate(entries, 1))
-    return [_convert(entry, kind, f"{what} {name}") for entry, name in zip(entries, names, strict=True)]
+    return [convert(entry, kind, f"{what} {name}") for entry, name in zip(entries, names, strict=True)]
 
 
 def _refuse_too_many(count: int, what: str) -> None:
@@ -154,11 +129,12 @@ def _refuse_repeats(what: str, owners: Iterable[tuple[str, str]]) -> None:
 
 def parse(data: object) -> Config:
     version = data.get("version") if isinstance(data, dict) else None
-    if version is not None and _convert(version, int, "version") > FORMAT_VERSION:
+    if version is not None and convert(version, int, "version") > FORMAT_VERSION:
         raise MetalwakeError(f"it has format {version}, and this Metalwake reads up to {FORMAT_VERSION}. Upgrade it")
-    file = _convert(data, _File, "at the top level")
+    file = convert(data, _File, "at the top level")
     _refuse_too_many(len(file.nodes), "`nodes`")
     entries = file.node_groups if file.node_group is None else [file.node_group, *file.node_groups]
+    _refuse_too_many(len(entries), "`nodeGroups`")
     groups = _convert_each(entries, Group, "group", "id")
     machines = _convert_each(file.nodes, MachineConfig, "node", "hostname")
     if not groups:
@@ -202,20 +178,35 @@ def load(path: Path) -> Config:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise MetalwakeError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-        return parse(yaml.load(content, _Loader))
+        return parse(read_config(content))
     except OSError as error:
         raise MetalwakeError(f"Cannot read the config {path}: {error.strerror}. Name it with --config.") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise MetalwakeError(f"The config {path} is not valid YAML: {error}") from error
     except MetalwakeError as error:
         raise MetalwakeError(f"The config {path} is refused: {error}") from error
+
+
+def likely_mistakes(config: Config) -> list[str]:
+    """Values that nobody means. They are no reason to refuse a file: the machines that sleep still need the service."""
+    sizes = Counter(machine.group for machine in config.machines)
+    found = [
+        f"group {group.id}: minSize is {group.min_size}, but it has only {sizes[group.id]} machines, so none of them "
+        f"ever sleeps. Lower it to {sizes[group.id]} or less, or add machines"
+        for group in config.groups
+        if group.min_size > sizes[group.id]
+    ]
+    for machine in config.machines:
+        mistakes = ((name, unit_mistake(name, amount)) for name, amount in machine.allocatable.items())
+        found += [f"node {machine.hostname}: {name} {mistake}" for name, mistake in mistakes if mistake]
+    return found
 
 
 def describe_config(config: Config) -> str:
     lines = []
     for group in config.groups:
         machines = [machine for machine in config.machines if machine.group == group.id]
-        lines.append(f"{group.id}: {group.min_size} to {min(group.max_size, len(machines))} machines on")
+        lines.append(
+            f"{group.id}: {min(group.min_size, len(machines))} to {min(group.max_size, len(machines))} machines on"
+        )
         for machine in machines:
             facts = [f"{name}={amount}" for name, amount in machine.allocatable.items()]
             facts += [f"{nic.mac} via {nic.broadcast}:{nic.port}" for nic in machine.power.wake_on_lan]

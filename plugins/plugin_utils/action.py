@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import shlex
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 from ansible import constants
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
@@ -18,14 +19,24 @@ from ..module_utils.cluster.credentials import connect
 from ..module_utils.cluster.object_set import SyncReport
 from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
+from .forms import FILE_PATH
 from .paths import COLLECTION_ROOT
-from .validation import plain, validated
+from .spelling import Lines, as_typed
+from .validation import Spec, holds_secret, validated
 
 # Ansible loads action plugins before it forks a worker for each task, so this import is paid once a run.
 with suppress(ImportError):
     import urllib3  # noqa: F401
 
-CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {"kubeconfig": {"type": "path"}, "context": {"type": "str"}}
+CLUSTER_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "kubeconfig": {"type": "path", "context": {"form": FILE_PATH, "secret": True}},
+    "context": {"type": "str"},
+}
+_CLUSTER_VARIABLES = {f"metalwake_{name}": {**spec, "type": "str"} for name, spec in CLUSTER_ARGUMENTS.items()}
+
+
+class UndefinedInSecret(MetalwakeError):
+    """Stands for Ansible's own error, which would show the lines around the secret."""
 
 
 class ControllerAction(ActionBase):
@@ -49,7 +60,11 @@ class ControllerAction(ActionBase):
         self.task_vars, self.result = task_vars or {}, {"changed": False}
         try:
             spec = {**CLUSTER_ARGUMENTS, **self.argument_spec}
-            self.arguments = validated(spec, self._task.args, mutually_exclusive=self.mutually_exclusive)
+            given = {
+                name: as_typed(value, spec[name], self._lines) if name in spec else value
+                for name, value in self._task.args.items()
+            }
+            self.arguments = validated(spec, given, mutually_exclusive=self.mutually_exclusive)
             returned = self.execute()
             return {**self.result, **returned}
         except MetalwakeError as error:
@@ -89,13 +104,46 @@ class ControllerAction(ActionBase):
 
     def variable(self, name: str, default: Any = None) -> Any:
         """A variable as this task's host sees it."""
-        return plain(self._templar.template(self.task_vars[name])) if name in self.task_vars else default
+        return (
+            self.read(name, lambda: self._templar.template(self.task_vars[name])) if name in self.task_vars else default
+        )
+
+    def spec_of(self, variable: str) -> Spec:
+        return _CLUSTER_VARIABLES.get(variable, {"type": "raw"})
+
+    def read(self, name: str, fetch: Callable[[], Any], owner: str = "") -> Any:
+        """A variable as it was typed. Ansible's error about a template would show the lines around it."""
+        spec = self.spec_of(name)
+        try:
+            return as_typed(fetch(), spec, self._lines)
+        except AnsibleError as error:
+            if not holds_secret(spec):
+                raise
+            is_undefined = isinstance(error, AnsibleUndefinedVariable)
+        cause = "uses a variable that is not defined" if is_undefined else "holds a template or vault value that fails"
+        raise (UndefinedInSecret if is_undefined else MetalwakeError)(
+            f"{name}{owner and f' of {owner}'} {cause}. It is not shown, since it may hold a secret. "
+            "Check that its vault file is loaded, and mark a password that has {{, {% or {# in it as !unsafe."
+        )
+
+    @cached_property
+    def _lines(self) -> Lines:
+        @cache
+        def lines(path: str) -> list[str]:
+            try:
+                # Through Ansible's loader, which opens a vault.
+                return str(self._loader.get_text_file_contents(path)).removeprefix("\ufeff").splitlines()
+            except (AnsibleError, OSError):
+                return []
+
+        return lines
 
     @cached_property
     def cluster(self) -> Cluster:
+        variables = validated(_CLUSTER_VARIABLES, {name: self.variable(name) for name in _CLUSTER_VARIABLES})
         return connect(
-            self.arguments["kubeconfig"] or self.variable("metalwake_kubeconfig"),
-            self.arguments["context"] or self.variable("metalwake_context"),
+            self.arguments["kubeconfig"] or variables["metalwake_kubeconfig"],
+            self.arguments["context"] or variables["metalwake_context"],
             # Ansible removes this folder even if the worker is killed.
             scratch=constants.DEFAULT_LOCAL_TMP,  # type: ignore[attr-defined]
             retry_seconds=self.retry_seconds,

@@ -20,6 +20,8 @@ from functools import cache
 from types import UnionType
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from .forms import Form
+
 _T = TypeVar("_T")
 _REQUIRED: Any = MISSING
 _ANSIBLE_TYPES = {str: "str", int: "int", float: "float", bool: "bool", dict: "dict", list: "list", object: "raw"}
@@ -31,6 +33,8 @@ class Option:
     default: object
     per_host: bool
     shared_name: str
+    context: Mapping[str, Any]
+    """What `validation` needs beyond Ansible's own keys."""
     # `options_of` fills these in, since a field knows neither until its class is complete.
     field_name: str = ""
     annotation: Any = None
@@ -46,13 +50,23 @@ class Option:
         return item if isinstance(item, type) and is_dataclass(item) else None
 
 
-def option(*description: str, default: _T = _REQUIRED, per_host: bool = False, shared_name: str = "") -> _T:
+def option(
+    *description: str,
+    default: _T = _REQUIRED,
+    per_host: bool = False,
+    shared_name: str = "",
+    form: Form | None = None,
+    secret: bool = False,
+    command: bool = False,
+) -> _T:
     """Declare a variable, with one or more paragraphs of `description`. Without a default it is required.
 
     It is called ROLE_FIELD, unless several roles read it under one `shared_name`.
     Only a `per_host` variable may differ between hosts. `SiteMachine.settings` gives one machine's value.
+    Every number needs a `form`, from `forms`. No message shows a `secret`. A `command` is a program and its arguments.
     """
-    metadata = {Option: Option(description, default, per_host, shared_name)}
+    context = {"form": form, "secret": secret or command, "command": command}
+    metadata = {Option: Option(description, default, per_host, shared_name, context)}
     if default is _REQUIRED:
         return field(metadata=metadata)  # type: ignore[no-any-return]
     return field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
@@ -97,6 +111,7 @@ def option_spec(declared: Option) -> dict[str, Any]:
     spec: dict[str, Any] = {
         "description": paragraphs[0] if len(paragraphs) == 1 else list(paragraphs),
         "type": _ansible_type(declared.annotation),
+        "context": declared.context,
     }
     if spec["type"] == "list":
         spec["elements"] = _ansible_type(item)

@@ -21,14 +21,12 @@ def read_settings(settings: type[SettingsT], variable: Variables) -> SettingsT:
 
 def with_host_values(settings: SettingsT, host: str, variable: Variables) -> SettingsT:
     """`settings`, with each per-host option as this host has it."""
-    own = {}
-    for name, declared in options_of(type(settings)).items():
-        if declared.per_host:
-            try:
-                own[declared.field_name] = _typed(declared, _checked({name: option_spec(declared)}, variable)[name])
-            except MetalwakeError as error:
-                raise MetalwakeError(f"{name} of {host}: {error}") from error
-    return replace(settings, **own)
+    declared = {name: one for name, one in options_of(type(settings)).items() if one.per_host}
+    try:
+        values = _checked({name: option_spec(one) for name, one in declared.items()}, variable) if declared else {}
+    except MetalwakeError as error:
+        raise MetalwakeError(f"The variables of {host}: {error}") from error
+    return replace(settings, **{one.field_name: _typed(one, values[name]) for name, one in declared.items()})
 
 
 def is_enabled(settings: type[ComponentSettings], variable: Variables) -> bool:

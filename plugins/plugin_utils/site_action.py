@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +12,35 @@ from ..module_utils.cluster.client import NODE
 from ..module_utils.cluster.node_marks import owned_marks
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
-from .action import ControllerAction
+from .action import ControllerAction, UndefinedInSecret
 from .component import Component
 from .components.registry import COMPONENTS
 from .matching import Host, NodeMatcher
 from .options import RoleSettings
-from .read_settings import SettingsT, read_settings
+from .read_settings import SettingsT, Variables, read_settings
 from .shared_settings import SharedSettings
 from .site import Site, SiteMachine, set_name
-from .validation import plain
+from .validation import Spec, plain
+from .variables import spec_of
+
+
+def known_by_now(variable: Variables, *, in_play: bool = True) -> Variables:
+    """Takes a value for unset if it rests on a task that has yet to run. Its role checks it again.
+
+    For a host in the play, Ansible would do that check, and show a secret. So a secret must be known by now.
+    """
+
+    def known(name: str) -> Any:
+        try:
+            return variable(name)
+        except AnsibleUndefinedVariable:
+            return None
+        except UndefinedInSecret:
+            if in_play:
+                raise
+            return None
+
+    return known
 
 
 class SiteAction(ControllerAction):
@@ -27,24 +48,28 @@ class SiteAction(ControllerAction):
         """A task that runs once may fall to a host that is no node, and lacks the variables of the nodes' group."""
         nodes = self.task_vars["groups"].get(super().variable("metalwake_nodes_group", "all"))
         if nodes and self.task_vars["inventory_hostname"] not in nodes and name in self.task_vars["hostvars"][nodes[0]]:
-            return plain(self.task_vars["hostvars"][nodes[0]][name])
+            return self.variables_of(nodes[0])(name)
         return super().variable(name, default)
+
+    def spec_of(self, variable: str) -> Spec:
+        return spec_of(variable)
+
+    def variables_of(self, host: str) -> Callable[..., Any]:
+        """As the inventory and -e give them, without a play's own."""
+        variables = self.task_vars["hostvars"][host]
+
+        def variable(name: str, default: Any = None) -> Any:
+            return self.read(name, lambda: variables[name], host) if name in variables else default
+
+        return variable
 
     def settings(self, settings: type[SettingsT]) -> SettingsT:
         return read_settings(settings, self.variable)
 
     def roles_of_play(self) -> list[tuple[Component[Any], RoleSettings]]:
         """Each with its settings, as far as those can be known by now."""
-
-        def known_by_now(name: str) -> Any:
-            try:
-                return self.variable(name)
-            except AnsibleUndefinedVariable:
-                # It may rest on a task that has yet to run. Its role checks it again.
-                return None
-
         return [
-            (component, read_settings(component.settings, known_by_now))
+            (component, read_settings(component.settings, known_by_now(self.variable)))
             for role, component in COMPONENTS.items()
             if f"metalwake.k8s.{role}" in self.task_vars["ansible_play_role_names"]
         ]
@@ -92,11 +117,7 @@ class SiteAction(ControllerAction):
                     machine.node["status"][section].update({name: str(n) for name, n in counts.items() if n})
 
     def _host(self, name: str, may_sleep: bool) -> Host:
-        variables = self.task_vars["hostvars"][name]
-
-        def variable(key: str, default: Any = None) -> Any:
-            return plain(variables[key]) if key in variables else default
-
+        variable = self.variables_of(name)
         # Not the host's fact, which may come from a cache while the machine is off.
         gathered = variable("__metalwake_gathered", {}).get("ansible_facts", {})
         return Host(name, may_sleep, gathered.get("metalwake_hardware"), variable)

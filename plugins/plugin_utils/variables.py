@@ -3,53 +3,69 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 from ..module_utils.errors import MetalwakeError
 from .components.registry import COMPONENTS
-from .options import Option, options_of
+from .near_misses import refuse_near_misses, squashed
+from .options import Option, option_spec, options_of
+from .power.role_settings import PowerSettings
+from .validation import Spec
 
 _SET_BY_US = {"metalwake_awake", "metalwake_hardware"}
-_TYPO_LIKENESS = 0.9
 
 
-def _all_options() -> dict[str, Option]:
+@cache
+def all_options() -> dict[str, Option]:
     return {name: one for component in COMPONENTS.values() for name, one in options_of(component.settings).items()}
 
 
-def refuse_typos(names: Iterable[str]) -> list[str]:
-    """Refuse what is nearly one of our variables, and return warnings for what merely starts like one.
+@cache
+def spec_of(name: str) -> Spec:
+    """A variable that is not ours is taken as it is."""
+    return option_spec(all_options()[name]) if name in all_options() else {"type": "raw"}
 
-    Either would be ignored without a word, and the default used instead.
-    """
-    known = _all_options().keys() | _SET_BY_US
-    unknown = sorted(set(names) - known)
-    typos = [
-        f"{name} (did you mean {match}?)"
-        for name in unknown
-        if not name.startswith(("_", "ansible_"))
-        for match in difflib.get_close_matches(name, known, n=1, cutoff=_TYPO_LIKENESS)
-        # A whole word more, as in dns_autoscaler_enabled, makes it another project's variable.
-        if abs(len(name) - len(match)) <= 2
-    ]
-    if typos:
-        raise MetalwakeError(f"Unknown variable: {', '.join(typos)}. Rename or remove it.")
-    prefixes = ("gpu_shared_", *(f"{role}_" for role in COMPONENTS))
+
+def refuse_typos(names: Iterable[str], roles: Collection[str] = COMPONENTS.keys()) -> list[str]:
+    """Refuse what is nearly a variable of these roles, and return warnings for what merely starts like one."""
+    known = {name for role in roles for name in options_of(COMPONENTS[role].settings)} | _SET_BY_US
+    prefixes = ("gpu_shared_", *(f"{role}_" for role in roles))
+    return refuse_near_misses(set(names) - all_options().keys(), known, prefixes)
+
+
+def nested_variables(variables: Mapping[str, Any]) -> list[str]:
+    """Warnings for settings that are nested under their role's name, as in a Helm chart's values."""
     return [
-        f"Metalwake has no variable {name}, so it has no effect here. See docs/variables.md."
-        for name in unknown
-        if name.startswith(prefixes)
+        f"{role}.{key} has no effect on Metalwake. Did you mean {name}?"
+        for role in COMPONENTS
+        if isinstance(variables.get(role), Mapping)
+        for key in variables[role]
+        for name in all_options()
+        if squashed(name) == squashed(f"{role}{key}")
     ]
 
 
-def refuse_disagreement(hosts: Mapping[str, Mapping[str, Any]]) -> None:
+def refuse_disagreement(hosts: Mapping[str, Callable[[str], Any]]) -> None:
     """A component is planned once, from one host's variables, so which host comes first must not matter."""
     first, *others = hosts
-    for name in (name for name, declared in _all_options().items() if not declared.per_host):
+    for name in (name for name, declared in all_options().items() if not declared.per_host):
+        value = hosts[first](name) if others else None
         for other in others:
-            if hosts[other].get(name) != hosts[first].get(name):
+            if hosts[other](name) != value:
                 raise MetalwakeError(
                     f"{name} differs between the hosts {first} and {other}, but it holds for the whole cluster. "
                     "Set it once, for the group all."
                 )
+
+
+def refuse_mistyped_groups(listed: Collection[str], groups: Collection[str]) -> None:
+    """`power_control_plane_groups` may name a group that only other inventories have, but not nearly one of this."""
+    unlisted = {group.lower(): group for group in groups if group not in listed}
+    for name in (name for name in listed if name not in groups and name not in PowerSettings().control_plane_groups):
+        for close in difflib.get_close_matches(name.lower(), unlisted, n=1, cutoff=0.85):
+            raise MetalwakeError(
+                f"power_control_plane_groups names {name}, which is no group of the inventory, so it protects no "
+                f"host. Did you mean {unlisted[close]}? If not, remove it."
+            )

@@ -13,7 +13,7 @@ from pathlib import Path
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 
-from ...plugins.module_utils.autoscaler_config import describe_config, load
+from ...plugins.module_utils.autoscaler_config import describe_config, likely_mistakes, load
 from ...plugins.module_utils.cluster.credentials import connect
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.secrets import secrets_in
@@ -60,6 +60,8 @@ def _serve_metrics(address: str, collector: FleetCollector) -> None:
 def _serve(arguments: argparse.Namespace) -> None:
     config = load(arguments.config)
     config.dry_run |= arguments.dry_run
+    for mistake in likely_mistakes(config):
+        _log.warning("In the config, %s.", mistake)
     if arguments.check_config:
         print(describe_config(config))
         return

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import msgspec
 
-Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 86400, description="seconds")]
 
 
 class Timing(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -18,4 +18,4 @@ class Timing(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_de
     hold_recheck: Seconds = 60
     refusal_pause: Seconds = 600
     quarantine: Seconds = 1800
-    stagger: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
+    stagger: Annotated[float, msgspec.Meta(ge=0, le=3600, description="seconds")] = 0

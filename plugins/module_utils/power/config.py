@@ -17,7 +17,7 @@ from .mac import parse_mac
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
-Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600, description="seconds")]
 
 
 class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...module_utils.cluster.client import Object
+from .. import forms
 from ..component import Component
 from ..manifests import daemon_set, host_path, mount
 from ..options import option
@@ -24,7 +25,9 @@ class AmdPluginSettings(shared.GpuPluginSettings):
     role = "amd_gpu_plugin"
 
     resources: Object = option(
-        "The container's requests and limits.", default={"requests": {"cpu": "20m", "memory": "32Mi"}}
+        "The container's requests and limits.",
+        default={"requests": {"cpu": "20m", "memory": "32Mi"}},
+        form=forms.resources,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
+from .. import forms
 from ..component import Component
 from ..manifests import TOLERATE_ALL, daemon_set, environment, hardened, host_path, manifest, mount
 from ..options import option
@@ -37,6 +38,7 @@ class IntelPluginSettings(shared.SharingPluginSettings):
     resources: Object = option(
         "The container's requests and limits.",
         default={"requests": {"cpu": "40m", "memory": "45Mi"}, "limits": {"memory": "90Mi"}},
+        form=forms.resources,
     )
     monitoring: bool = option(
         "Also offer the monitoring resource, which gives an exporter all of a node's GPUs.", default=True

@@ -9,6 +9,7 @@ from typing import Literal
 from ...module_utils.cluster.client import Object
 from ...module_utils.gpu_health.taint import should_be_tainted
 from ...module_utils.names import GPU_RESOURCE_DOMAINS
+from .. import forms
 from ..component import Component
 from ..manifests import config_map, config_volume, daemon_set, environment, hardened, mount
 from ..options import option
@@ -34,7 +35,9 @@ class NvidiaPluginSettings(shared.SharingPluginSettings):
     role = "nvidia_gpu_plugin"
 
     resources: Object = option(
-        "The container's requests and limits.", default={"requests": {"cpu": "20m", "memory": "64Mi"}}
+        "The container's requests and limits.",
+        default={"requests": {"cpu": "20m", "memory": "64Mi"}},
+        form=forms.resources,
     )
     mig_strategy: Literal["none", "single", "mixed"] = option(
         "How MIG slices are offered. The plugin creates none.", default="none"

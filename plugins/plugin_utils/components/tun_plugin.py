@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.names import TUN_LABEL
+from .. import forms
 from ..component import Component
 from ..manifests import daemon_set, host_path, literal, metrics_service, mount, service_monitor
 from ..options import ComponentSettings, option
@@ -29,7 +30,7 @@ class DeviceSettings:
     name: str = option("The resource's name after the domain.")
     paths: list[str] | None = option("The device files that a pod gets. Each may be a glob.", default=None)
     usb: list[str] | None = option("Instead of paths, USB IDs as C(lsusb) prints them.", default=None)
-    count: int = option("How many pods may hold it at once.", default=1)
+    count: int = option("How many pods may hold it at once.", default=1, form=forms.Number(least=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,17 +42,20 @@ class TunPluginSettings(ComponentSettings):
 
     role = "tun_plugin"
 
-    image: str = option("An image to run instead of the pinned one.", default="")
+    image: str = option("An image to run instead of the pinned one.", default="", form=forms.IMAGE)
     resources: Object = option(
         "The container's requests and limits.",
         default={"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": "64Mi"}},
+        form=forms.resources,
     )
-    domain: str = option("What the resources' names start with.", default="squat.ai")
+    domain: str = option("What the resources' names start with.", default="squat.ai", form=forms.NAME)
     devices: list[DeviceSettings] = option(
         "The devices to offer. A node that lacks one offers none of it.",
         default=[DeviceSettings(name="tun", paths=["/dev/net/tun"], count=1000)],
     )
-    scrape_interval: str = option("How often Prometheus scrapes it, where the Prometheus Operator runs.", default="15s")
+    scrape_interval: str = option(
+        "How often Prometheus scrapes it, where the Prometheus Operator runs.", default="15s", form=forms.SCRAPE_TIME
+    )
 
 
 def plan(site: Site, settings: TunPluginSettings) -> Plan:
@@ -87,8 +91,8 @@ def _device(domain: str, device: DeviceSettings) -> str:
             f"tun_plugin_devices: rename {name!r}. A name has 2 or more lower-case letters, digits and hyphens, "
             f"and at most {_LONGEST_RESOURCE} characters together with the domain."
         )
-    if count < 1 or bool(device.paths) == bool(device.usb):
-        raise MetalwakeError(f"tun_plugin_devices: give {name} a count of 1 or more, and either paths or usb.")
+    if bool(device.paths) == bool(device.usb):
+        raise MetalwakeError(f"tun_plugin_devices: give {name} either paths or usb.")
     members = {"paths": [{"path": path} for path in device.paths]} if device.paths else {"usb": _usb(device.usb or [])}
     return json.dumps({"name": name, "groups": [{"count": count, **members}]})
 

@@ -65,7 +65,8 @@ class HostControl:
             self._switch.switch_state()
         elif not self._switch.check_switch().shuts_down and self.by_switch and not self._logged_in:
             raise Refused(
-                "its BMC offers no graceful shutdown, and there is no logging in to it. cut_power=true cuts its power"
+                "its BMC offers no graceful shutdown, and there is no logging in to it. "
+                "The module metalwake.k8s.shutdown with cut_power=true cuts its power"
             )
 
     def may_answer_a_login(self) -> bool:

@@ -6,23 +6,24 @@ from dataclasses import dataclass
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.power.holds import HoldKind
+from .. import forms
 from ..options import ComponentSettings, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class IpmiSettings:
-    host: str = option("The BMC's address.")
-    port: int = option("Its UDP port.", default=623)
+    host: str = option("The BMC's address.", form=forms.ADDRESS)
+    port: int = option("Its UDP port.", default=623, form=forms.PORT)
     user: str = option("A user with at least operator rights.")
-    password: str = option("Its password. It is stored in a Secret.")
+    password: str = option("Its password. It is stored in a Secret.", form=forms.password, secret=True)
     verify_identity: bool = option("Refuse a BMC that reports another system UUID than the host's.", default=True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RedfishSettings:
-    url: str = option("The BMC's address with no path, such as C(https://bmc1.example.net).")
+    url: str = option("The BMC's address with no path, such as C(https://bmc1.example.net).", form=forms.BMC_URL)
     user: str = option("A user who may reset the system.")
-    password: str = option("Its password. It is stored in a Secret.")
+    password: str = option("Its password. It is stored in a Secret.", form=forms.password, secret=True)
     system: str = option(
         "The system's Id, where the BMC has several and their UUIDs do not tell them apart.", default=""
     )
@@ -36,17 +37,22 @@ class RedfishSettings:
 @dataclass(frozen=True, kw_only=True)
 class CommandSettings:
     power_on: list[str] = option(
-        "Switches the host on. It is repeated until the host is up, so it must not toggle.", default=[]
+        "Switches the host on. It is repeated until the host is up, so it must not toggle.", default=[], command=True
     )
-    power_off: list[str] = option("Shuts the host down cleanly. Without it, that is done over SSH.", default=[])
+    power_off: list[str] = option(
+        "Shuts the host down cleanly. Without it, that is done over SSH.", default=[], command=True
+    )
     force_off: list[str] = option(
-        "Cuts the power. Only M(metalwake.k8s.shutdown) runs it, and only when asked to.", default=[]
+        "Cuts the power. Only M(metalwake.k8s.shutdown) runs it, and only when asked to.", default=[], command=True
     )
-    status: list[str] = option("Prints C(on) or C(off).", default=[])
+    status: list[str] = option("Prints C(on) or C(off).", default=[], command=True)
     environment: Object = option(
-        "Environment variables for all four. They are stored in a Secret, so tokens belong here.", default={}
+        "Environment variables for all four. They are stored in a Secret, so tokens belong here.",
+        default={},
+        form=forms.exact_environment,
+        secret=True,
     )
-    timeout: int = option("Seconds that each may take.", default=60)
+    timeout: int = option("Seconds that each may take.", default=60, form=forms.seconds(1, 3600))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +73,7 @@ class PowerSettings(ComponentSettings):
         "Inventory groups whose hosts never sleep, whatever the labels on their Nodes.",
         default=["etcd", "kube_control_plane", "server"],
         per_host=True,
+        form=forms.NAME,
     )
     ignore_holds: list[HoldKind] = option(
         "Reasons to stay on that do not count for this host.", default=[], per_host=True
@@ -79,22 +86,32 @@ class PowerSettings(ComponentSettings):
         per_host=True,
     )
     broadcast: str = option(
-        "Where magic packets go. By default, the broadcast address of each card's subnet.", default="", per_host=True
+        "Where magic packets go. By default, the broadcast address of each card's subnet.",
+        default="",
+        per_host=True,
+        form=forms.ADDRESS,
     )
-    port: int = option("The UDP port of magic packets.", default=9, per_host=True)
-    source: str = option("The sender's own address, where it has several to choose from.", default="", per_host=True)
+    port: int = option("The UDP port of magic packets.", default=9, per_host=True, form=forms.PORT)
+    source: str = option(
+        "The sender's own address, where it has several to choose from.", default="", per_host=True, form=forms.ADDRESS
+    )
     secure_on: object = option(
         "The SecureOn password that the card has been given, in quotes and written like a MAC address.",
         default="",
         per_host=True,
+        secret=True,
     )
     ssh_host: str = option(
         "Where the autoscaler reaches the host's sshd. By default, the Node's internal address.",
         default="",
         per_host=True,
+        form=forms.ADDRESS,
     )
     ssh_port: int = option(
-        "The port of the host's sshd. By default C(ansible_port), else 22.", default=0, per_host=True
+        "The port of the host's sshd. By default C(ansible_port), else 22.",
+        default=0,
+        per_host=True,
+        form=forms.Number("a port", 0, 65535),
     )
     ssh_user: str = option(
         "The account that gets the power-off key. By default, the one that Ansible first logged in as.",
@@ -102,7 +119,10 @@ class PowerSettings(ComponentSettings):
         per_host=True,
     )
     off_command: list[str] = option(
-        "What the host runs, as root, to power itself off.", default=["systemctl", "poweroff"], per_host=True
+        "What the host runs, as root, to power itself off.",
+        default=["systemctl", "poweroff"],
+        per_host=True,
+        command=True,
     )
     ipmi: IpmiSettings | None = option(
         "Switch the host through its BMC, with IPMI over LAN.", default=None, per_host=True

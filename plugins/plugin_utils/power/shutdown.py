@@ -20,6 +20,13 @@ from .wake_ports import why_no_port_wakes
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # The engine takes a limit of 0 for none of its own.
 _SHORTEST_LIMIT = 0.001
+_BY_NAME = "overrides a reason by the name in brackets"
+# By the playbook that runs the module, whose user has variables and no options.
+_OVERRIDES = {
+    "": f"ignore_holds {_BY_NAME}, and force=true overrides them all.",
+    "shutdown": f"-e shutdown_ignore_holds=NAME,NAME {_BY_NAME}, and -e shutdown_force=true overrides them all.",
+    "cycle": f"-e shutdown_ignore_holds=NAME,NAME {_BY_NAME}.",
+}
 
 
 class Shutdown:
@@ -30,6 +37,7 @@ class Shutdown:
                 "machine than the one it drains. Run it for the host itself, over SSH."
             )
         self._action, self._host, self._options = action, action.host, action.arguments
+        self._playbook: str = action.variable("__metalwake_playbook", "")
         self._force: bool = self._options["force"]
         self._skips_cluster = self._force and not self._options["drain"]
         self._settings = host_settings(self._host, action.variable)
@@ -106,13 +114,14 @@ class Shutdown:
         if known.node is None and may_run_pods and not self._skips_cluster:
             raise MetalwakeError(
                 f"{self._host} stays on, because there is no telling what runs on it. "
-                f"{known.problem} To power it off regardless, give drain=false and force=true."
+                f"{known.problem} To power it off regardless, {self._how_to_skip_the_cluster()}."
             )
         if reasons := [] if self._force else self._objections(report):
-            raise MetalwakeError(
-                f"{self._host} stays on: {'; '.join(reasons)}. ignore_holds overrides a reason by the name in "
-                "brackets, and force=true overrides them all."
-            )
+            raise MetalwakeError(f"{self._host} stays on: {'; '.join(reasons)}. {_OVERRIDES[self._playbook]}")
+
+    def _how_to_skip_the_cluster(self) -> str:
+        options = "drain=false and force=true"
+        return f"run the module metalwake.k8s.shutdown with {options}" if self._playbook else f"give {options}"
 
     def _objections(self, report: dict[str, Any]) -> list[str]:
         action, node = self._action, self._action.remembered.node

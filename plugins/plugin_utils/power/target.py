@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -121,9 +120,6 @@ class HostAction(SiteAction):
             # An alias from ~/.ssh/config, or a name that vanishes while the machine is off.
             address = (self.remembered.node and internal_address(self.remembered.node)) or address
         return address, port
-
-    def variables_of(self, host: str) -> Callable[..., Any]:
-        return self._host(host, may_sleep=False).variable
 
     def warn(self, message: str) -> None:
         self._display.warning(message)

@@ -14,5 +14,5 @@
   ignore_unreachable: true
   when:
     - metalwake_awake
-    - not gpu_health_enabled | bool
+    - gpu_health_enabled is falsy(convert_bool=true)
     - __gpu_health_result is changed

@@ -11,7 +11,7 @@
     - name: Wake the machines that sleep
       metalwake.k8s.wake:
         wait: ready
-      when: metalwake_wake_sleepers | bool and inventory_hostname in __metalwake_preflight.asleep
+      when: metalwake_wake_sleepers is truthy(convert_bool=true) and inventory_hostname in __metalwake_preflight.asleep
       register: __metalwake_woken
 
     - name: Read the hardware

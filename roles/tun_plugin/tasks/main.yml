@@ -11,7 +11,7 @@
   block:
     - name: Provide the device
       when:
-        - tun_plugin_enabled | bool
+        - tun_plugin_enabled is truthy(convert_bool=true)
         - __tun_plugin_device.usable
       block:
         - name: Load the tun module
@@ -30,7 +30,7 @@
       ansible.builtin.file:
         path: "{{ __tun_plugin_file }}"
         state: absent
-      when: not tun_plugin_enabled | bool
+      when: tun_plugin_enabled is falsy(convert_bool=true)
 
 - name: Run the TUN plugin
   metalwake.k8s.component:

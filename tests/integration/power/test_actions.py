@@ -107,6 +107,14 @@ def test_a_host_in_no_cluster_is_shut_down_and_woken_and_its_holds_count(run, sa
     assert not sandbox.off_mark.exists()
 
 
+def test_the_playbook_names_its_own_variable_against_a_hold(ansible, run, sandbox, tmp_path):
+    sandbox.start("ceph-osd")
+    assert ". ignore_holds overrides" in run(SHUTDOWN)["msg"]
+    playbook = ("metalwake.k8s.shutdown", "-i", tmp_path / "inventory.json", "-e", "target=box")
+    assert "(ceph). -e shutdown_ignore_holds=" in ansible(*playbook, program="ansible-playbook").output
+    assert not sandbox.off_mark.exists()
+
+
 def test_a_kubelet_with_no_node_goes_off_only_when_forced_and_undrained(run, sandbox, no_node):
     sandbox.start("kubelet")
     assert "no telling what runs on it" in run(SHUTDOWN, "force=true", **no_node)["msg"]

@@ -90,7 +90,7 @@ def test_a_sleepers_old_password_stays_while_the_service_may_still_need_it(site)
 def test_a_run_that_fails_while_a_machine_leaves_stops_no_service_and_the_next_run_finishes(site):
     change_inventory(site, lambda inventory: inventory["may_sleep"]["hosts"].pop("host2"))
     mark(site, "host2", ON, ready=True, **{names.STAYS_AWAKE_ANNOTATION: "a login", names.SCALE_DOWN_DISABLED: "true"})
-    refused = json.dumps({"autoscaler_resources": {"requests": {"cpu": "plenty"}}})
+    refused = json.dumps({"autoscaler_resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}})
     assert "refuses Deployment" in play("--tags", "autoscaler", "-e", refused, env=site.environment, succeeds=False)
     assert site.cluster.get(DEPLOYMENT, names.AUTOSCALER_APP, HOME)["spec"]["replicas"] == 1
     # The service that still runs may put it to sleep after all.

@@ -45,18 +45,52 @@ def test_numbers_may_be_text(load):
     assert load(PLAIN.replace("maxSize: 5", 'maxSize: "5"')) == load(PLAIN)
 
 
+@pytest.mark.parametrize(("typed", "seconds"), [("5m", 300), ("1h30m", 5400), ("10 min", 600), ("0300", 300)])
+def test_a_time_may_have_a_unit(load, typed, seconds):
+    loaded = load(PLAIN.replace("minSize: 0", f"unneededSeconds: {typed}") + f"timing: {{boot: {typed}}}")
+    assert (loaded.timing.boot, loaded.groups[0].unneeded_seconds) == (seconds, seconds)
+
+
+def test_text_that_looks_like_something_else_needs_no_quotes(load):
+    node = "hostname: 0123, mac: 10:11:22:33:44:55, labels: {a: 1.10, b: no}, power: {command: {status: [echo, on]}}"
+    (machine,) = load(f"{GROUP}nodes: [{{{node}}}]").machines
+    assert (machine.hostname, machine.labels) == ("0123", {"a": "1.10", "b": "no"})
+    assert (machine.power.wake_on_lan[0].mac, machine.power.command.status) == ("10:11:22:33:44:55", ["echo", "on"])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("8589934592", "8", "memory is 8, which means 8 bytes. Give it a unit, as in 8Mi or 8Gi"),
+        ("8589934592", "8192m", "means 8.192 bytes. Give it a unit, as in 8192Mi"),
+        ("cpu: 4", "cpu: 3500", "write 3500m"),
+        ("minSize: 0", "minSize: 3", "minSize is 3, but it has only 1"),
+    ],
+)
+def test_an_amount_that_nobody_means_gets_a_warning(load, tmp_path, caplog, right, wrong, words):
+    assert config.likely_mistakes(load(PLAIN)) == []
+    load(PLAIN.replace(right, wrong))
+    main(["--config", str(tmp_path / "config.yaml"), "--check-config"])
+    assert words in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (PLAIN + OTHER.replace("02:11:22:33:44:66", "0211.2233.4455"), "node a and node b have the same MAC"),
         (PLAIN + NODE.replace("55", "66"), "node 1 and node 2 have the same hostname, a"),
         (PLAIN + SSH + OTHER + SSH, "node a and node b have the same way to be powered off"),
-        (PLAIN + OTHER.replace("  - ", "    "), "line 7 and line 12 have the same key, hostname"),
+        (PLAIN + OTHER.replace("  - ", "    "), "line 12.* hostname is there twice, first on line 7.*add the dash"),
         (PLAIN + "    colour: red\n", "node a: .*unknown field `colour`"),
         (PLAIN.replace('"a"', "Node1"), "node Node1: .*lower case"),
         (PLAIN + "extra: 1\n", "unknown field `extra`"),
         (PLAIN.replace("minSize: 0", "minSize: 6"), "group wol: minSize 6 is above maxSize 5"),
-        (PLAIN.replace('"02:11:22:33:44:55"', "10:11:22:33:44:55"), "node a: .*Put it in quotes"),
+        (PLAIN + "timing: {boot: soon}", r"timing.boot` is no length of time.*300, 90s or 5m"),
+        (PLAIN + "timing: {boot: 8d}", "at most 604800 seconds"),
+        (PLAIN + "timing: {boot: -5}", "more than 0"),
+        (PLAIN + "dry_run: true", "unknown field `dry_run`. Did you mean `dryRun`"),
+        (PLAIN + "    power: {ignoreHolds: login}", "ignoreHolds` must be a list"),
+        (f"{PLAIN}---\n{PLAIN}", "several YAML documents"),
         (PLAIN.replace("8589934592", "8 GB"), "node a: memory is '8 GB'"),
         (PLAIN.replace("cpu: 4", "cpu: .nan"), "node a: cpu is 'nan'"),
         (PLAIN + "    group: other\n", "node a: its `group` must be one of wol"),
@@ -64,12 +98,12 @@ def test_numbers_may_be_text(load):
         (f"{GROUP}nodes: [{{hostname: a}}]", "node a: It has no way to be woken"),
         (f"nodes:\n{NODE}", "no group"),
         ("version: 2\nnewKey: 1\n", "format 2.*Upgrade"),
-        ("", "Expected `object`"),
+        ("", "it is empty"),
         ("nodes: [", "not valid YAML"),
         ("[" * 100_000 + "]" * 100_000, "nesting depth"),
-        (GROUP + "nodes: [" + "{}," * 5001 + "]", "line 5 has 5001 entries, and the limit is 5000"),
-        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, hostname: *a9}}]", "node 1: .*unknown field `a0`"),
-        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, *a9 : 1}}]", "not valid YAML"),
+        (GROUP + "nodes: [" + "{}," * 5001 + "]", "`nodes` has 5001 entries, and the limit is 5000"),
+        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, hostname: *a9}}]", "counting each alias"),
+        (f"{GROUP}nodes: [{{{NESTED_ALIASES}, *a9 : 1}}]", "counting each alias"),
         ("#" * (config.MAX_BYTES + 1), "limit of 4 MiB"),
     ],
     ids=lambda value: value[-30:],

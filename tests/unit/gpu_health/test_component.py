@@ -98,7 +98,7 @@ def test_a_run_made_while_a_card_is_dead_does_not_lower_the_count():
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({"variables": {"gpu_health_expected_gpus": "many"}}, "gpu_health_expected_gpus of gpu1"),
+        ({"variables": {"gpu_health_expected_gpus": "many"}}, "of gpu1: gpu_health_expected_gpus"),
         ({"memory_threshold": 101}, "gpu_health_memory_threshold"),
         ({"xid_classes": {109: "harmless"}}, "109=harmless"),
     ],

@@ -119,7 +119,7 @@ def test_secrets_go_only_into_the_secret(variables):
     [
         ({"power_mac": 102233445506}, "in quotes"),
         ({"power_secure_on": 102233445506}, "SecureOn password of gpu1 must be in quotes"),
-        ({"power_ipmi": {**BMC, "usr": "x"}}, "gpu1.*usr"),
+        ({"power_ipmi": {**BMC, "usr": "x"}}, "gpu1.*Did you mean user"),
         ({"power_port": 70000}, "gpu1.*65535"),
     ],
 )

@@ -112,7 +112,7 @@ def test_sharing_differs_by_host():
 @pytest.mark.parametrize("share", [0, "two", 1.5, True])
 def test_a_bad_sharing_factor_is_named(share):
     machine = make_machine("a", gpus=[make_gpu("intel")], variables={"gpu_shared_across_max_pods": share})
-    with pytest.raises(MetalwakeError, match="gpu_shared_across_max_pods of a"):
+    with pytest.raises(MetalwakeError, match="of a: gpu_shared_across_max_pods"):
         plan("intel_gpu_plugin", [machine])
 
 

@@ -56,9 +56,10 @@ def test_the_defaults_file_gives_the_declared_defaults(role):
 
 
 def test_a_declaration_becomes_an_argument_spec():
+    usual = {"context": {"form": None, "secret": False, "command": False}}
     wheel = {
-        "name": {"description": "Its name.", "type": "str", "required": True},
-        "size": {"description": "Its size.", "type": "int"},
+        "name": {"description": "Its name.", "type": "str", "required": True, **usual},
+        "size": {"description": "Its size.", "type": "int", **usual},
     }
     spec = argument_spec(ToySettings)
     assert list(spec) == ["toy_enabled", "toy_colours", "toy_wheels", "toy_spare", "any_speed"]
@@ -68,15 +69,16 @@ def test_a_declaration_becomes_an_argument_spec():
         "elements": "str",
         "choices": ["red", "blue"],
         "default": ["red"],
+        **usual,
     }
     assert (spec["toy_wheels"]["default"], spec["toy_wheels"]["options"]) == ([{"name": "front"}], wheel)
-    assert spec["toy_spare"] == {"description": "A spare.", "type": "dict", "options": wheel}
+    assert spec["toy_spare"] == {"description": "A spare.", "type": "dict", "options": wheel, **usual}
 
 
 def test_sub_options_are_checked_and_become_their_class():
     settings = read_settings(ToySettings, {"toy_spare": {"name": "x", "size": "3"}}.get)
     assert (settings.wheels, settings.spare) == ([Wheel(name="front")], Wheel(name="x", size=3))
-    with pytest.raises(MetalwakeError, match="name found in toy_wheels"):
+    with pytest.raises(MetalwakeError, match=r"toy_wheels, entry 1, .* needs a value for name"):
         read_settings(ToySettings, {"toy_wheels": [{"size": 3}]}.get)
 
 
@@ -85,7 +87,7 @@ def test_a_machine_has_its_own_per_host_values_and_never_the_first_hosts():
     fast = make_machine("a", variables={"any_speed": "2.5", "toy_colours": "not read"})
     assert fast.settings(first_hosts) == ToySettings(colours=["blue"], speed=2.5)
     assert make_machine("b").settings(first_hosts).speed == 1
-    with pytest.raises(MetalwakeError, match="any_speed of c"):
+    with pytest.raises(MetalwakeError, match=r"of c: .*any_speed"):
         make_machine("c", variables={"any_speed": "fast"}).settings(first_hosts)
 
 
@@ -103,6 +105,11 @@ def test_text_from_a_survey_is_converted():
         ("autoscaler_enable", "autoscaler_enabled"),
         ("gpu_shared_across_max_pod", "gpu_shared_across_max_pods"),
         ("metalwake_name_space", "metalwake_namespace"),
+        ("AUTOSCALER_DRY_RUN", "autoscaler_dry_run"),
+        ("autoscalerDryRun", "autoscaler_dry_run"),
+        ("autoscaler-dry-run", "autoscaler_dry_run"),
+        ("metalwake_autoscaler_dry_run", "autoscaler_dry_run"),
+        ("power_ignore_hold", "power_ignore_holds"),
     ],
 )
 def test_a_typo_is_named(typo, meant):
@@ -112,13 +119,14 @@ def test_a_typo_is_named(typo, meant):
 
 def test_other_projects_variables_are_no_typos():
     assert refuse_typos(["dns_autoscaler_enabled", "metallb_namespace", "nvidia_gpu_nodes"]) == []
-    assert len(refuse_typos(["discovery_timeout", "power_state"])) == 2
+    assert refuse_typos(["namespace", "kubeconfig", "dry_run", "tower_port", "cpu_exporter_port", "power"]) == []
+    assert len(refuse_typos(["discovery_timeout", "power_state", "intel_npu_plugin_image"])) == 3
 
 
 def test_a_setting_of_the_whole_cluster_cannot_differ_by_host():
-    refuse_disagreement({"a": {"gpu_shared_across_max_pods": 2, "power_mac": "00:00:5e:00:53:01"}, "b": {}})
+    refuse_disagreement({"a": {"gpu_shared_across_max_pods": 2, "power_mac": "00:00:5e:00:53:01"}.get, "b": {}.get})
     with pytest.raises(MetalwakeError, match="descheduler_enabled differs between the hosts a and b"):
-        refuse_disagreement({"a": {}, "b": {"descheduler_enabled": False}})
+        refuse_disagreement({"a": {}.get, "b": {"descheduler_enabled": False}.get})
 
 
 def test_a_name_that_only_starts_like_ours_gets_a_warning():

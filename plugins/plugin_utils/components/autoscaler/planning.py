@@ -45,6 +45,11 @@ def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, Power
     image = site.image("cluster-autoscaler", settings.image)
     result = Plan()
     for group in groups:
+        if (group.overrides.min_size or 0) > len(group.machines):
+            result.warnings.append(
+                f"autoscaler_groups: {group.name} has a min_size of {group.overrides.min_size}, but only "
+                f"{len(group.machines)} machines, so none of them ever sleeps."
+            )
         result.notes.append(f"Node group {group.name}: {', '.join(machine.name for machine in group.machines)}")
         if len({shape(machine, devices[machine.name]) for machine in group.machines}) > 1:
             result.warnings.append(
@@ -75,13 +80,6 @@ def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, Power
 
 
 def _check_times(settings: AutoscalerSettings) -> None:
-    for name, seconds, least in (
-        ("scan_interval", settings.scan_interval, 1),
-        ("unneeded_time", settings.unneeded_time, 1),
-        ("delay_after_add", settings.delay_after_add, 0),
-    ):
-        if seconds < least:
-            raise MetalwakeError(f"autoscaler_{name} must be {least} or more seconds.")
     if settings.provision_time <= settings.boot_timeout + settings.device_timeout:
         raise MetalwakeError(
             "autoscaler_provision_time must be above autoscaler_boot_timeout plus autoscaler_device_timeout, "

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ....module_utils.cluster.client import Object
 from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_SLEEP_LABEL
-from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule
+from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule, texts
 from ...service_pod import service_pod
 from ...site import Site
 from ..power import secrets_volume
@@ -138,7 +138,7 @@ def pod_objects(
         "hostNetwork": True,
         "priorityClassName": "system-cluster-critical",
         "securityContext": {"fsGroup": hardened()["runAsGroup"]},
-        "nodeSelector": settings.node_selector,
+        "nodeSelector": texts(settings.node_selector),
         "affinity": _affinity(allowed_nodes),
         "tolerations": [{"key": key, "operator": "Exists"} for key in _CONTROL_PLANE_TAINTS],
         "initContainers": code.init_containers,

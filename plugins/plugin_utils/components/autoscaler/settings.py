@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from ....module_utils.cluster.client import Object
+from ... import forms
 from ...options import ComponentSettings, option
 
 
@@ -13,13 +15,21 @@ class GroupSettings:
     """One entry of `autoscaler_groups`."""
 
     name: str = option("An automatic group's name, as the run prints it, or a new one.")
-    hosts: list[str] | None = option("The inventory hosts to put in it. They should be alike.", default=None)
-    min_size: int | None = option("How many of its machines always stay on. By default none.", default=None)
-    max_size: int | None = option("How many may be on at once. By default all.", default=None)
-    priority: int | None = option(
-        "Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.", default=None
+    hosts: list[str] | None = option(
+        "The inventory hosts to put in it. They should be alike.", default=None, form=forms.NAME
     )
-    unneeded_time: int | None = option("Replaces O(autoscaler_unneeded_time) for this group.", default=None)
+    min_size: int | None = option(
+        "How many of its machines always stay on. By default none.", default=None, form=forms.COUNT
+    )
+    max_size: int | None = option("How many may be on at once. By default all.", default=None, form=forms.COUNT)
+    priority: int | None = option(
+        "Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.",
+        default=None,
+        form=forms.Number(least=-math.inf),
+    )
+    unneeded_time: int | None = option(
+        "Replaces O(autoscaler_unneeded_time) for this group.", default=None, form=forms.seconds(1)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +43,9 @@ class AutoscalerSettings(ComponentSettings):
 
     enabled: bool = option("Whether to run it. Switching it off removes it, once no machine sleeps.", default=True)
     image: str = option(
-        "A Cluster Autoscaler image to run instead of the one pinned for the cluster's version.", default=""
+        "A Cluster Autoscaler image to run instead of the one pinned for the cluster's version.",
+        default="",
+        form=forms.IMAGE,
     )
     dry_run: bool = option(
         "Only say, in Events and the log, what would be woken and powered off. No pod is evicted.", default=False
@@ -42,54 +54,91 @@ class AutoscalerSettings(ComponentSettings):
         "Overrides for the node groups. Like machines are grouped without it.", default=[]
     )
     idle_watts: float = option(
-        "Set on a host. What it draws when on and idle, for the metric of energy saved.", default=0, per_host=True
+        "Set on a host. What it draws when on and idle, for the metric of energy saved.",
+        default=0,
+        per_host=True,
+        form=forms.Number("a number of watts", whole=False),
     )
-    scan_interval: int = option("Seconds between Cluster Autoscaler's looks at the cluster.", default=10)
+    scan_interval: int = option(
+        "Seconds between Cluster Autoscaler's looks at the cluster.", default=10, form=forms.seconds(1)
+    )
     unneeded_time: int = option(
-        "Seconds that a machine must be unneeded before it is drained and powered off.", default=1200
+        "Seconds that a machine must be unneeded before it is drained and powered off.",
+        default=1200,
+        form=forms.seconds(1),
     )
     delay_after_add: int = option(
-        "Seconds after a wake, or a start of the pod, in which nothing is powered off.", default=600
+        "Seconds after a wake, or a start of the pod, in which nothing is powered off.", default=600, form=forms.SECONDS
     )
     provision_time: int = option(
-        "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.", default=1500
+        "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.",
+        default=1500,
+        form=forms.seconds(1),
     )
     utilization_threshold: float = option(
-        "The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.", default=0.5
+        "The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.",
+        default=0.5,
+        form=forms.FRACTION,
     )
-    extra_args: list[str] = option("More flags for Cluster Autoscaler. They win over ours.", default=[])
+    extra_args: list[str] = option(
+        "More flags for Cluster Autoscaler. They win over ours.", default=[], form=forms.flags
+    )
     boot_timeout: int = option(
-        "Seconds from the first wake to a Ready Node, after which the machine is quarantined.", default=600
+        "Seconds from the first wake to a Ready Node, after which the machine is quarantined.",
+        default=600,
+        form=forms.STEP_SECONDS,
     )
     device_timeout: int = option(
-        "Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.", default=120
+        "Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.",
+        default=120,
+        form=forms.STEP_SECONDS,
     )
     drain_timeout: int = option(
-        "Seconds to wait for a drained machine's last pods and volumes to go, after which it stays on.", default=120
+        "Seconds to wait for a drained machine's last pods and volumes to go, after which it stays on.",
+        default=120,
+        form=forms.STEP_SECONDS,
     )
     power_off_timeout: int = option(
-        "Seconds for a machine to go off, after which it is reported and used again.", default=300
+        "Seconds for a machine to go off, after which it is reported and used again.",
+        default=300,
+        form=forms.STEP_SECONDS,
     )
-    hold_recheck: int = option("Seconds between checks of what keeps a machine awake.", default=60)
+    hold_recheck: int = option(
+        "Seconds between checks of what keeps a machine awake.", default=60, form=forms.STEP_SECONDS
+    )
     refusal_pause: int = option(
-        "Seconds before a machine that stayed on may be drained again. Doubles each time.", default=600
+        "Seconds before a machine that stayed on may be drained again. Doubles each time.",
+        default=600,
+        form=forms.STEP_SECONDS,
     )
     quarantine_time: int = option(
-        "Seconds for which a machine that did not boot is not woken. Doubles each time.", default=1800
+        "Seconds for which a machine that did not boot is not woken. Doubles each time.",
+        default=1800,
+        form=forms.STEP_SECONDS,
     )
-    stagger: float = option("Seconds between one machine's wake and the next one's, against inrush current.", default=0)
+    stagger: float = option(
+        "Seconds between one machine's wake and the next one's, against inrush current.",
+        default=0,
+        form=forms.seconds(0, 3600, whole=False),
+    )
     node_selector: Object = option(
-        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet.", default={}
+        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet.",
+        default={},
+        form=forms.labels,
     )
-    metrics_port: int = option("The host port of the service's metrics.", default=8087)
+    metrics_port: int = option("The host port of the service's metrics.", default=8087, form=forms.PORT)
     health_port: int = option(
-        "The port, on the host's loopback, of Cluster Autoscaler's health check and metrics.", default=8085
+        "The port, on the host's loopback, of Cluster Autoscaler's health check and metrics.",
+        default=8085,
+        form=forms.PORT,
     )
     resources: Object = option(
         "Cluster Autoscaler's requests and limits.",
         default={"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "1Gi"}},
+        form=forms.resources,
     )
     provider_resources: Object = option(
         "Our service's requests and limits.",
         default={"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
+        form=forms.resources,
     )

@@ -10,6 +10,7 @@ from ....module_utils.cluster.client import Object
 from ....module_utils.cluster.wait import advertised
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import gpu_label
+from ... import forms
 from ...manifests import TOLERATE_ALL, host_path, mount
 from ...options import ComponentSettings, option
 from ...site import Plan, Site, SiteMachine
@@ -28,7 +29,7 @@ _NFD_LABELS = {
 
 @dataclass(frozen=True, kw_only=True)
 class GpuPluginSettings(ComponentSettings):
-    image: str = option("An image to run instead of the pinned one.", default="")
+    image: str = option("An image to run instead of the pinned one.", default="", form=forms.IMAGE)
     select_by: Literal["metalwake", "nfd"] = option(
         "Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.", default="metalwake"
     )
@@ -42,6 +43,7 @@ class SharingPluginSettings(GpuPluginSettings):
         default=None,
         per_host=True,
         shared_name=_SHARE_VARIABLE,
+        form=forms.Number(least=1),
     )
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from ....module_utils.cluster.client import Object
 from ....module_utils.durations import parse_duration
 from ....module_utils.errors import MetalwakeError
@@ -18,8 +16,7 @@ _IGNORED_TAINTS = ("node.kubernetes.io/unschedulable", AUTOSCALER_HARD_TAINT, GP
 
 def build_policy(site: Site, settings: DeschedulerSettings, release: int, balance: bool) -> Object:
     """`release` is the descheduler's minor version."""
-    _seconds("min_pod_age", settings.min_pod_age)
-    if _seconds("interval", settings.interval) < 1:
+    if parse_duration(settings.interval) < 1:
         raise MetalwakeError("descheduler_interval must be 1s or more, or one cycle would follow another at once.")
     spared = {"exclude": sorted({*settings.protected_namespaces, site.namespace})}
     rules = {name: {**arguments, "namespaces": spared} for name, arguments in _rules(settings).items()}
@@ -35,14 +32,6 @@ def build_policy(site: Site, settings: DeschedulerSettings, release: int, balanc
         **({"maxNoOfPodsToEvictTotal": settings.max_evictions} if release >= 31 else {}),
     }
     return {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", **caps, "profiles": profiles}
-
-
-def _seconds(name: str, text: str) -> float:
-    # The descheduler gets the text as it is, and takes neither a bare number nor spaces.
-    if text == text.strip() and text[-1:].isalpha():
-        with suppress(MetalwakeError):
-            return parse_duration(text)
-    raise MetalwakeError(f"descheduler_{name} is {text!r}. Give it a unit, as in 90s, 60m or 2h.")
 
 
 def _profile(name: str, evictor: Object, rules: Object, balancers: Object) -> Object:
@@ -74,10 +63,9 @@ def _rules(settings: DeschedulerSettings) -> dict[str, Object]:
 
 def _thresholds(settings: DeschedulerSettings) -> Object:
     low, high = settings.underused_percent, settings.overused_percent
-    if not 0 <= low <= high <= 100:
+    if low > high:
         raise MetalwakeError(
-            f"descheduler_underused_percent ({low}) must not be above descheduler_overused_percent ({high}), "
-            "and both lie between 0 and 100."
+            f"descheduler_underused_percent ({low}) must not be above descheduler_overused_percent ({high})."
         )
     return {"thresholds": {"cpu": low, "memory": low}, "targetThresholds": {"cpu": high, "memory": high}}
 

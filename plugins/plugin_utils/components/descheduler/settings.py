@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ....module_utils.cluster.client import Object
+from ... import forms
 from ...options import ComponentSettings, option
 
 Rule = Literal["restarts", "anti_affinity", "node_affinity", "taints"]
@@ -21,29 +22,32 @@ class DeschedulerSettings(ComponentSettings):
 
     role = "descheduler"
 
-    image: str = option("An image to run instead of the pinned one.", default="")
+    image: str = option("An image to run instead of the pinned one.", default="", form=forms.IMAGE)
     resources: Object = option(
         "The container's requests and limits.",
         default={"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}},
+        form=forms.resources,
     )
-    interval: str = option("Time between cycles.", default="60m")
+    interval: str = option("Time between cycles.", default="60m", form=forms.go_duration)
     dry_run: bool = option("Only log what would be evicted.", default=False)
     rules: list[Rule] = option(
         "The reasons to evict a pod.", default=["restarts", "anti_affinity", "node_affinity", "taints"]
     )
-    max_restarts: int = option("A pod with more restarts than this is evicted.", default=100)
+    max_restarts: int = option("A pod with more restarts than this is evicted.", default=100, form=forms.COUNT)
     ignored_taints: list[str] = option(
-        "Taints that evict nothing, beside a cordon and ours, as C(key) or C(key=value).", default=[]
+        "Taints that evict nothing, beside a cordon and ours, as C(key) or C(key=value).", default=[], form=forms.TAINT
     )
     balance: Literal["auto", "always", "never"] = option(
         "Whether to move pods from busy nodes to idle ones. V(auto) does unless an autoscaler runs.", default="auto"
     )
     underused_percent: int = option(
-        "A node whose CPU and memory requests are both at most this takes pods.", default=30
+        "A node whose CPU and memory requests are both at most this takes pods.", default=30, form=forms.PERCENT
     )
-    overused_percent: int = option("A node whose CPU or memory requests are above this gives pods up.", default=60)
+    overused_percent: int = option(
+        "A node whose CPU or memory requests are above this gives pods up.", default=60, form=forms.PERCENT
+    )
     protected_namespaces: list[str] = option(
-        "No pod in these is evicted.", default=["kube-system", "longhorn-system", "logging"]
+        "No pod in these is evicted.", default=["kube-system", "longhorn-system", "logging"], form=forms.NAMESPACE
     )
     spare_gpu_pods: bool = option(
         "Never evict a GPU pod. Any other pod then needs room on a node without a GPU to be evicted.", default=True
@@ -54,8 +58,8 @@ class DeschedulerSettings(ComponentSettings):
     remove_admission_failures: bool = option(
         "Delete pods that failed because they started before their device plugin.", default=False
     )
-    min_pod_age: str = option("Younger pods are spared. Needs Kubernetes 1.31.", default="5m")
-    max_evictions: int = option("The most evictions in one cycle. Needs Kubernetes 1.31.", default=20)
-    max_evictions_per_node: int = option("The most from one node.", default=5)
-    max_evictions_per_namespace: int = option("The most from one namespace.", default=10)
+    min_pod_age: str = option("Younger pods are spared. Needs Kubernetes 1.31.", default="5m", form=forms.go_duration)
+    max_evictions: int = option("The most evictions in one cycle. Needs Kubernetes 1.31.", default=20, form=forms.COUNT)
+    max_evictions_per_node: int = option("The most from one node.", default=5, form=forms.COUNT)
+    max_evictions_per_namespace: int = option("The most from one namespace.", default=10, form=forms.COUNT)
     metrics: bool = option("Create a Service, and a ServiceMonitor where the Prometheus Operator runs.", default=True)

@@ -66,12 +66,6 @@ def _check(site: Site, settings: ExporterSettings, name: str) -> None:
             f"gpu_exporter_{variable} gives the name {name!r}. "
             "Use at most 53 lower-case letters, digits and dashes, and start with a letter."
         )
-    for key, value, lowest, highest in (
-        ("port", settings.port, 1, 65535),
-        ("max_processes", settings.max_processes, 0, 100_000),
-    ):
-        if not lowest <= value <= highest:
-            raise MetalwakeError(f"gpu_exporter_{key} is {value}. It must be from {lowest} to {highest}.")
     if _scrape_timeout(settings) > _scrape_interval(settings):
         raise MetalwakeError(
             "gpu_exporter_service_monitor_scrape_timeout is longer than gpu_exporter_service_monitor_interval, "

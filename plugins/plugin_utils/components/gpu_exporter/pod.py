@@ -21,10 +21,7 @@ _OWN_TAINTS = (names.GPU_FAULT_TAINT, names.AUTOSCALER_HARD_TAINT)
 
 
 def seconds(name: str, text: str) -> float:
-    try:
-        value = parse_duration(text)
-    except MetalwakeError as error:
-        raise MetalwakeError(f"gpu_exporter_{name}: {error}") from None
+    value = parse_duration(text)
     if value < 0.001:
         raise MetalwakeError(f"gpu_exporter_{name} must be at least 1ms.")
     return value

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ....module_utils.cluster.client import Object
+from ... import forms
 from ...options import ComponentSettings, option
 
 
@@ -29,28 +30,35 @@ class ExporterSettings(ComponentSettings):
     )
     fullname_override: str = option("Replaces the whole name of the objects.", default="")
     namespace_override: str = option(
-        "Another namespace than C(metalwake_namespace). It must exist, and admit pods with host paths.", default=""
+        "Another namespace than C(metalwake_namespace). It must exist, and admit pods with host paths.",
+        default="",
+        form=forms.NAMESPACE,
     )
     image_repository: str = option(
         "An image built from the Containerfile, for the exporter alone. Empty follows C(metalwake_services_image).",
         default="",
+        form=forms.IMAGE,
     )
     image_tag: str = option("The tag of O(gpu_exporter_image_repository).", default="")
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = option(
         "When the kubelet pulls the image.", default="IfNotPresent"
     )
     host: str = option("The address to listen on. Use C(::) in an IPv6 cluster.", default="0.0.0.0")
-    port: int = option("The port of C(/metrics) and C(/health).", default=8080)
+    port: int = option("The port of C(/metrics) and C(/health).", default=8080, form=forms.PORT)
     log_level: Literal["debug", "info", "warn", "error"] = option("How much the exporter logs.", default="info")
-    interval: str = option("Time between collections. A bare number is seconds.", default="15s")
-    timeout: str = option("How long the driver may take to answer before it counts as hung.", default="10s")
+    interval: str = option("Time between collections. A bare number is seconds.", default="15s", form=forms.duration)
+    timeout: str = option(
+        "How long the driver may take to answer before it counts as hung.", default="10s", form=forms.duration
+    )
     nvidia_smi_path: str = option("Run this C(nvidia-smi) instead of calling NVML. It gives fewer metrics.", default="")
     hostname_override: str = option("The C(hostname) label on every node. Empty gives each Node's name.", default="")
     later_names: bool = option(
         "Also serve the metric names that nvidia-gpu-list-exporter has used since its version 1.3.", default=False
     )
     max_processes: int = option(
-        "The most processes on a node that get series. Those with the most GPU memory come first.", default=256
+        "The most processes on a node that get series. Those with the most GPU memory come first.",
+        default=256,
+        form=forms.Number(most=100_000),
     )
     pod_attribution: bool = option(
         "Whether to say which pod holds which GPU. This adds a container that runs as root, without capabilities.",
@@ -60,7 +68,9 @@ class ExporterSettings(ComponentSettings):
         "The kubelet's C(pod-resources) folder. C(auto) takes the one that each node's kubelet uses.",
         default="auto",
     )
-    node_selector: Object = option("Labels that a node must have, besides a usable NVIDIA GPU.", default={})
+    node_selector: Object = option(
+        "Labels that a node must have, besides a usable NVIDIA GPU.", default={}, form=forms.labels
+    )
     tolerations: list[Object] = option(
         "The pods' tolerations. Those for Metalwake's own taints are always added.", default=[{"operator": "Exists"}]
     )
@@ -68,6 +78,7 @@ class ExporterSettings(ComponentSettings):
     resources: Object = option(
         "Requests and limits of the exporter's container.",
         default={"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "200m", "memory": "256Mi"}},
+        form=forms.resources,
     )
     security_context: Object = option(
         "Keys that replace those of the exporter container's hardened security context.", default={}
@@ -87,23 +98,25 @@ class ExporterSettings(ComponentSettings):
         "The ServiceAccount's name. Empty gives that of the other objects, or C(default) if none is created.",
         default="",
     )
-    service_account_annotations: Object = option("Annotations of the ServiceAccount.", default={})
+    service_account_annotations: Object = option("Annotations of the ServiceAccount.", default={}, form=forms.labels)
     service_monitor_enabled: bool = option(
         "Whether to create a ServiceMonitor, where the Prometheus Operator is installed.", default=True
     )
-    service_monitor_interval: str = option("Time between scrapes.", default="30s")
-    service_monitor_scrape_timeout: str = option("How long a scrape may take.", default="10s")
+    service_monitor_interval: str = option("Time between scrapes.", default="30s", form=forms.duration)
+    service_monitor_scrape_timeout: str = option("How long a scrape may take.", default="10s", form=forms.duration)
     service_monitor_path: str = option("The path that is scraped.", default="/metrics")
     service_monitor_honor_labels: bool = option(
         "Keeps the C(pod), C(namespace) and C(container) of a GPU's holder from becoming C(exported_pod) and so on.",
         default=True,
     )
     service_monitor_labels: Object = option(
-        "Labels of the ServiceMonitor, besides C(metalwake_monitor_labels).", default={}
+        "Labels of the ServiceMonitor, besides C(metalwake_monitor_labels).", default={}, form=forms.labels
     )
     dashboard_enabled: bool = option("Whether to install the Grafana dashboard, as a ConfigMap.", default=True)
     dashboard_labels: Object = option(
-        "The labels by which Grafana's sidecar finds that ConfigMap.", default={"grafana_dashboard": "1"}
+        "The labels by which Grafana's sidecar finds that ConfigMap.",
+        default={"grafana_dashboard": "1"},
+        form=forms.labels,
     )
     alerts_enabled: bool = option(
         "Whether to install the alert rules, as a PrometheusRule or, without the Prometheus Operator, a ConfigMap.",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ....module_utils.cluster.client import NODE
-from ....module_utils.errors import MetalwakeError
 from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
 from ....module_utils.names import gpu_label
 from ...component import Component
@@ -112,14 +111,11 @@ def _abandoned_types(site: Site, settings: GpuHealthSettings, has_gpu: bool) -> 
 
 
 def _thresholds(settings: GpuHealthSettings) -> dict[str, str]:
-    thresholds = (
-        ("temperature_threshold", settings.temperature_threshold, 150),
-        ("memory_threshold", settings.memory_threshold, 100),
-    )
-    for name, value, highest in thresholds:
-        if not 0 <= value <= highest:
-            raise MetalwakeError(f"gpu_health_{name} is {value}. Give up to {highest}, or 0 for none.")
-    return {name: str(value) for name, value, _highest in thresholds if value}
+    thresholds = {
+        "temperature_threshold": settings.temperature_threshold,
+        "memory_threshold": settings.memory_threshold,
+    }
+    return {name: str(value) for name, value in thresholds.items() if value}
 
 
 COMPONENT = Component(GpuHealthSettings, plan, after_apply=after_apply, before_removal=before_removal)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ....module_utils.cluster.client import CONFIG_MAP
-from ....module_utils.errors import MetalwakeError
 from ....module_utils.gpu_health.expectations import Expectations, parse_expectations
 from ...site import Site, SiteMachine
 from .access import DAEMON
@@ -23,9 +22,8 @@ def expect(site: Site, settings: GpuHealthSettings, watched: list[SiteMachine]) 
         if machine in watched:
             found = sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
             own = machine.settings(settings)
-            gpus = _count(machine, "expected_gpus", own.expected_gpus) or max(found, before.gpus)
-            nvlinks = _count(machine, "expected_nvlinks", own.expected_nvlinks)
-            expected[machine.name] = Expectations(gpus, nvlinks).dump()
+            gpus = own.expected_gpus or max(found, before.gpus)
+            expected[machine.name] = Expectations(gpus, own.expected_nvlinks).dump()
             if found < gpus:
                 warnings.append(
                     f"{machine.name} has {found} of {gpus} expected NVIDIA GPUs. "
@@ -34,10 +32,3 @@ def expect(site: Site, settings: GpuHealthSettings, watched: list[SiteMachine]) 
         elif before.gpus:
             warnings.append(f"{machine.name} has no usable NVIDIA GPU left, so its GPU conditions are removed.")
     return expected, warnings
-
-
-def _count(machine: SiteMachine, name: str, value: int) -> int:
-    # As text, because Ansible lets a boolean pass for a number.
-    if not str(value).isdecimal():
-        raise MetalwakeError(f"gpu_health_{name} of {machine.host} is {value!r}. Give a whole number, 0 or more.")
-    return value

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....module_utils.cluster.client import Object
+from ... import forms
 from ...options import ComponentSettings, option
 
 
@@ -36,17 +37,23 @@ class GpuHealthSettings(ComponentSettings):
         "For each host, how many NVIDIA GPUs the driver must list. With 0, the most that were ever found usable.",
         default=0,
         per_host=True,
+        form=forms.COUNT,
     )
     expected_nvlinks: int = option(
         "For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.",
         default=0,
         per_host=True,
+        form=forms.COUNT,
     )
     temperature_threshold: int = option(
-        "Degrees Celsius above which a GPU is degraded at once. With 0, each card's own limit applies.", default=0
+        "Degrees Celsius above which a GPU is degraded at once. With 0, each card's own limit applies.",
+        default=0,
+        form=forms.Number("whole degrees Celsius", 0, 150),
     )
     memory_threshold: int = option(
-        "Percent of GPU memory in use above which an event is raised, never a condition. 0 is off.", default=0
+        "Percent of GPU memory in use above which an event is raised, never a condition. 0 is off.",
+        default=0,
+        form=forms.PERCENT,
     )
     xid_classes: Object = option(
         "XIDs to treat differently, as a class for each number.",
@@ -58,16 +65,20 @@ class GpuHealthSettings(ComponentSettings):
         default=True,
     )
     detector_image: str = option(
-        "An image of stock Node Problem Detector to run instead of the pinned one.", default=""
+        "An image of stock Node Problem Detector to run instead of the pinned one.", default="", form=forms.IMAGE
     )
     external_monitor_image: str = option(
-        "An image of a detector with external monitors. It is run instead, and asks the daemon over gRPC.", default=""
+        "An image of a detector with external monitors. It is run instead, and asks the daemon over gRPC.",
+        default="",
+        form=forms.IMAGE,
     )
     resources: Object = option(
         "Requests and limits of the daemon.",
         default={"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
+        form=forms.resources,
     )
     detector_resources: Object = option(
         "Requests and limits of the detector.",
         default={"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": {"memory": "256Mi"}},
+        form=forms.resources,
     )

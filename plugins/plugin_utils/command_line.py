@@ -1,0 +1,111 @@
+"""What a playbook's command line says: its target, its own variables, and words after -e that Ansible would drop."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager, split_host_pattern
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.splitter import split_args
+
+from ..module_utils.errors import MetalwakeError
+from ..module_utils.power.holds import HoldKind
+from .forms import SECONDS
+from .near_misses import refuse_near_misses, squashed
+from .options import option, options_of
+from .variables import all_options
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlaybookVariables:
+    """The playbooks hand these to modules, whose errors would name the module's option instead."""
+
+    target: object = option("A pattern of hosts and groups.", default=None)
+    wake_wait: object = option("The option C(wait) of C(wake).", default=None)
+    wake_timeout: int | None = option("The option C(timeout) of C(wake).", default=None, form=SECONDS)
+    shutdown_drain_timeout: int | None = option("The option of C(shutdown).", default=None, form=SECONDS)
+    shutdown_ignore_holds: list[HoldKind] | None = option("The option of C(shutdown).", default=None)
+    shutdown_force: bool | None = option("The option of C(shutdown).", default=None)
+    uninstall_leave_unreached: bool | None = option("Leave our files on hosts that do not answer.", default=None)
+
+
+_SHUTDOWN = ("target", "shutdown_drain_timeout", "shutdown_ignore_holds")
+POWERS_OFF = ("shutdown", "cycle")
+VARIABLES_OF = {
+    "site": (),
+    "status": (),
+    "uninstall": ("uninstall_leave_unreached",),
+    "wake": ("target", "wake_wait", "wake_timeout"),
+    "shutdown": (*_SHUTDOWN, "shutdown_force"),
+    "cycle": (*_SHUTDOWN, "wake_timeout"),
+}
+
+
+def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
+    """`-e 'a=one two'` sets `a` to `one`, and `-e 'a: one'` sets nothing. The words may be a password's."""
+    ours = {*all_options(), *options_of(PlaybookVariables)}
+    for text in (text for text in extra_vars if not text.startswith(("@", "{", "["))):
+        before = ""
+        for word in (word.strip() for word in split_args(text)):
+            if "=" in word[1:]:
+                before = word.partition("=")[0]
+            elif (name := word.partition(":")[0]) in ours:
+                raise MetalwakeError(f"-e gives {name} no value. Write {name}=VALUE, with no spaces.")
+            elif word and before in ours:
+                raise MetalwakeError(
+                    f"-e cuts {before} off at the first space. Leave the spaces out, as in {before}=one,two, "
+                    f"""or write JSON, as in -e '{{"{before}": ["one", "two"]}}'."""
+                )
+
+
+def refuse_mistyped_extras(extras: Mapping[str, object], playbook: str) -> list[str]:
+    """Returns warnings. Only for names given with -e: an inventory's `targets` is likely to be someone else's."""
+    own = VARIABLES_OF[playbook]
+    others = set(extras) - options_of(PlaybookVariables).keys() - all_options().keys()
+    prefixes = {name.partition("_")[0] + "_" for name in own if "_" in name}
+    # With a target given, a name like it is no slip.
+    known = [name for name in own if not (name == "target" and name in extras)]
+    return refuse_near_misses(others, known, prefixes)
+
+
+def refuse_false_dry_run(extras: Mapping[str, object], playbook: str) -> list[str]:
+    """Returns warnings, where the run powers nothing off: the name may be that of the user's own variable."""
+    wishes = {"dryrun", f"{playbook}dryrun", "metalwakedryrun"}
+    for name in (name for name in extras if squashed(name) in wishes and boolean(str(extras[name]), strict=False)):
+        if playbook in POWERS_OFF:
+            raise MetalwakeError(f"{name} does not keep this playbook from powering off. Use --check, or remove it.")
+        return [f"Metalwake has no variable {name}, so this run is real. Use --check, or autoscaler_dry_run."]
+    return []
+
+
+def targeted_hosts(target: object, groups: Mapping[str, Sequence[str]]) -> list[str]:
+    """Ansible only warns of a name that matches nothing, even of one that was meant to spare a machine."""
+    inventory = InventoryManager(DataLoader(), parse=False)
+    for group, hosts in groups.items():
+        inventory.add_group(group)
+        for host in hosts:
+            inventory.add_host(host, group=group)
+    terms = split_host_pattern(target)
+    names = [term.lstrip("!&") for term in terms]
+    if unknown := [name for name in names if name not in groups and not _matches(inventory, name)]:
+        hints = [
+            f"{name} (did you mean {close[0]}?)" if close else name
+            for name in unknown
+            for close in [difflib.get_close_matches(name.lower(), [*groups, *groups.get("all", [])], n=1, cutoff=0.8)]
+        ]
+        raise MetalwakeError(
+            f"target names {', '.join(hints)}, which is no host or group of the inventory. "
+            "Write the names as in -e target=gpu1,gpu2. No machine was touched."
+        )
+    return [host.name for host in inventory.get_hosts(terms)] if terms else []
+
+
+def _matches(inventory: InventoryManager, pattern: str) -> bool:
+    try:
+        return bool(pattern and inventory.get_hosts([pattern]))
+    except AnsibleError:
+        return False
