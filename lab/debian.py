@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lab.cache import cached
 from lab.host import run
+from lab.packages import require
 
 _MACHINE = (
     "busybox-static containerd containernetworking-plugins dbus ethtool iproute2 iptables netbase openssh-server "
@@ -42,6 +43,7 @@ def _tree(name: str, packages: str, hooks: Sequence[str]) -> Path:
     ]
 
     def build(folder: Path) -> None:
+        require("mmdebstrap", "debian-archive-keyring")
         # The tree has set-uid programs that will never get an update, so other users must not reach it.
         folder.chmod(0o700)
         # Namespaces of its own, so that an interrupted build leaves no mount and no process.

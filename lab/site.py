@@ -35,7 +35,7 @@ from lab.host import CHECKOUT, SYSTEM_PATH, eventually, locked, log_tail, run, w
 from lab.layout import LOGIN_USER, MACHINES, SLEEPERS
 from lab.state import DIRECTORY_VARIABLE, State
 
-_HOST_PACKAGES = ("mmdebstrap", "debian-archive-keyring", "gcc", "libc6-dev", "iproute2", "openssh-client")
+_HOST_PACKAGES = ("gcc", "libc6-dev", "iproute2", "openssh-client")
 
 
 def up(state: State, upstream: Path | None = None, pull: bool = False) -> None:

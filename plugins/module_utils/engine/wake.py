@@ -87,8 +87,11 @@ class WakeByHand:
                 return bool(sent)
             return self._is_up()
 
+        # A power-off that is under way has its own time to end or be given up, before ours begins.
+        earlier = run.record.operation if run.record.step is Step.POWER_OFF else None
+        time_to_send = run.timing.power_off + ((earlier.limit or run.timing.power_off) if earlier else 0)
         try:
-            if not run.follow(is_over, run.timing.power_off if timeout is None else timeout):
+            if not run.follow(is_over, time_to_send if timeout is None else timeout):
                 going_off = run.record.step is Step.POWER_OFF
                 raise NotUp(
                     "It was told to power off, and may still." if going_off else run.machine.state.memory.obstacle

@@ -1,10 +1,12 @@
 """`wake` and `shutdown` on the engine: beside the service, and without one."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.module_run import TakenOver
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Step
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.shutdown import NotSeenOff, OutOfReach, StaysOn
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.wake import NotUp
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
@@ -211,6 +213,20 @@ def test_the_service_does_not_carry_on_the_shutdown_of_a_killed_module():
             assert calls > 8
             return
     pytest.fail("The module never ran to its end.")
+
+
+def test_a_wake_that_does_not_wait_outlasts_the_power_off_of_a_killed_module():
+    left_going_off = 0
+    for calls in range(1, 20):
+        world, box = one(on=True)
+        world.person.calls_left = calls
+        with suppress(Killed):
+            world.person.shut_down(box)
+        stored = world.stored(box)
+        left_going_off += stored.step is Step.POWER_OFF
+        Person(world).wake(box, None)
+        world.run_until(lambda box=box: box.open_to_pods, limit=300)
+    assert left_going_off
 
 
 def test_the_later_of_two_modules_wins():

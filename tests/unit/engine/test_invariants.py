@@ -60,15 +60,17 @@ def test_a_share_of_the_soak(seed):
 
 
 @pytest.mark.parametrize(
-    ("flaw", "rule"),
+    ("flaw", "fault", "rule"),
     [
-        (("engine.worker.undrained_pods", lambda *_: []), "undrained work"),
-        (("engine.observations.may_be_restarting", lambda *_: False), "called off"),
-        (("engine.machine.Machine.copy_write", lambda self: None), "shutdown by hand was undone"),
-        (("engine.operations.missing_devices", lambda *_: []), "woken without need"),
+        (("engine.worker.undrained_pods", lambda *_: []), "late pod", "undrained work"),
+        (("engine.observations.may_be_restarting", lambda *_: False), "reboot", "called off"),
+        (("engine.machine.Machine.copy_write", lambda self: None), "deleted Node", "shutdown by hand was undone"),
+        (("engine.operations.missing_devices", lambda *_: []), "lost packets", "woken without need"),
     ],
 )
-def test_the_rules_notice_a_flawed_engine(monkeypatch, flaw, rule):
+def test_the_rules_notice_a_flawed_engine(monkeypatch, flaw, fault, rule):
     monkeypatch.setattr(f"{names.__package__}.{flaw[0]}", flaw[1])
+    soak = Soak(Random(1))
+    soak.faults = {fault: soak.faults[fault]}
     with pytest.raises(RuleBroken, match=rule):
-        Soak(Random(1)).run(2000)
+        soak.run(500)
