@@ -6,6 +6,7 @@ The volume outlives a reboot, so a woken machine needs no package index. Only th
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,17 @@ _SLOW_IMPORTS = (
 )
 
 
+def _without_logins(line: str) -> str:
+    """pip hides the password of a URL that it can parse, and repeats one that it cannot."""
+    values = (value for name, value in os.environ.items() if name.startswith("PIP_") or name.upper().endswith("_PROXY"))
+    logins = (login for value in values for login in re.findall(r"(?:\w+://)?(.+?)@[^@\s]*(?:\s+|$)", value))
+    # Piece by piece, because pip may show a URL cut short, escaped or in lower case.
+    pieces = {piece for login in logins for piece in re.findall(r"\w{3,}", login)}
+    for piece in sorted(pieces, key=len, reverse=True):
+        line = re.sub(piece, "***", line, flags=re.IGNORECASE)
+    return line
+
+
 def install(requirements: Path, volume: Path) -> None:
     installed, library, scratch = volume / "installed.txt", volume / "lib", volume / "tmp"
     wanted = requirements.read_bytes()
@@ -34,9 +46,13 @@ def install(requirements: Path, volume: Path) -> None:
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-cache-dir"]
     pinned = ["--require-hashes", "--only-binary=:all:", "--no-deps", "--requirement", str(requirements)]
     environment = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": str(library)}
-    if subprocess.run(
-        [*pip, *pinned, "--no-compile", "--target", str(library)], env=environment, check=False
-    ).returncode:
+    command = [*pip, *pinned, "--no-compile", "--target", str(library)]
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+    ) as installer:
+        for line in installer.stdout or ():
+            print(_without_logins(line), end="", file=sys.stderr, flush=True)
+    if installer.returncode:
         sys.exit(
             "The wheels could not be installed. If this cluster cannot reach the Python package index, "
             "set metalwake_pip_index_url to a mirror, or metalwake_services_image to an image that you built."

@@ -6,6 +6,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
+from ..module_utils.cluster.diff import Change
 from ..module_utils.cluster.run_lease import running
 from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.component import Component
@@ -39,6 +40,11 @@ class ActionModule(SiteAction):
         needs_lease = not (self.check_mode or (is_first and removes))
         with running(site.cluster, site.namespace, site.shared.wait_timeout) if needs_lease else nullcontext():
             return self._remove(component, site) if removes else self._install(component, site, settings)
+
+    def diff_of(self, change: Change) -> dict[str, str]:
+        shown = COMPONENTS[self.arguments["name"]].for_diff
+        before, after = (obj and shown(obj) for obj in (change.before, change.after))
+        return Change(change.subject, before, after).diff()
 
     def _install(self, component: Component[SettingsT], site: Site, settings: SettingsT) -> dict[str, Any]:
         name, plan = settings.role, component.plan(site, settings)

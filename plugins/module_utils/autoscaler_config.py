@@ -109,9 +109,12 @@ _T = TypeVar("_T")
 
 
 def _convert_each(entries: list[dict[str, Any]], kind: type[_T], what: str, name_key: str) -> list[_T]:
-    # Only text serves as a name: through YAML's aliases, a short file can hold a list too large to print.
-    names = (name if isinstance(name := entry.get(name_key), str) else n for n, entry in enumerate(entries, 1))
-    return [convert(entry, kind, f"{what} {name}") for entry, name in zip(entries, names, strict=True)]
+    return [convert(entry, kind, f"{what} {_name(entry.get(name_key)) or n}") for n, entry in enumerate(entries, 1)]
+
+
+def _name(value: object) -> str:
+    # YAML joins a line that is indented too far, which may be a password's, to the value above it.
+    return value if isinstance(value, str) and re.fullmatch(r"[-\w.]{1,253}", value) else ""
 
 
 def _refuse_too_many(count: int, what: str) -> None:

@@ -16,6 +16,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
 from ..module_utils.cluster.credentials import connect
+from ..module_utils.cluster.diff import Change
 from ..module_utils.cluster.object_set import SyncReport
 from ..module_utils.cluster.wait import Resources, wait_until_gone, wait_until_ready
 from ..module_utils.errors import MetalwakeError
@@ -86,7 +87,10 @@ class ControllerAction(ActionBase):
         changes = self.result.setdefault("changes", [])
         changes += ({"object": change.subject, "action": change.action} for change in report.changes)
         if self._task.diff:
-            self.result.setdefault("diff", []).extend(change.diff() for change in report.changes)
+            self.result.setdefault("diff", []).extend(self.diff_of(change) for change in report.changes)
+
+    def diff_of(self, change: Change) -> dict[str, str]:
+        return change.diff()
 
     def wait_for(
         self,

@@ -6,12 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
+from ..module_utils.cluster.client import Object
 from .read_settings import SettingsT
 from .site import Plan, Site
 
 
 def _no_change(*_arguments: object) -> bool:
     return False
+
+
+def _as_it_is(obj: Object) -> Object:
+    return obj
 
 
 @dataclass(frozen=True)
@@ -31,3 +36,5 @@ class Component(Generic[SettingsT]):
     before_removal: Callable[[Site], bool] = _no_change
     after_removal: Callable[[Site], bool] = _no_change
     """These two run instead of the two above when the component is switched off."""
+    for_diff: Callable[[Object], Object] = _as_it_is
+    """One of its objects without what --diff must not show. A Secret's values are hidden in any case."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..module_utils.amounts import is_quantity, unit_mistake
 from ..module_utils.durations import seconds_meant
+from ..module_utils.power import redaction
 
 Form = Callable[[Any], Any]
 
@@ -106,7 +107,7 @@ NAMESPACE = Matching(_DNS_LABEL, "one namespace's name: lower-case letters, digi
 NAME = Matching(r"""[^\s,;\[\]"'\u201c\u201d]+""", "one name, with no spaces, commas, brackets or quotes in it")
 TAINT = Matching(r"[-\w./]+(=[-\w.]*)?", "one taint as key or key=value, without its effect")
 ADDRESS = Matching(r"[^\s/@,]+", "a host's name or address alone, with no scheme, user, password or prefix length")
-BMC_URL = Matching(r"https?://[^/@\s]+/?", "a URL such as https://bmc1.example.net, with no user, password or path")
+BMC_URL = Matching(redaction.BMC_URL, "a URL such as https://bmc1.example.net, with no user, password or path")
 IMAGE = Matching(
     r"(?!.*://)[^\s@]+(@sha\d+:[0-9a-f]+)?", "a name such as registry.example.net/path, with no scheme or password"
 )
@@ -132,6 +133,11 @@ def duration(text: str) -> str:
 def password(text: str) -> str:
     """`echo | ansible-vault encrypt_string` adds a line end. The service drops it too, when it reads the Secret."""
     return text.rstrip("\r\n")
+
+
+def certificates(text: str) -> str:
+    """A BMC's PEM file often holds its key too, and this text goes into a ConfigMap."""
+    return re.sub(r"-+BEGIN [A-Z ]*PRIVATE KEY.*?(END [A-Z ]*PRIVATE KEY-+\n?|\Z)", "", text, flags=re.DOTALL)
 
 
 def flags(arguments: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ No secret is in here: a field that ends in `_file` names a file, such as a key o
 from __future__ import annotations
 
 import ipaddress
+import re
 from typing import Annotated, Any
 
 import msgspec
@@ -14,6 +15,7 @@ from ..errors import MetalwakeError
 from .holds import HoldKind
 from .lan import LIMITED_BROADCAST
 from .mac import parse_mac
+from .redaction import BMC_URL
 
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Text = Annotated[str, msgspec.Meta(min_length=1)]
@@ -22,6 +24,11 @@ Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600, description="seconds")]
 
 class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """A ValueError from `__post_init__` reaches the user with the path of the entry."""
+
+
+def _refuse_password_in(host: str) -> None:
+    if re.search(":.*@", host, re.DOTALL):
+        raise ValueError("`host` takes a name or an address alone, with no user or password")
 
 
 class WakeOnLan(_Section):
@@ -51,6 +58,9 @@ class Ssh(_Section):
     port: Port = 22
     timeout: Seconds = 20
 
+    def __post_init__(self) -> None:
+        _refuse_password_in(self.host)
+
 
 class Ipmi(_Section):
     host: Text
@@ -59,9 +69,12 @@ class Ipmi(_Section):
     port: Port = 623
     verify_identity: bool = True
 
+    def __post_init__(self) -> None:
+        _refuse_password_in(self.host)
+
 
 class Redfish(_Section):
-    url: Annotated[str, msgspec.Meta(pattern=r"^https?://[^/@\s]+/?$")]
+    url: str
     user: Text
     password_file: Text
     system: str = ""
@@ -71,6 +84,8 @@ class Redfish(_Section):
     timeout: Seconds = 20
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(BMC_URL, self.url):
+            raise ValueError("Write `url` as in https://bmc1.example.net, with no user, password or path")
         if self.verify_certificate and not self.url.startswith("https://"):
             raise ValueError("An http:// address sends the password in the clear: use https://, or waive the check")
 

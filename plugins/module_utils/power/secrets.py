@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,9 +18,16 @@ def secrets_in(directory: Path) -> Secrets:
         path = directory / name
         try:
             return path.read_text(encoding="utf-8-sig").rstrip("\n")
-        except OSError as error:
-            raise Refused(f"cannot read the secret file {path}: {error.strerror}") from error
         except UnicodeDecodeError:
             raise Refused(f"the secret file {path} is not UTF-8 text") from None
+        except (OSError, ValueError) as error:
+            why = error.strerror if isinstance(error, OSError) else "Not a path"
+        if os.path.lexists(path):
+            raise Refused(f"cannot read the secret file {path}: {why}")
+        # A password or a key is easily pasted where its file's name belongs.
+        raise Refused(
+            f"cannot read the secret file that its config names, from {directory}: {why}. passwordFile, keyFile, "
+            "secureOnFile and environmentFiles take a file's name, not the secret"
+        )
 
     return read

@@ -28,7 +28,9 @@ class RedfishSettings:
         "The system's Id, where the BMC has several and their UUIDs do not tell them apart.", default=""
     )
     ca_certificate: str = option(
-        "PEM text of the authority that signed the BMC's certificate, or of a self-signed one.", default=""
+        "PEM text of the authority that signed the BMC's certificate, or of a self-signed one.",
+        default="",
+        form=forms.certificates,
     )
     verify_certificate: bool = option("When false, any certificate is accepted, and so is plain HTTP.", default=True)
     verify_identity: bool = option("Refuse a BMC that reports another system UUID than the host's.", default=True)

@@ -8,6 +8,7 @@ import subprocess
 
 from ..config import Command
 from ..errors import NoAnswer, PowerError, Refused
+from ..redaction import likely_secrets, program_of, without_secrets
 from ..secrets import Secrets
 from .base import Abilities
 
@@ -35,6 +36,7 @@ class CommandSwitch:
 
     def _run(self, arguments: list[str], failure: type[PowerError] = Refused) -> str:
         secret = {variable: self._secrets(name) for variable, name in self._config.environment_files.items()}
+        program = program_of(arguments[0])
         try:
             process = subprocess.Popen(
                 arguments,
@@ -46,16 +48,18 @@ class CommandSwitch:
                 start_new_session=True,
             )
         except OSError as error:
-            raise Refused(f"cannot run {arguments[0]}: {error.strerror}") from error
+            cure = "" if program == arguments[0] else ". No shell runs it: list the program, then each argument"
+            raise Refused(f"cannot run {program}: {error.strerror}{cure}") from None
+        except ValueError:
+            raise Refused(f"cannot run {program}: an argument or a variable holds a NUL, or a name holds =") from None
         with process:
             try:
                 output, complaint = process.communicate(timeout=self._config.timeout)
             except subprocess.TimeoutExpired:
                 # With its children, one of which could otherwise switch the machine long after we gave up.
                 os.killpg(process.pid, signal.SIGKILL)
-                raise NoAnswer(f"{arguments[0]} did not finish in {self._config.timeout:g} s") from None
+                raise NoAnswer(f"{program} did not finish in {self._config.timeout:g} s") from None
         if process.returncode:
-            for value in filter(None, secret.values()):
-                complaint = complaint.replace(value, "***")
-            raise failure(f"{arguments[0]} ended with status {process.returncode}: {complaint.strip()[-300:]}")
+            complaint = without_secrets(complaint, [*secret.values(), *likely_secrets(arguments)])
+            raise failure(f"{program} ended with status {process.returncode}: {complaint.strip()[-300:]}")
         return output

@@ -17,6 +17,7 @@ from redfish.rest.v1 import InvalidCredentialsError, RetriesExhaustedError
 
 from ..config import Redfish
 from ..errors import NoAnswer, Refused, Unsupported
+from ..redaction import without_secrets
 from ..secrets import Secrets
 
 Document = dict[str, Any]
@@ -49,8 +50,9 @@ class RedfishClient:
 
     def _request(self, link: str, body: dict[str, str] | None) -> str:
         url, path = self.url, _path_of(link)
-        login = f"{self._config.user}:{self._secrets(self._config.password_file)}"
-        headers = {"Authorization": "Basic " + base64.b64encode(login.encode()).decode()}
+        password = self._secrets(self._config.password_file)
+        login = base64.b64encode(f"{self._config.user}:{password}".encode()).decode()
+        headers = {"Authorization": f"Basic {login}"}
         try:
             with self._trusted() as trusted:
                 client = redfish.redfish_client(
@@ -67,13 +69,13 @@ class RedfishClient:
                 ) from error
             # The library names its connection object by address, which would make each such error look new.
             cause = re.sub(r"<[^<>]* at 0x[0-9a-f]+>[:,] ", "", str(error.__cause__))
-            raise NoAnswer(f"the BMC at {url} does not answer: {cause}") from error
+            raise NoAnswer(f"the BMC at {url} does not answer: {without_secrets(cause)}") from None
         status, text = response.status, str(response.text)
         if status < 300:
             return text
         if status in (401, 403) or "InsufficientPrivilege" in text:
             raise self._not_let_in()
-        problem = f"the BMC at {url} answered {status} for {path}: {text[:300]}"
+        problem = f"the BMC at {url} answered {status} for {path}: {without_secrets(text, [password, login])[:300]}"
         if body and status in _BAD_VALUE:
             raise Unsupported(problem)
         # A busy BMC may give up on the answer and still carry the request out.

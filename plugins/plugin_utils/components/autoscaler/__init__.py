@@ -5,6 +5,7 @@ The rest of this package needs msgspec, so it is imported inside a task, which c
 
 from __future__ import annotations
 
+from ....module_utils.cluster.client import Object
 from ...component import Component
 from ...power.stranding import leaving_nodes, refuse_stranding
 from ...site import Plan, Site
@@ -35,6 +36,12 @@ def after_removal(site: Site) -> bool:
     return finish_release(site)
 
 
+def for_diff(obj: Object) -> Object:
+    from .config_diff import without_arguments
+
+    return without_arguments(obj)
+
+
 COMPONENT = Component(
     AutoscalerSettings,
     plan,
@@ -43,4 +50,5 @@ COMPONENT = Component(
     after_apply=lambda site, settings: after_removal(site),
     before_removal=lambda site: before_apply(site, Plan()),
     after_removal=after_removal,
+    for_diff=for_diff,
 )
