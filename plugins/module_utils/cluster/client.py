@@ -27,6 +27,9 @@ _PAGE_SIZE = 250
 # A service keeps the memory that its largest page took, and 250 real Nodes take over 20 MiB.
 _FOLLOW_PAGE_SIZE = 40
 _WATCH_SECONDS = 240
+# The server reads an apply as YAML, which refuses these characters or takes them for line ends. Escaping all that is
+# not ASCII would not do: YAML cannot read JSON's escapes for emoji.
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFFFE, 0xFFFF)}
 
 
 class ApiError(MetalwakeError):
@@ -207,7 +210,7 @@ class Cluster:
     ) -> Iterator[BaseHTTPResponse]:
         headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "metalwake"}
         target = f"{path}?{urlencode({key: value for key, value in query.items() if value})}"
-        payload = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        payload = None if body is None else json.dumps(body, ensure_ascii=False).translate(_ESCAPES).encode()
         retries, start = Retries(method, path, body, content_type), time.monotonic()
         deadline, last_start = start + timeout, start + min(self._retry_seconds, timeout - _SHORTEST_TRY_SECONDS)
         while True:

@@ -30,6 +30,11 @@ def test_create_keep_update_prune(sync, cluster, namespace):
     assert cluster.list(CONFIG_MAP, namespace) == []
 
 
+def test_text_arrives_as_it_was_given(sync):
+    text = "a \x7f \x85 \x9b \u2028 \u2029 \ufffe \uffff 😀"
+    assert sync(config("a", k=text)).objects[0]["data"] == {"k": text}
+
+
 def test_drift_is_mended_and_other_peoples_fields_stay(sync, cluster, namespace):
     sync(config("a", k="1"))
     cluster.patch(CONFIG_MAP, "a", {"data": {"k": "2", "theirs": "3"}}, namespace)
