@@ -49,11 +49,11 @@ class Transport:
             sent["Authorization"] = credential.authorization
             self._token = credential.authorization.partition(" ")[2]
         try:
-            response = self._pool_for(credential.key_pair).urlopen(
+            response = self._pool_for(credential.key_pair).request(
                 method,
                 self._prefix + target,
-                body,
-                sent,
+                body=body,
+                headers=sent,
                 retries=False,
                 redirect=False,
                 assert_same_host=False,
