@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from typing import Any
 
 SYSTEMS = "/redfish/v1/Systems"
@@ -12,15 +14,22 @@ _STATE_AFTER = {"On": "On", "ForceOn": "On", "ForceOff": "Off", "GracefulShutdow
 
 
 class RedfishBmc:
-    def __init__(self) -> None:
+    def __init__(self, key_pair: tuple[Path, Path] | None = None) -> None:
+        """With a certificate and its key, it serves TLS."""
         self.documents: dict[str, Any] = {SYSTEMS: {"Members": []}}
         """By path. A number is an error status."""
         self.reset_statuses: dict[str, int] = {}
         """By reset type, a status in place of success. One of 500 or more comes after the reset is carried out."""
+        self.message_id = "Base.1.8.PropertyValueNotInList"
+        """What its errors say. With none, they have no body."""
         self.obeys = True
         self.resets: list[str] = []
         self._server = HTTPServer(("127.0.0.1", 0), _handler(self))
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if key_pair:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*key_pair)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if key_pair else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def close(self) -> None:
@@ -70,6 +79,8 @@ def _handler(bmc: RedfishBmc) -> type[BaseHTTPRequestHandler]:
             pass
 
         def _answer(self, status: int, body: bytes) -> None:
+            if status >= 400 and bmc.message_id:
+                body = json.dumps({"error": {"@Message.ExtendedInfo": [{"MessageId": bmc.message_id}]}}).encode()
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -61,6 +61,9 @@ def _ask(machine: SiteMachine, settings: PowerSettings) -> BmcFindings:
     config, secrets = describe_power(machine.name, settings, machine.hardware, wake_macs(settings, machine.hardware))
     try:
         abilities = PowerControl(config, secrets.__getitem__).check_switch()
+    except ModuleNotFoundError as error:
+        # The autoscaler's pod has its own.
+        raise NoAnswer(f"it lacks the library {error.name}, which `wake` and `shutdown` need too") from error
     except Refused as error:
         return BmcFindings(problem=str(error).rstrip("."))
     return BmcFindings(shuts_down=abilities.shuts_down, system=abilities.system)

@@ -1,14 +1,20 @@
 """The Redfish driver against a stand-in that answers in the shapes of real BMCs."""
 
+import contextlib
+import ssl
+import sys
+
 import pytest
+import urllib3.connection
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Job, Order, Result
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.worker import Worker
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Redfish, Ssh
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused, Unsupported
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.power import ask_bmcs, enrolled, plan
+from lab.certificates import Authority
 from lab.host import free_port
 from lab.stand_ins.redfish_bmc import SYSTEMS, RedfishBmc
 from tests.support import make_machine, make_site, role_settings
@@ -61,12 +67,83 @@ def test_it_uses_the_graceful_way_that_there_is_and_nothing_twice(bmc, shape, on
     assert bmc.resets == [f"1 {on}", f"1 {off}"]
 
 
-def test_a_listed_way_that_is_rejected_leads_to_the_next(bmc):
+@pytest.mark.parametrize("message_id", ["Base.1.8.PropertyValueNotInList", ""])
+def test_a_listed_way_that_is_rejected_leads_to_the_next(bmc, message_id):
+    bmc.message_id = message_id
     bmc.add("1", "Off", [*BUTTON, "ForceOn", "GracefulShutdown"])
     bmc.reset_statuses = {"On": 400, "GracefulShutdown": 400}
     machine(bmc).power_on()
     machine(bmc).power_off()
     assert bmc.resets == ["1 On", "1 ForceOn", "1 GracefulShutdown", "1 PushPowerButton"]
+
+
+@pytest.mark.parametrize("offered", [None, USUAL, BUTTON, [*BUTTON, "GracefulShutdown"]])
+@pytest.mark.parametrize(
+    ("message_id", "guard_may_take_over"),
+    [
+        ("Base.1.8.PropertyValueNotInList", True),
+        ("Base.1.16.0.ActionParameterValueNotInList", True),
+        ("Base.1.0.ActionParameterNotSupported", True),
+        ("Base.1.8.ActionNotSupported", False),
+        ("Base.1.8.ActionParameterMissing", False),
+        ("Base.1.0.MalformedJSON", False),
+        ("iLO.0.10.InvalidOperationForSystemState", False),
+        ("", False),
+    ],
+)
+def test_a_bmc_that_may_reject_a_power_on_as_well_leaves_its_machine_on(bmc, offered, message_id, guard_may_take_over):
+    bmc.add("1", "On", offered)
+    bmc.message_id, bmc.reset_statuses = message_id, {"GracefulShutdown": 400, "PushPowerButton": 400}
+    with pytest.raises(Refused) as refusal:
+        machine(bmc).power_off()
+    assert isinstance(refusal.value, Unsupported) is guard_may_take_over
+
+
+def test_nor_does_a_button_that_may_not_be_pressed_hand_such_a_machine_to_the_guard(bmc):
+    bmc.add("1", "On", [*BUTTON, "GracefulShutdown"])
+    bmc.message_id, bmc.reset_statuses = "Base.1.0.MalformedJSON", {"GracefulShutdown": 400}
+    with pytest.raises(Refused, match="MalformedJSON") as refusal:
+        machine(bmc).power_off(again=True)
+    assert not isinstance(refusal.value, Unsupported)
+
+
+@pytest.mark.parametrize(
+    ("message_id", "cure"),
+    [
+        ("Base.v1_4_0.OemLicenseNotPassed", "licence"),
+        ("Base.1.8.PasswordChangeRequired", "new password"),
+        ("Base.1.8.InsufficientPrivilege", "password and role"),
+    ],
+)
+def test_a_bmc_that_forbids_a_request_says_why(bmc, message_id, cure):
+    bmc.message_id, bmc.documents[SYSTEMS] = message_id, 403
+    with pytest.raises(Refused, match=cure):
+        machine(bmc).probe()
+
+
+@pytest.mark.parametrize(("trusted", "works"), [("own/ca.crt", True), ("own/bmc.crt", True), ("other/ca.crt", False)])
+def test_the_controller_trusts_a_home_made_authority_on_every_python(tmp_path, monkeypatch, trusted, works):
+    def strict_as_on_3_13(*arguments, usual=urllib3.connection.create_urllib3_context, **options):
+        context = usual(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(urllib3.connection, "create_urllib3_context", strict_as_on_3_13)
+    Authority(tmp_path / "own", has_key_usage=False).issue("bmc", "CN=bmc", [], ["127.0.0.1"])
+    Authority(tmp_path / "other")
+    with contextlib.closing(RedfishBmc((tmp_path / "own/bmc.crt", tmp_path / "own/bmc.key"))) as bmc:
+        bmc.add("1", "On", USUAL, UUID=OURS)
+        config, warnings = enrol(bmc, verify_certificate=True, ca_certificate=(tmp_path / trusted).read_text())
+    assert (config is not None, "is not trusted" in warnings) == (works, not works)
+
+
+def test_a_controller_without_the_bmcs_library_still_enrols(bmc, monkeypatch):
+    for name in [name for name in sys.modules if ".drivers.redfish" in name]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "redfish", None)
+    config, warnings = enrol(bmc)
+    assert config.redfish
+    assert "lacks the library redfish" in warnings
 
 
 @pytest.mark.parametrize(("status", "error"), [(403, Refused), (409, Refused), (429, NoAnswer), (503, NoAnswer)])

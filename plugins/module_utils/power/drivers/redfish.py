@@ -9,7 +9,7 @@ from ..config import Redfish
 from ..errors import NoAnswer, PowerError, Refused, Unsupported
 from ..secrets import Secrets
 from .base import Abilities, require_same_machine
-from .redfish_client import RedfishClient, objects_in
+from .redfish_client import BadRequest, RedfishClient, objects_in
 from .redfish_systems import System, find_system, id_in, named_system
 
 _ON, _GRACEFUL, _BUTTON, _FORCE_OFF = ("On", "ForceOn"), "GracefulShutdown", "PushPowerButton", "ForceOff"
@@ -37,7 +37,7 @@ class RedfishSwitch:
         first, *others = [kind for kind in _ON if kind in offered] or _ON
         try:
             self._reset(system, first, _COMING_ON)
-        except Unsupported:
+        except (Unsupported, BadRequest):
             if not others:
                 raise
             self._reset(system, others[0], _COMING_ON)
@@ -64,23 +64,24 @@ class RedfishSwitch:
 
     def _shut_down(self, system: System, *, again: bool) -> None:
         offered = self._offered(system)
-        problem = Unsupported(f"the BMC at {self._client.url} does not offer {_GRACEFUL}")
+        problem: Refused = Unsupported(f"the BMC at {self._client.url} does not offer {_GRACEFUL}")
         if _may_offer(offered, _GRACEFUL):
             try:
                 return self._reset(system, _GRACEFUL, _GOING_OFF)
-            except Unsupported as error:
+            except (Unsupported, BadRequest) as error:
                 problem = error
         if not _may_press(offered):
             raise problem
         # The button toggles: a press that comes as the machine goes off switches it on again.
         if again:
-            raise Unsupported(f"the power button at {self._client.url} may have been pressed, and is not pressed twice")
-        state = self._state_now(system)
-        if state in _GOING_OFF:
+            obstacle = f"the power button at {self._client.url} may have been pressed, and is not pressed twice"
+        elif (state := self._state_now(system)) in _GOING_OFF:
             return None
-        if state != "on":
-            raise Unsupported(f"the BMC at {self._client.url} offers only {_BUTTON}, and does not say that it is on")
-        return self._reset(system, _BUTTON, _GOING_OFF)
+        elif state == "on":
+            return self._reset(system, _BUTTON, _GOING_OFF)
+        else:
+            obstacle = f"the BMC at {self._client.url} offers only {_BUTTON}, and does not say that it is on"
+        raise problem if isinstance(problem, BadRequest) else Unsupported(obstacle)
 
     def _system(self) -> System:
         config, client = self._config, self._client

@@ -7,6 +7,7 @@ import contextlib
 import json
 import logging
 import re
+import ssl
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from urllib.parse import urlsplit
 
 import redfish
 from redfish.rest.v1 import InvalidCredentialsError, RetriesExhaustedError
+from requests.adapters import HTTPAdapter
+from urllib3.util import create_urllib3_context
 
 from ..config import Redfish
 from ..errors import NoAnswer, Refused, Unsupported
@@ -23,10 +26,20 @@ from ..secrets import Secrets
 Document = dict[str, Any]
 
 _BUSY = (408, 429)
-_BAD_VALUE = (400, 422, 501)
+_BAD_REQUEST = (400, 422, 501)
+# Parts of the standard message IDs that blame a value. Makers' own messages quote the value.
+_BAD_VALUE = ("ValueNotInList", "ParameterValueError", "ParameterNotSupported")
+_FORBIDDEN_BECAUSE = {
+    "LicenseNotPassed": "has no licence for Redfish: buy one, or switch the machine by IPMI",
+    "PasswordChangeRequired": "wants a new password for this user: set one in its web interface",
+}
 
 # At debug level the library logs each request's headers.
 logging.getLogger("redfish").setLevel(logging.CRITICAL)
+
+
+class BadRequest(Refused):
+    """The BMC does not blame the value that was sent, so it may reject every reset, a power-on too."""
 
 
 class RedfishClient:
@@ -45,7 +58,7 @@ class RedfishClient:
         return document
 
     def post(self, link: str, body: dict[str, str]) -> None:
-        """Raises Unsupported where the BMC knows the action and the user, but rejects this body."""
+        """Raises Unsupported where the BMC knows the action and the user, but rejects a value in this body."""
         self._request(link, body)
 
     def _request(self, link: str, body: dict[str, str] | None) -> str:
@@ -56,7 +69,12 @@ class RedfishClient:
         try:
             with self._trusted() as trusted:
                 client = redfish.redfish_client(
-                    url, cafile=trusted, timeout=self._config.timeout, max_retry=0, check_connectivity=False
+                    url,
+                    cafile=trusted,
+                    https_adapter=_lenient_adapter() if isinstance(trusted, str) else None,
+                    timeout=self._config.timeout,
+                    max_retry=0,
+                    check_connectivity=False,
                 )
                 response = client.post(path, body=body, headers=headers) if body else client.get(path, headers=headers)
         except InvalidCredentialsError:
@@ -73,11 +91,15 @@ class RedfishClient:
         status, text = response.status, str(response.text)
         if status < 300:
             return text
+        for message_id, why in _FORBIDDEN_BECAUSE.items():
+            if message_id in text:
+                raise Refused(f"the BMC at {url} {why}")
         if status in (401, 403) or "InsufficientPrivilege" in text:
             raise self._not_let_in()
         problem = f"the BMC at {url} answered {status} for {path}: {without_secrets(text, [password, login])[:300]}"
-        if body and status in _BAD_VALUE:
-            raise Unsupported(problem)
+        if body and status in _BAD_REQUEST:
+            blames_value = any(word in text for word in (*_BAD_VALUE, *body.values()))
+            raise (Unsupported if blames_value else BadRequest)(problem)
         # A busy BMC may give up on the answer and still carry the request out.
         raise (NoAnswer if status >= 500 or status in _BUSY else Refused)(problem)
 
@@ -96,6 +118,18 @@ class RedfishClient:
             file.write(self._config.ca_certificate)
             file.flush()
             yield file.name
+
+
+def _lenient_adapter() -> HTTPAdapter:
+    """For the user's own certificate or authority, so that the controller and the autoscaler's pod judge it alike.
+
+    From Python 3.13 on, the default refuses an authority without keyUsage, as `openssl req -x509` makes them.
+    """
+    context = create_urllib3_context()
+    context.verify_flags = (context.verify_flags | ssl.VERIFY_X509_PARTIAL_CHAIN) & ~ssl.VERIFY_X509_STRICT
+    adapter = HTTPAdapter()
+    adapter.poolmanager.connection_pool_kw["ssl_context"] = context
+    return adapter
 
 
 def _path_of(link: str) -> str:
