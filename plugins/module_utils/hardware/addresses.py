@@ -46,3 +46,8 @@ def ipv4_addresses() -> dict[str, list[Address]]:
             )
     libc.freeifaddrs(first)
     return found
+
+
+def has_broadcast(address: Address) -> bool:
+    """A /31 or /32, such as a virtual address that wanders between nodes, has none."""
+    return address["prefix"] < 31

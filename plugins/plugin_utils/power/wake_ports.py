@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ...module_utils.hardware.addresses import has_broadcast
 from ...module_utils.hardware.model import Hardware, Nic
 from ...module_utils.power.lan import ALL_NODES, LIMITED_BROADCAST
 
@@ -24,8 +25,7 @@ def connected_macs(hardware: Hardware | None) -> list[str]:
 
 
 def _subnet_broadcasts(ports: Iterable[Nic]) -> list[str]:
-    # A /31 or /32, such as a virtual address that wanders between nodes, has no broadcast.
-    return list(dict.fromkeys(one["broadcast"] for port in ports for one in port["addresses"] if one["prefix"] < 31))
+    return list(dict.fromkeys(one["broadcast"] for port in ports for one in port["addresses"] if has_broadcast(one)))
 
 
 def known_broadcasts(hardware: Hardware | None, macs: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.ethtool import MAGIC, SECURE_ON
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.node import arming, guard, wol_unit
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.node import arming, enrolment, guard, wol_unit
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.node.files import Files, read_settings
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.node.program import pack
 
@@ -40,7 +40,7 @@ def modes(monkeypatch, tmp_path, systemctl):
         return MAGIC | SECURE_ON, enabled[name]
 
     (tmp_path / "run/systemd/system").mkdir(parents=True)
-    nics = [{"name": name, "mac": mac, "link_up": True} for name, mac in MACS.items()]
+    nics = [{"name": name, "mac": mac, "link_up": True, "addresses": []} for name, mac in MACS.items()]
     monkeypatch.setattr(arming, "find_nics", lambda: nics)
     monkeypatch.setattr(arming, "read_wake_on_lan", read)
     monkeypatch.setattr(arming, "set_wake_on_lan", enabled.__setitem__)
@@ -116,6 +116,43 @@ def test_a_card_that_does_not_stay_armed_holds_the_machine(modes, monkeypatch):
     assert [hold.kind for hold in guard.arming_holds([MACS["eno1"]], ())] == ["wake-on-lan"]
     assert guard.arming_holds([MACS["eno1"]], ["wake-on-lan"]) == []
     assert guard.arming_holds([MACS["eno1"], MACS["eno2"]], ()) == []
+
+
+def deafen(monkeypatch, modes, deaf):
+    """eno1 is on the LAN, and eno2 has a link but no address. The card `deaf` does not keep its setting."""
+    arming.find_nics()[0]["addresses"] = [{"address": "192.0.2.7", "prefix": 24, "broadcast": "192.0.2.255"}]
+    modes.update(eno1=0, eno2=0)
+    monkeypatch.setattr(arming, "set_wake_on_lan", lambda name, bits: name == deaf or modes.update({name: bits}))
+
+
+def test_a_port_with_no_subnet_does_not_stand_in_for_the_one_on_the_lan(modes, monkeypatch):
+    both = [MACS["eno1"], MACS["eno2"]]
+    deafen(monkeypatch, modes, "eno1")
+    assert "eno1 does not keep" in guard.arming_holds(both, ())[0].reason
+    deafen(monkeypatch, modes, "eno2")
+    assert guard.arming_holds(both, ()) == []
+    deafen(monkeypatch, modes, None)
+    arming.find_nics()[0]["link_up"] = False
+    assert "no link on eno1" in guard.arming_holds(both, ())[0].reason
+
+
+def test_nor_does_it_stop_an_enrolment_by_refusing_to_be_armed(modes, monkeypatch, tmp_path):
+    def enrol(*, discovered=True):
+        files = Files(check_mode=False, root=tmp_path)
+        macs = list(MACS.values())
+        enrolment.enrol(files, public_key="k", user="root", macs=macs, needs_card=discovered, power_off_command=["x"])
+        return files.changes
+
+    monkeypatch.setattr(enrolment, "_host_keys", lambda files: [])
+    monkeypatch.setattr(enrolment, "_authorize", lambda files, user, line: None)
+    deafen(monkeypatch, modes, "eno2")
+    assert "arm eno1" in enrol()
+    assert enrol() == []
+    with pytest.raises(MetalwakeError, match="eno2 does not keep"):
+        enrol(discovered=False)
+    deafen(monkeypatch, modes, "eno1")
+    with pytest.raises(MetalwakeError, match="eno1 does not keep"):
+        enrol()
 
 
 def test_a_clone_with_the_same_machine_id_is_another_machine(tmp_path):

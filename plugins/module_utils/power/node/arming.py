@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import errno
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import MetalwakeError
+from ...hardware.addresses import has_broadcast
 from ...hardware.ethtool import MAGIC, read_wake_on_lan, set_wake_on_lan
 from ...hardware.nics import find_nics
 from .files import read_settings
@@ -19,6 +20,7 @@ class Card(NamedTuple):
     mac: str
     modes: int
     link_up: bool
+    has_subnet: bool
 
     @property
     def armed(self) -> bool:
@@ -35,8 +37,14 @@ def wakeable_cards() -> list[Card]:
                 raise MetalwakeError("Only root may read or set Wake-on-LAN: use `become: true` or -b.") from error
             continue
         if supported & MAGIC:
-            cards.append(Card(nic["name"], nic["mac"], enabled, nic["link_up"]))
+            has_subnet = any(map(has_broadcast, nic["addresses"]))
+            cards.append(Card(nic["name"], nic["mac"], enabled, nic["link_up"], has_subnet))
     return cards
+
+
+def spares(cards: Sequence[Card]) -> list[Card]:
+    """Beside a card with a subnet, one with none is not relied on: its cable may lead only to the BMC's network."""
+    return [card for card in cards if not card.has_subnet] if any(card.has_subnet for card in cards) else []
 
 
 def set_armed(card: Card, armed: bool) -> None:
@@ -51,14 +59,15 @@ def set_armed(card: Card, armed: bool) -> None:
 
 
 def arm(macs: Collection[str]) -> list[Card]:
-    """Cards are named by permanent MAC, which outlasts a renaming. Returns the armed ones: at least one."""
+    """Cards are named by permanent MAC, which outlasts a renaming. Returns the armed ones but spares: at least one."""
     cards = [card for card in wakeable_cards() if card.mac in macs]
     armed, failures = [], []
     for card in cards:
         try:
             if not card.armed:
                 set_armed(card, True)
-            armed.append(card)
+            if card not in spares(cards):
+                armed.append(card)
         except MetalwakeError as error:
             failures.append(str(error))
     if not armed:

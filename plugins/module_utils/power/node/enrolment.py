@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import MetalwakeError
 from . import guard
-from .arming import wakeable_cards
+from .arming import spares, wakeable_cards
 from .busy import control_plane_program
 from .files import HOME, Files, read_settings
 from .program import pack
@@ -43,7 +43,7 @@ def enrol(
         raise MetalwakeError("power_off_command is empty. Leave it unset to use `systemctl poweroff`.")
     host_keys = _host_keys(files)
     if cards:
-        WolUnit(_WOL_UNIT, files).install(cards)
+        WolUnit(_WOL_UNIT, files).install(cards, may_fail=spares(cards) if needs_card else ())
     else:
         WolUnit(_WOL_UNIT, files).remove()
     if previous != user:

@@ -80,7 +80,7 @@ class WolUnit:
         self._program = f"{HOME}/{name}"
         self._settings = f"{HOME}/{name}.json"
 
-    def install(self, cards: Sequence[arming.Card]) -> None:
+    def install(self, cards: Sequence[arming.Card], *, may_fail: Sequence[arming.Card] = ()) -> None:
         files = self._files
         if not files.path("/run/systemd/system").is_dir():
             raise MetalwakeError("Keeping Wake-on-LAN armed takes systemd, which does not run on this host.")
@@ -99,7 +99,12 @@ class WolUnit:
         stale = len(files.changes) > before or self._state() != "active"
         for card in cards:
             if not card.armed and files.change(f"arm {card.name}"):
-                arming.set_armed(card, True)
+                try:
+                    arming.set_armed(card, True)
+                except MetalwakeError:
+                    if card not in may_fail:
+                        raise
+                    files.changes.pop()
         self._disarm(ours.difference(macs))
         if stale and files.change(f"start {self._service}"):
             run(["systemctl", "start", self._service])
