@@ -9,7 +9,8 @@ from .sysfs import read
 
 _VENDORS = {"0x10de": "nvidia", "0x8086": "intel", "0x1002": "amd"}
 _DRIVERS = {"nvidia": ("nvidia",), "intel": ("i915", "xe"), "amd": ("amdgpu",)}
-_DISPLAY_CLASSES = ("0x0300", "0x0302", "0x0380")
+_3D_CLASS = "0x0302"
+_DISPLAY_CLASSES = ("0x0300", _3D_CLASS, "0x0380")
 # AMD's Instinct cards have this class. Intel's devices of it are NPUs and FPGAs.
 _ACCELERATOR_CLASS = "0x1200"
 # Server consoles from before the BMC makers had their own chips: ES1000 and Rage XL.
@@ -34,7 +35,8 @@ def find_gpus(root: Path) -> list[DiscoveredGpu]:
 
 def _is_gpu(device: Path, vendor: str) -> bool:
     device_class = read(device / "class")[:6]
-    if read(device / "vendor") in (*_BMC_DISPLAY_VENDORS, *_VIRTUAL_DISPLAY_VENDORS):
+    # A device of the 3D class drives no screen. Hyper-V hands a share of the host's GPU to a guest as one.
+    if device_class != _3D_CLASS and read(device / "vendor") in (*_BMC_DISPLAY_VENDORS, *_VIRTUAL_DISPLAY_VENDORS):
         return False
     if vendor == "amd" and read(device / "device") in _AMD_CONSOLES:
         return False

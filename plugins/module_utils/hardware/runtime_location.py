@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .daemons import Daemon, find_daemons
@@ -45,7 +45,8 @@ def locate_runtime(root: Path, kubelet_socket: str | None) -> RuntimeLocation:
         return max(
             running, key=lambda one: (bool(one.distribution), one.name == CRIO, one.socket == _CONTAINERD_SOCKET)
         )
-    return _installed(root)
+    # A package may wrap the runtime in a program of another name.
+    return replace(_installed(root), socket=kubelet_socket)
 
 
 def _socket_file(root: Path, path: str) -> Path:

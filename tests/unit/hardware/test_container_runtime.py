@@ -108,6 +108,14 @@ def test_the_runtimes_answer_beats_a_config_that_was_edited_since(machine, layou
     assert (runtime["answered"], runtime["handlers"], runtime["nvidia_awaits_restart"]) == (True, ["runc"], True)
 
 
+def test_the_kubelets_socket_is_asked_whatever_the_runtimes_program_is_called(machine):
+    machine.run(".containerd-wra")
+    machine.run("kubelet", "--container-runtime-endpoint=unix:///srv/cri.sock")
+    with containerd_2(machine.path("/srv/cri.sock"), {"runc": "", "nvidia": TOOLKIT}, "runc"):
+        runtime = machine.runtime
+    assert (runtime["answered"], runtime["nvidia_handler"]) == (True, "nvidia")
+
+
 def test_a_real_containerd_is_asked(machine, tmp_path):
     config, socket, _distribution = k3s_with_wiped_arguments(machine)
     # So many that the reply is larger than HTTP/2 lets a server send unasked.

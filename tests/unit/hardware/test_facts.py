@@ -102,10 +102,11 @@ def test_an_unusable_gpu_says_why(tree, vendor, driver, words):
     assert words in gpu["reason"]
 
 
-def test_a_card_of_another_maker_is_named(tree):
-    tree.pci("0000:01:00.0", "0x030200", "0x1ed5", driver="mtgpu")
+@pytest.mark.parametrize(("maker", "driver"), [("0x1ed5", "mtgpu"), ("0x1414", "dxgkrnl")])
+def test_a_card_of_another_maker_is_named(tree, maker, driver):
+    tree.pci("0000:01:00.0", "0x030200", maker, driver=driver)
     [gpu] = tree.facts["gpus"]
-    assert (gpu["vendor"], gpu["vendor_id"], gpu["usable"]) == ("other", "0x1ed5", False)
+    assert (gpu["vendor"], gpu["vendor_id"], gpu["usable"]) == ("other", maker, False)
     assert "its maker's plugin" in gpu["reason"]
 
 
