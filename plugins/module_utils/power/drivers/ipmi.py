@@ -25,6 +25,8 @@ _POWER_DOWN, _POWER_UP, _SOFT_SHUTDOWN = 0, 1, 5
 _BAD_VALUE = (0xC9, 0xCC)
 # All that pyghmi tells of a failure is text, which is "None" when another thread noticed the timeout.
 _SILENCE = ("timeout", "none", "no longer connected", "failed to initialize")
+# These pass, so they must not be taken for a wrong login, or for a BMC that cannot say whose it is.
+_BUSY = ("node busy", "insufficient resources", "initialization in progress", "firmware update")
 
 
 class IpmiSwitch:
@@ -96,6 +98,8 @@ class IpmiSwitch:
         return bytes(response["data"])
 
     def _failure(self, text: str) -> PowerError:
+        if any(words in text.lower() for words in _BUSY):
+            return NoAnswer(f"the BMC at {self._config.host} is busy: {text}")
         if any(word in text.lower() for word in _SILENCE):
             return NoAnswer(f"the BMC at {self._config.host} does not answer. Is IPMI over LAN enabled on it?")
         return Refused(f"the BMC at {self._config.host} answered: {text}")
