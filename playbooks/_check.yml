@@ -11,3 +11,4 @@
       metalwake.k8s.input_check:
         playbook: "{{ __metalwake_playbook }}"
       run_once: true # noqa: run-once[task]
+      register: __metalwake_checked

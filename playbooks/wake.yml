@@ -13,4 +13,7 @@
       metalwake.k8s.wake:
         wait: "{{ wake_wait | default('ready') }}"
         timeout: "{{ wake_timeout | default(omit) }}"
-      when: target | default('', true) != '' or metalwake_sleep_group | default('may_sleep') in group_names
+      # Here, unlike in `hosts`, target may also be a variable of the inventory that means something else.
+      when: >-
+        (target | default('', true) != '' and __metalwake_checked.has_target | default(true))
+        or metalwake_sleep_group | default('may_sleep') in group_names

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
 from ansible import context
@@ -14,70 +16,125 @@ from ..plugin_utils.command_line import (
     PlaybookVariables,
     refuse_dropped_words,
     refuse_false_dry_run,
+    refuse_ignored_target,
     refuse_mistyped_extras,
     targeted_hosts,
 )
-from ..plugin_utils.options import argument_spec
+from ..plugin_utils.near_misses import names_used_by
+from ..plugin_utils.options import argument_spec, options_of
 from ..plugin_utils.power.settings import host_settings
-from ..plugin_utils.read_settings import read_settings
+from ..plugin_utils.read_settings import Variables, read_settings
 from ..plugin_utils.shared_settings import SharedSettings
 from ..plugin_utils.site_action import SiteAction, known_by_now
 from ..plugin_utils.validation import plain, validated
-from ..plugin_utils.variables import refuse_mistyped_groups, refuse_typos
+from ..plugin_utils.variables import all_options, refuse_mistyped_groups, refuse_typos, unused_names
 
 
 class ActionModule(SiteAction):
+    """The task falls to localhost or to any one host, so it reads each variable as the next play's hosts will."""
+
     argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
         "playbook": {"type": "str", "required": True, "choices": list(VARIABLES_OF)}
     }
 
     def execute(self) -> dict[str, Any]:
-        playbook, groups = self.arguments["playbook"], plain(self.task_vars["groups"])
-        if not groups["all"]:
+        playbook, has_target = self.arguments["playbook"], False
+        if not self._groups["all"]:
             raise MetalwakeError(
                 "No inventory: Ansible knows no host. If it could not read yours, its warnings say why. Else copy "
                 "examples/inventory.yml, list your cluster's machines in it, and name it with -i."
             )
         refuse_dropped_words(context.CLIARGS.get("extra_vars", ()))
-        extras = self._task.get_variable_manager().extra_vars
-        warnings = [] if self.check_mode else refuse_false_dry_run(extras, playbook)
-        warnings += refuse_mistyped_extras(extras, playbook)
-        # Ansible checks the first role's variables before any task of ours, and its errors may quote them.
-        shared = read_settings(SharedSettings, known_by_now(self.variable))
-        given = {name: self.variable(name) for name in VARIABLES_OF[playbook] if name != "target"}
+        warnings = [] if self.check_mode else refuse_false_dry_run(self._extras, playbook)
+        used = names_used_by(self.task_vars, {*all_options(), *options_of(PlaybookVariables)})
+        extras = {name: value for name, value in self._extras.items() if name not in used}
+        if "target" in VARIABLES_OF[playbook]:
+            has_target = self._target is not None
+            warnings += refuse_mistyped_extras({**extras, "target": self._target} if has_target else extras, playbook)
+            warnings += self._check_switching(playbook)
+        else:
+            warnings += refuse_mistyped_extras(extras, playbook)
+            warnings += refuse_ignored_target(self._extras.get("target"), self._groups, playbook)
+            for host in self._in_play(self._groups["all"]) if playbook != "status" else ():
+                variable = self._reader(host, self._variables(host))
+                self._check_own_variables(playbook, variable)
+                # Ansible checks the first role's variables before any task of ours, and its errors may quote them.
+                read_settings(SharedSettings, known_by_now(variable))
+        for warning in warnings:
+            self._display.warning(warning)
+        return {"has_target": has_target}
+
+    def _check_switching(self, playbook: str) -> list[str]:
+        """Only the roles that `wake` and `shutdown` read: a slip elsewhere must not keep a machine from waking."""
+        if self._target is None and playbook in POWERS_OFF:
+            raise MetalwakeError("Name the inventory's hosts or groups to power off, as in -e target=gpu1,gpu2.")
+        hosts = self._in_play(self._sleepers()) if self._target is None else self._targeted(playbook)
+        of_hosts = {host: self._variables(host) for host in hosts}
+        names = unused_names(*of_hosts.values())
+        warnings = refuse_typos(names, roles=("metalwake", "power"))
+        for host, variables in of_hosts.items():
+            variable = self._reader(host, variables)
+            self._check_own_variables(playbook, variable)
+            if playbook in POWERS_OFF:
+                refuse_mistyped_groups(host_settings(host, variable).control_plane_groups, self._groups)
+        if "target" in names and "target" not in self._seen_by_play:
+            warnings.append("The inventory's variable target has no effect here. Name hosts with -e target=gpu1.")
+        return warnings
+
+    def _check_own_variables(self, playbook: str, variable: Variables) -> None:
+        given = {name: known_by_now(variable)(name) for name in VARIABLES_OF[playbook] if name != "target"}
         # A survey gives empty text for a question that was not answered, and the playbooks allow that here.
         given["shutdown_ignore_holds"] = given.get("shutdown_ignore_holds") or None
         validated(argument_spec(PlaybookVariables), {name: one for name, one in given.items() if one is not None})
-        target = self._target() if "target" in VARIABLES_OF[playbook] else None
-        if target is None and playbook in POWERS_OFF:
-            raise MetalwakeError("Name the inventory's hosts or groups to power off, as in -e target=gpu1,gpu2.")
-        if target is None and playbook == "wake" and shared.sleep_group not in groups:
+
+    def _targeted(self, playbook: str) -> list[str]:
+        named = targeted_hosts(self._target, self._groups)
+        # A playbook that imports ours has other work to do, for which its --limit may be right.
+        may_be_idle = "target" not in self._extras and (bool(named) or playbook not in POWERS_OFF)
+        if not (self._in_play(named) or may_be_idle):
+            raise MetalwakeError("target leaves no host: its groups are empty, or --limit or a ! excludes them all.")
+        return self._in_play(named)
+
+    def _sleepers(self) -> list[str]:
+        wanted = {}
+        for host in self._groups["all"]:
+            named = known_by_now(self._reader(host, self._variables(host)))("metalwake_sleep_group")
+            wanted[host] = read_settings(SharedSettings, {"metalwake_sleep_group": named}.get).sleep_group
+        if self._groups.keys().isdisjoint(wanted.values()):
+            # A typo in the variable's name would be the cause.
+            refuse_typos(unused_names(self.task_vars), roles=("metalwake",))
             raise MetalwakeError(
-                f"The inventory has no group {shared.sleep_group}, so nothing would be woken. "
+                f"The inventory has no group {' or '.join(sorted(set(wanted.values())))}, so nothing would be woken. "
                 "Set metalwake_sleep_group, or name the machines, as in -e target=gpu1,gpu2."
             )
-        if "target" in VARIABLES_OF[playbook]:
-            hosts = groups[shared.sleep_group] if target is None else self._hosts(target, groups)
-            warnings += self._check_power_variables(hosts, groups, powers_off=playbook in POWERS_OFF)
-        for warning in warnings:
-            self._display.warning(warning)
-        return {}
+        return [host for host, group in wanted.items() if host in self._groups.get(group, ())]
 
+    def _in_play(self, hosts: list[str]) -> list[str]:
+        in_play = set(self.task_vars["ansible_play_hosts_all"])
+        return [host for host in hosts if host in in_play]
+
+    def _variables(self, host: str) -> dict[str, Any]:
+        """Untemplated. Unlike `hostvars`, they include those of a playbook that imports ours."""
+        manager = self._task.get_variable_manager()
+        return dict(manager.get_vars(self._task.get_play(), manager._inventory.get_host(host), self._task))
+
+    def _reader(self, host: str, variables: dict[str, Any]) -> Variables:
+        templar = self._templar.copy_with_new_env(available_variables=variables)
+        return lambda name: self.read(name, lambda: templar.template(variables.get(name)), host)
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        return dict(plain(self.task_vars["groups"]))
+
+    @property
+    def _extras(self) -> Mapping[str, object]:
+        return dict(self._task.get_variable_manager().extra_vars)
+
+    @cached_property
+    def _seen_by_play(self) -> Mapping[str, object]:
+        """What a play's `hosts` sees: -e and the importing playbook, and never the inventory."""
+        return dict(self._task.get_variable_manager().get_vars(play=self._task.get_play()))
+
+    @cached_property
     def _target(self) -> object:
-        """As a play's `hosts` sees it: from -e or the importing playbook, and never from the inventory."""
-        seen = self._task.get_variable_manager().get_vars(play=self._task.get_play())
-        return plain(self._templar.template(seen.get("target"))) or None
-
-    def _hosts(self, target: object, groups: dict[str, list[str]]) -> list[str]:
-        hosts = [host for host in targeted_hosts(target, groups) if host in self.task_vars["ansible_play_hosts_all"]]
-        if not hosts:
-            raise MetalwakeError("target leaves no host: its groups are empty, or --limit or a ! excludes them all.")
-        return hosts
-
-    def _check_power_variables(self, hosts: list[str], groups: dict[str, list[str]], *, powers_off: bool) -> list[str]:
-        """Only the roles that `wake` and `shutdown` read: a slip elsewhere must not keep a machine from waking."""
-        names = set(self.task_vars).union(*(self.task_vars["hostvars"][host] for host in hosts))
-        warnings = refuse_typos(names, roles=("metalwake", "power"))
-        for host in hosts if powers_off else ():
-            refuse_mistyped_groups(host_settings(host, self.variables_of(host)).control_plane_groups, groups)
-        return warnings
+        return self.read("target", lambda: self._templar.template(self._seen_by_play.get("target"))) or None

@@ -19,7 +19,13 @@ from ..plugin_utils.power.stranding import is_with_autoscaler
 from ..plugin_utils.read_settings import with_host_values
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction, known_by_now
-from ..plugin_utils.variables import nested_variables, refuse_disagreement, refuse_mistyped_groups, refuse_typos
+from ..plugin_utils.variables import (
+    nested_variables,
+    refuse_disagreement,
+    refuse_mistyped_groups,
+    refuse_typos,
+    unused_names,
+)
 
 
 class ActionModule(SiteAction):
@@ -40,7 +46,7 @@ class ActionModule(SiteAction):
         refuse_dropped_words(context.CLIARGS.get("extra_vars", ()))
         in_play = set(self.task_vars["ansible_play_hosts_all"])
         variables = {host.name: known_by_now(host.variable, in_play=host.name in in_play) for host in hosts}
-        names = set(self.task_vars).union(*(self.task_vars["hostvars"][name] for name in variables))
+        names = unused_names(self.task_vars, *map(self.task_vars["hostvars"].raw_get, variables))
         for warning in refuse_typos(names) + nested_variables(self.task_vars):
             self._display.warning(warning)
         # Ansible's own check of each role also runs for the hosts that are no nodes, and may quote their values.

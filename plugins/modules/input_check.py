@@ -28,3 +28,10 @@ EXAMPLES = r"""
     playbook: wake
   run_once: true
 """
+
+RETURN = r"""
+has_target:
+  description: Whether C(-e) or an importing playbook gave C(target). A variable of the inventory does not count.
+  returned: success
+  type: bool
+"""

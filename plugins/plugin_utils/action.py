@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Any, ClassVar
 
 from ansible import constants
-from ansible.errors import AnsibleError, AnsibleUndefinedVariable
+from ansible.errors import AnsibleError, AnsibleUndefinedVariable, AnsibleValueOmittedError
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
@@ -120,6 +120,8 @@ class ControllerAction(ActionBase):
         spec = self.spec_of(name)
         try:
             return as_typed(fetch(), spec, self._lines)
+        except AnsibleValueOmittedError:
+            return None
         except AnsibleError as error:
             if not holds_secret(spec):
                 raise

@@ -55,6 +55,8 @@ def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
                 before = word.partition("=")[0]
             elif (name := word.partition(":")[0]) in ours:
                 raise MetalwakeError(f"-e gives {name} no value. Write {name}=VALUE, with no spaces.")
+            elif word == text.strip() and word.endswith((".yml", ".yaml", ".json")):
+                raise MetalwakeError(f"-e {word} sets nothing. To read that file, write -e @{word}.")
             elif word and before in ours:
                 raise MetalwakeError(
                     f"-e cuts {before} off at the first space. Leave the spaces out, as in {before}=one,two, "
@@ -80,6 +82,22 @@ def refuse_false_dry_run(extras: Mapping[str, object], playbook: str) -> list[st
             raise MetalwakeError(f"{name} does not keep this playbook from powering off. Use --check, or remove it.")
         return [f"Metalwake has no variable {name}, so this run is real. Use --check, or autoscaler_dry_run."]
     return []
+
+
+def refuse_ignored_target(target: object, groups: Mapping[str, Sequence[str]], playbook: str) -> list[str]:
+    """For a playbook that takes no target. Returns warnings, where it removes nothing or the name may be another's."""
+    if not target or playbook == "status":
+        return []
+    try:
+        spared = set(groups["all"]) - set(targeted_hosts(target, groups))
+    except MetalwakeError:
+        spared = set()
+    if spared and playbook == "uninstall":
+        raise MetalwakeError(
+            "uninstall takes no target: it removes Metalwake from the whole cluster. Remove target to do that. "
+            "To release one machine, take it out of the sleep group and run site.yml."
+        )
+    return [f"The playbook {playbook} takes no target, so this run is for the whole cluster."]
 
 
 def targeted_hosts(target: object, groups: Mapping[str, Sequence[str]]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from ..module_utils.errors import MetalwakeError
 
@@ -16,6 +16,18 @@ _LONG_WORD = 6
 def squashed(name: str) -> str:
     """The same for dry_run, DRY-RUN and dryRun."""
     return re.sub(r"[-_.]", "", name).lower()
+
+
+def names_used_by(variables: Mapping[str, object], ours: Collection[str]) -> set[str]:
+    """The words in the templates of our variables. One that feeds ours is no slip, however it is called."""
+    return {word for name in ours if name in variables for word in _template_words(variables[name])}
+
+
+def _template_words(value: object) -> list[str]:
+    if isinstance(value, Mapping | list):
+        items = value.values() if isinstance(value, Mapping) else value
+        return [word for item in items for word in _template_words(item)]
+    return re.findall(r"\w+", value) if isinstance(value, str) and re.search("{[{%]", value) else []
 
 
 def refuse_near_misses(names: Iterable[str], known: Collection[str], prefixes: Collection[str]) -> list[str]:

@@ -46,7 +46,7 @@ def known_by_now(variable: Variables, *, in_play: bool = True) -> Variables:
 class SiteAction(ControllerAction):
     def variable(self, name: str, default: Any = None) -> Any:
         """A task that runs once may fall to a host that is no node, and lacks the variables of the nodes' group."""
-        nodes = self.task_vars["groups"].get(super().variable("metalwake_nodes_group", "all"))
+        nodes = self.task_vars["groups"].get(str(super().variable("metalwake_nodes_group", "all")))
         if nodes and self.task_vars["inventory_hostname"] not in nodes and name in self.task_vars["hostvars"][nodes[0]]:
             return self.variables_of(nodes[0])(name)
         return super().variable(name, default)

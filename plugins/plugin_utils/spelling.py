@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Any
 
 import yaml
@@ -21,6 +23,7 @@ Lines = Callable[[str], list[str]]
 """Gives the lines of the file at a path, or none if it cannot be read."""
 
 _NUMBER = re.compile(r"(?<![\w.+-])[-+.]?\d[\w.:+-]*")
+_QUOTED = re.compile(r"""(&\S+\s+)?["'|>]""")
 _TEXT: Spec = {"type": "str"}
 
 
@@ -45,7 +48,8 @@ def _entry(key: object, value: object, mapping: Spec, lines: Lines) -> Any:
     form = mapping.get("context", {}).get("form")
     spec = mapping.get("options", {}).get(key, _TEXT if form in TEXT_MAPPINGS else {"type": "raw"})
     if isinstance(value, bool) and spec["type"] == "str" and (form is exact_environment or "options" in mapping):
-        return _word_after(key, value, lines) or value
+        # What a template or JSON made a boolean goes into an environment as Ansible itself would put it there.
+        return _word_after(key, value, lines) or (str(value) if form is exact_environment else value)
     return as_typed(value, spec, lines)
 
 
@@ -64,28 +68,36 @@ def _word_after(key: object, value: bool, lines: Lines) -> str | None:
     if not origin.col_num:
         # In JSON and INI files, no other word becomes a boolean.
         return str(value)
-    word = re.match(r"[^:]+: +(\w+)", _line(origin, lines)[origin.col_num - 1 :])
+    word = re.match(r"[^:]+:\s+(\w+)", _line(origin, lines)[origin.col_num - 1 :])
     return word[1] if word and _reads_as(word[1], value) else None
 
 
 def _spelling(number: object, lines: Lines) -> str | None:
-    if not (isinstance(number, int | float) and (origin := _origin(number))):
+    if not (isinstance(number, int | float | date) and (origin := _origin(number))):
         return None
-    if not origin.line_num:
-        # It came as JSON, which has one way to write a whole number.
-        return str(int(number)) if isinstance(number, int) else None
-    line = _line(origin, lines)
     if origin.col_num:
-        words = _NUMBER.findall(line[origin.col_num - 1 :])[:1]
-    else:
+        text = _line(origin, lines)[origin.col_num - 1 :]
+        is_computed = bool(_QUOTED.match(text))
+        found = {word for word in _NUMBER.findall(text)[:1] if _reads_as(word, number)}
+    elif origin.line_num:
         # An INI file gives only the line, and Python's rules apply there: 0123 stays text.
-        words = [word for word in _NUMBER.findall(line) if not re.fullmatch(r"0\d+", word)]
-    found = {word for word in words if _reads_as(word, number)}
+        text = _line(origin, lines)
+        found = {word for word in _NUMBER.findall(text) if _reads_as(word, number, ast.literal_eval)}
+        is_computed = "{{" in text
+    elif isinstance(number, int):
+        # It came as JSON, which has one way to write a whole number.
+        return str(int(number))
+    else:
+        text, is_computed = " ".join(lines(origin.path)) if origin.path else "", False
+        found = {word for word in set(_NUMBER.findall(text)) if _reads_as(word, number, float)}
+    if is_computed and not found:
+        # A number that a template worked out was never typed, so it has no digits to lose.
+        return str(plain(number))
     return found.pop() if len(found) == 1 else None
 
 
-def _reads_as(word: str, number: object) -> bool:
+def _reads_as(word: str, value: object, reader: Callable[[str], object] = yaml.safe_load) -> bool:
     try:
-        return bool(yaml.safe_load(word) == number)
-    except (yaml.YAMLError, ValueError):
+        return bool(reader(word) == value)
+    except (yaml.YAMLError, ValueError, SyntaxError):
         return False

@@ -16,7 +16,7 @@ from ansible.module_utils.common.validation import check_type_bool, check_type_d
 
 from ..module_utils.documents import Dialect, DocumentError, read_yaml
 from ..module_utils.errors import MetalwakeError
-from .forms import Unfit
+from .forms import Unfit, duration
 
 Spec = Mapping[str, Any]
 
@@ -93,11 +93,15 @@ def _text(value: object, spec: Spec) -> str:
     if "choices" in spec and value not in spec["choices"]:
         raise Unfit(f"It takes one of {', '.join(spec['choices'])}.")
     if isinstance(value, bool):
-        raise Unfit("It takes text, and YAML reads words such as on, no and true as booleans. Put it in quotes.")
+        raise Unfit(
+            "It takes text, and YAML reads words such as on, no and true as booleans. Put it in quotes, "
+            "or end its template with | string."
+        )
     if isinstance(value, dict | list):
         raise Unfit("It takes one piece of text. If that starts with a bracket or holds a colon, put it in quotes.")
     # A number gets here only if `spelling` could not tell how it was typed. A wrong name shows; a password does not.
-    if isinstance(value, float) or (isinstance(value, int) and holds_secret(spec)):
+    is_unsure = isinstance(value, float) or (isinstance(value, int) and holds_secret(spec))
+    if is_unsure and spec.get("context", {}).get("form") is not duration:
         raise Unfit("It takes text, and was read as a number, which may have changed its digits. Put it in quotes.")
     return str(value)
 

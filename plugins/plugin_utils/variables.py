@@ -9,7 +9,7 @@ from typing import Any
 
 from ..module_utils.errors import MetalwakeError
 from .components.registry import COMPONENTS
-from .near_misses import refuse_near_misses, squashed
+from .near_misses import names_used_by, refuse_near_misses, squashed
 from .options import Option, option_spec, options_of
 from .power.role_settings import PowerSettings
 from .validation import Spec
@@ -26,6 +26,12 @@ def all_options() -> dict[str, Option]:
 def spec_of(name: str) -> Spec:
     """A variable that is not ours is taken as it is."""
     return option_spec(all_options()[name]) if name in all_options() else {"type": "raw"}
+
+
+def unused_names(*of_hosts: Mapping[str, object]) -> set[str]:
+    """Of these hosts' untemplated variables, the names that `refuse_typos` should judge."""
+    used = {name for variables in of_hosts for name in names_used_by(variables, all_options())}
+    return {name for variables in of_hosts for name in variables} - used
 
 
 def refuse_typos(names: Iterable[str], roles: Collection[str] = COMPONENTS.keys()) -> list[str]:

@@ -1,6 +1,7 @@
 """What only Ansible's own reading of inventories and of the command line can show."""
 
 import json
+import re
 
 import pytest
 
@@ -30,3 +31,52 @@ def test_a_target_comes_from_an_importing_playbook_and_never_from_the_inventory(
     run = ansible(tmp_path / "play.yml", "-i", tmp_path / "hosts.ini", program="ansible-playbook")
     first, second = run.output.split("PLAY [Check what was asked for]")[1:]
     assert ("ok: [" in first, "Name the inventory's hosts" in second) == (True, True)
+
+
+@pytest.fixture
+def importing(ansible, tmp_path):
+    """Runs a playbook that imports one of ours, as far as check mode gets with no cluster."""
+
+    def run(playbook, variables, inventory, *arguments):
+        hosts = "[others]\njump\n[gpus]\ngpu1\n[all:vars]\nansible_connection=local\nansible_host=127.0.0.1\n"
+        switches = "power_mac=02:00:00:00:00:01\npower_broadcast=127.0.0.1\nwake_wait=none\n"
+        (tmp_path / "hosts.ini").write_text(hosts + switches + inventory)
+        play = {"import_playbook": f"metalwake.k8s.{playbook}", "vars": variables}
+        (tmp_path / "play.yml").write_text(json.dumps([play]))
+        arguments = (tmp_path / "play.yml", "-i", tmp_path / "hosts.ini", "--check", *arguments)
+        return ansible(*arguments, program="ansible-playbook", env={"KUBECONFIG": tmp_path / "none"})
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("variables", "inventory", "arguments", "woken"),
+    [
+        ({}, "target=production\n[gpus:vars]\nmetalwake_sleep_group=gpus\n", [], ["gpu1"]),
+        (
+            {"target": "{{ targets }}"},
+            "metalwake_pip_index_url=https://{{ login }}@h\npower_port={{ POWER_PORT }}\n"
+            "power_source={{ nobody | default(omit) }}\n[gpus:vars]\nlogin=u\nPOWER_PORT=7\n",
+            ["-e", "targets=gpu1"],
+            ["gpu1"],
+        ),
+        ({"target": "gpus"}, "", ["--limit", "jump"], []),
+    ],
+    ids=["a group's own sleep group", "values by way of other variables", "a limit for the other plays"],
+)
+def test_the_check_sees_what_the_woken_hosts_see(importing, variables, inventory, arguments, woken):
+    run = importing("wake", variables, inventory, *arguments)
+    hosts = re.findall(r"^(?:ok|changed): \[(\w+)\]", run.output.partition("Power on and wait")[2], re.MULTILINE)
+    assert (run.returncode, hosts) == (0, woken), run.output
+
+
+@pytest.mark.parametrize(
+    ("playbook", "variables", "inventory", "words"),
+    [
+        ("site", {"metalwake_kubeconfig": "{{ inventory_dir }}/admin.conf"}, "", "no kubeconfig at TMP/admin.conf"),
+        ("site", {}, "metalwake_nodes_group=['gpus']\n", "It takes one piece of text"),
+        ("cycle", {"target": "gpu1"}, "[gpus:vars]\nwake_timeout=10m\n", "wake_timeout is '10m'"),
+    ],
+)
+def test_the_check_reads_each_hosts_own_values(importing, tmp_path, playbook, variables, inventory, words):
+    assert words.replace("TMP", str(tmp_path)) in importing(playbook, variables, inventory).output

@@ -4,16 +4,19 @@ import json
 import re
 
 import pytest
+from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
+from ansible.template import Templar
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.command_line import (
     refuse_dropped_words,
     refuse_false_dry_run,
+    refuse_ignored_target,
     refuse_mistyped_extras,
     targeted_hosts,
 )
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.forms import Number
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.forms import Number, duration
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.spelling import as_typed
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.validation import validated
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import (
@@ -22,6 +25,7 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import (
     refuse_mistyped_groups,
     refuse_typos,
     spec_of,
+    unused_names,
 )
 
 GROUPS = {"all": ["gpu1", "gpu2", "intel1"], "gpus": ["gpu1", "gpu2"], "empty": []}
@@ -45,7 +49,11 @@ def from_file(tmp_path):
     def from_file(name, typed, text="# Ünïcode\nother: 7\nNAME: VALUE # 9\n", suffix="yml"):
         path = tmp_path / f"variables.{suffix}"
         path.write_text(text.replace("NAME", name).replace("VALUE", typed))
-        value = DataLoader().load_from_file(str(path))[name]
+        if suffix == "ini":
+            variables = InventoryManager(DataLoader(), [str(path)]).get_host("a").vars
+        else:
+            variables = DataLoader().load_from_file(str(path), trusted_as_template=True)
+        value = Templar(variables=variables).template(variables[name])
         return read(name, as_typed(value, spec_of(name), lambda _path: path.read_text().splitlines()))
 
     return from_file
@@ -74,7 +82,7 @@ def test_every_list_may_be_text():
 
 def test_no_text_is_made_of_something_else():
     for name, spec in options("str"):
-        for typed in (True, 1.1, ["a"], {"a": "b"}):
+        for typed in (True, ["a"], {"a": "b"}, *([] if spec["context"]["form"] is duration else [1.1])):
             with pytest.raises(MetalwakeError, match=f"^{name} is .*(in quotes|one of)"):
                 read(name, typed, spec)
 
@@ -122,7 +130,9 @@ def test_a_refusal_names_the_fix(name, typed, fix):
         read(name, typed)
 
 
-@pytest.mark.parametrize("typed", ["01234567", "1_000", "0x1F", "1.10", "12:34", "+123", "1234", "yes", "Off"])
+@pytest.mark.parametrize(
+    "typed", ["01234567", "1_000", "0x1F", "1.10", "12:34", "+123", "1234", "yes", "Off", "2024-01-02T10:00:00Z"]
+)
 def test_an_unquoted_password_is_what_was_typed(from_file, typed):
     assert from_file("power_ipmi", f"{{host: b, user: é, password: {typed}}}")["password"] == typed
     environment = f"\n  environment:\n    A: 1\n    B: {typed}"
@@ -139,6 +149,44 @@ def test_other_unquoted_values_are_what_was_typed(from_file):
 def test_a_whole_number_from_json_keeps_its_digits(from_file):
     bmc = json.dumps({"host": "b", "user": "u", "password": 1234})
     assert from_file("power_ipmi", bmc, '{"NAME": VALUE}', "json")["password"] == "1234"
+
+
+def test_a_fraction_from_json_is_what_was_typed(from_file):
+    assert from_file("gpu_exporter_image_tag", "1.10", '{"other": 1.2, "NAME": VALUE}', "json") == "1.10"
+    assert read("gpu_exporter_interval", 2.5) == "2.5"
+
+
+@pytest.mark.parametrize(
+    ("template", "text"), [("other + 1", "8"), ("other / 2", "3.5"), ("other > 1", "True"), ("pin", "0123")]
+)
+@pytest.mark.parametrize(
+    ("suffix", "layout"),
+    [("yml", "other: 7\npin: 0123\nNAME: VALUE\n"), ("ini", 'a other=7 pin=0123 NAME="VALUE"\n')],
+)
+def test_what_a_template_works_out_needs_no_quotes(from_file, template, text, suffix, layout):
+    typed = str({"environment": {"A": "{{ " + template + " }}"}})
+    assert from_file("power_command", typed, layout, suffix)["environment"] == {"A": text}
+
+
+@pytest.mark.parametrize("typed", ["1234", "0000", "1e3", "0o17", "1.10"])
+def test_a_password_in_an_ini_file_is_what_was_typed(from_file, typed):
+    bmc = str({"host": "b", "user": "u", "password": "{{ pin }}"})
+    assert from_file("power_ipmi", bmc, f'a pin={typed} NAME="VALUE"\n', "ini")["password"] == typed
+
+
+def test_a_name_that_feeds_one_of_ours_is_no_slip():
+    everyone = {"metalwake_power_ipmi": {}, "POWER_PORT": 7, "mine": "{{ POWER_PORT }}"}
+    names = unused_names(everyone, {**everyone, "power_ipmi": {"host": "{{ metalwake_power_ipmi.host }}"}})
+    with pytest.raises(MetalwakeError, match=r"^Unknown variable: POWER_PORT \(did you mean power_port\?\)\. "):
+        refuse_typos(names)
+
+
+def test_a_target_never_narrows_an_uninstall():
+    with pytest.raises(MetalwakeError, match="uninstall takes no target"):
+        refuse_ignored_target("gpu1", GROUPS, "uninstall")
+    for target, playbook in (("gpu1", "site"), ("all", "uninstall"), ("production", "uninstall")):
+        assert "for the whole cluster" in refuse_ignored_target(target, GROUPS, playbook)[0]
+    assert refuse_ignored_target("", GROUPS, "uninstall") == []
 
 
 def test_settings_nested_under_a_role_get_a_warning():
@@ -174,9 +222,13 @@ def test_an_unknown_name_in_a_target_is_refused(target, words):
         targeted_hosts(target, GROUPS)
 
 
-@pytest.mark.parametrize("text", ["target=gpu1, gpu2", "a=1 descheduler_rules=[a, b]", "autoscaler_dry_run: true"])
+@pytest.mark.parametrize(
+    "text", ["target=gpu1, gpu2", "a=1 descheduler_rules=[a, b]", "autoscaler_dry_run: true", "dry.yml"]
+)
 def test_words_that_ansible_would_drop_are_refused(text):
-    refuse_dropped_words(["mine=a b", "target='gpu1, gpu2' wake_wait=ssh", "@file name.yml", '{"target": "a b"}'])
+    refuse_dropped_words(
+        ["", "mine=a b.yml", "target='gpu1, gpu2' wake_wait=ssh", "@file name.yml", '{"target": "a b"}']
+    )
     with pytest.raises(MetalwakeError, match=r"^-e "):
         refuse_dropped_words([text])
 
