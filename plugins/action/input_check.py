@@ -20,6 +20,7 @@ from ..plugin_utils.command_line import (
     refuse_mistyped_extras,
     targeted_hosts,
 )
+from ..plugin_utils.inventory_files import refuse_half_read
 from ..plugin_utils.near_misses import names_used_by
 from ..plugin_utils.options import argument_spec, options_of
 from ..plugin_utils.power.settings import host_settings
@@ -44,6 +45,8 @@ class ActionModule(SiteAction):
                 "No inventory: Ansible knows no host. If it could not read yours, its warnings say why. Else copy "
                 "examples/inventory.yml, list your cluster's machines in it, and name it with -i."
             )
+        if playbook in POWERS_OFF:
+            refuse_half_read(self.ansible_inventory, self.task_vars["ansible_inventory_sources"])
         refuse_dropped_words(context.CLIARGS.get("extra_vars", ()))
         warnings = [] if self.check_mode else refuse_false_dry_run(self._extras, playbook)
         used = names_used_by(self.task_vars, {*all_options(), *options_of(PlaybookVariables)})
@@ -115,8 +118,8 @@ class ActionModule(SiteAction):
 
     def _variables(self, host: str) -> dict[str, Any]:
         """Untemplated. Unlike `hostvars`, they include those of a playbook that imports ours."""
-        manager = self._task.get_variable_manager()
-        return dict(manager.get_vars(self._task.get_play(), manager._inventory.get_host(host), self._task))
+        manager, play = self._task.get_variable_manager(), self._task.get_play()
+        return dict(manager.get_vars(play, self.ansible_inventory.get_host(host), self._task))
 
     def _reader(self, host: str, variables: dict[str, Any]) -> Variables:
         templar = self._templar.copy_with_new_env(available_variables=variables)

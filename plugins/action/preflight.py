@@ -13,6 +13,7 @@ from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
 from ..plugin_utils.command_line import refuse_dropped_words
+from ..plugin_utils.inventory_files import refuse_half_read
 from ..plugin_utils.matching import Host, NodeMatcher
 from ..plugin_utils.power.role_settings import PowerSettings
 from ..plugin_utils.power.stranding import is_with_autoscaler
@@ -30,6 +31,7 @@ from ..plugin_utils.variables import (
 
 class ActionModule(SiteAction):
     def execute(self) -> dict[str, Any]:
+        refuse_half_read(self.ansible_inventory, self.task_vars["ansible_inventory_sources"])
         hosts = self.hosts()
         self._check_variables(hosts)
         self._refuse_second_installation()

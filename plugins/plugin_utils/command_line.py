@@ -55,13 +55,16 @@ def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
                 before = word.partition("=")[0]
             elif (name := word.partition(":")[0]) in ours:
                 raise MetalwakeError(f"-e gives {name} no value. Write {name}=VALUE, with no spaces.")
-            elif word == text.strip() and word.endswith((".yml", ".yaml", ".json")):
-                raise MetalwakeError(f"-e {word} sets nothing. To read that file, write -e @{word}.")
             elif word and before in ours:
                 raise MetalwakeError(
                     f"-e cuts {before} off at the first space. Leave the spaces out, as in {before}=one,two, "
                     f"""or write JSON, as in -e '{{"{before}": ["one", "two"]}}'."""
                 )
+        if text.strip() and not before:
+            raise MetalwakeError(
+                "One -e sets no variable, and Ansible would ignore it. Write -e NAME=VALUE, as in -e target=gpu1, "
+                "or -e @FILE for a file."
+            )
 
 
 def refuse_mistyped_extras(extras: Mapping[str, object], playbook: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
@@ -66,10 +67,15 @@ def refuse_disagreement(hosts: Mapping[str, Callable[[str], Any]]) -> None:
                 )
 
 
-def refuse_mistyped_groups(listed: Collection[str], groups: Collection[str]) -> None:
+def refuse_mistyped_groups(listed: Collection[str], groups: Mapping[str, Collection[str]]) -> None:
     """`power_control_plane_groups` may name a group that only other inventories have, but not nearly one of this."""
     unlisted = {group.lower(): group for group in groups if group not in listed}
     for name in (name for name in listed if name not in groups and name not in PowerSettings().control_plane_groups):
+        if name in groups.get("all", ()) or re.search("[*?:!&~]", name):
+            raise MetalwakeError(
+                f"power_control_plane_groups names {name}, which protects no host. It takes the names of groups, "
+                "and neither hosts nor patterns."
+            )
         for close in difflib.get_close_matches(name.lower(), unlisted, n=1, cutoff=0.85):
             raise MetalwakeError(
                 f"power_control_plane_groups names {name}, which is no group of the inventory, so it protects no "

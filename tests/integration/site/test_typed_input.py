@@ -1,9 +1,12 @@
 """What only Ansible's own reading of inventories and of the command line can show."""
 
 import json
+import os
 import re
 
 import pytest
+
+from lab.host import CHECKOUT
 
 HOSTS = ("-i", "gpu1,gpu2,intel1", "-c", "local")
 
@@ -80,3 +83,13 @@ def test_the_check_sees_what_the_woken_hosts_see(importing, variables, inventory
 )
 def test_the_check_reads_each_hosts_own_values(importing, tmp_path, playbook, variables, inventory, words):
     assert words.replace("TMP", str(tmp_path)) in importing(playbook, variables, inventory).output
+
+
+@pytest.mark.parametrize(("playbook", "source"), [("site", "hosts.ini"), ("shutdown", ".")])
+def test_an_inventory_that_was_read_in_part_stops_the_run(ansible, tmp_path, playbook, source):
+    folder = tmp_path / "inventory"
+    folder.mkdir()
+    (folder / "hosts.ini").write_text("gpu1\n[all:vars]\nautoscaler_stagger 5\nautoscaler_dry_run=true\n")
+    arguments = ["-i", os.path.relpath(folder / source, CHECKOUT), "-c", "local", "-e", "target=gpu1", "--check"]
+    run = ansible(f"metalwake.k8s.{playbook}", *arguments, program="ansible-playbook")
+    assert f"only a part of the inventory {folder / 'hosts.ini'}" in run.output

@@ -195,9 +195,15 @@ def test_settings_nested_under_a_role_get_a_warning():
 
 
 def test_nearly_a_group_of_the_inventory_is_refused():
-    refuse_mistyped_groups(["etcd", "server", "elsewhere", "masters"], ["servers", "masters"])
+    refuse_mistyped_groups(["etcd", "server", "elsewhere", "masters"], {"servers": [], "masters": []})
     with pytest.raises(MetalwakeError, match="Did you mean masters"):
-        refuse_mistyped_groups(["master"], ["masters"])
+        refuse_mistyped_groups(["master"], {"masters": []})
+
+
+@pytest.mark.parametrize("typed", ["gpu*", "gpus:empty", "intel1"])
+def test_a_host_or_a_pattern_is_no_group(typed):
+    with pytest.raises(MetalwakeError, match="neither hosts nor patterns"):
+        refuse_mistyped_groups([typed], GROUPS)
 
 
 @pytest.mark.parametrize(
@@ -223,13 +229,13 @@ def test_an_unknown_name_in_a_target_is_refused(target, words):
 
 
 @pytest.mark.parametrize(
-    "text", ["target=gpu1, gpu2", "a=1 descheduler_rules=[a, b]", "autoscaler_dry_run: true", "dry.yml"]
+    "text", ["target=gpu1, gpu2", "a=1 descheduler_rules=[a, b]", "autoscaler_dry_run: true", "dry.yml", "gpu1"]
 )
 def test_words_that_ansible_would_drop_are_refused(text):
     refuse_dropped_words(
         ["", "mine=a b.yml", "target='gpu1, gpu2' wake_wait=ssh", "@file name.yml", '{"target": "a b"}']
     )
-    with pytest.raises(MetalwakeError, match=r"^-e "):
+    with pytest.raises(MetalwakeError, match=r"^(One )?-e "):
         refuse_dropped_words([text])
 
 
