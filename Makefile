@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Ansible refuses a locale that is not UTF-8, and a fresh machine has no other than this.
 export LC_ALL := C.UTF-8
 
-.PHONY: help setup setup-dev demo lab test lint pytest test-lab test-slow bench soak docs lock protos
+.PHONY: help setup setup-dev demo lab test lint pytest test-without-lab test-lab test-slow bench soak docs lock protos
 
 help: ## list these commands
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
@@ -33,7 +33,12 @@ demo: setup ## run the main job on the lab, then clean up (needs root)
 lab: setup ## the same, but open a shell in the lab before it is cleaned up
 	python -m lab session $(LAB_OPTIONS) -- sh -c 'python -m lab.demo; echo "Leave this shell to end the lab."; exec $${SHELL:-sh}'
 
-test: lint pytest test-lab ## everything that CI runs
+# The lab's tests mostly wait for machines, so the rest runs beside them. The lab's output appears when it ends.
+test: setup-dev ## everything that CI runs
+	$(MAKE) --no-print-directory --jobs=2 --output-sync=target test-without-lab test-lab
+
+test-without-lab:
+	$(MAKE) --no-print-directory --jobs=1 lint pytest
 
 lint: setup-dev ## linters, types, imports, generated files, docs and ansible-test sanity
 	ruff check

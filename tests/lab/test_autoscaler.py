@@ -55,6 +55,7 @@ def test_a_host_name_and_a_local_volume_wake_their_machines(scene):
     assert [scene.running_on(by_name), scene.running_on(by_volume)] == scene.boots() == ["gpu2", "intel1"]
 
 
+@pytest.mark.slow
 def test_the_service_is_killed_at_each_step(scene, lab):
     pod = scene.pod(INTEL)
     lab.machine("intel1").drop_packets(2)

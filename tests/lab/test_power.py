@@ -149,6 +149,7 @@ def test_shutdown_drains_and_wake_outlasts_lost_packets(lab, kept_awake, cluster
     assert marks(cluster, "gpu2") == (False, False)
 
 
+@pytest.mark.slow
 def test_check_mode_and_a_second_call_switch_nothing(enrolled, cluster, ansible):
     machine = enrolled("gpu2")
     packets = machine.magic_packets
