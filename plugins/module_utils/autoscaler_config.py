@@ -17,6 +17,7 @@ from .engine.node import Taint
 from .engine.timing import Seconds, Timing
 from .errors import MetalwakeError
 from .power.config import PowerConfig, WakeOnLan
+from .repair.config import RepairConsent, RepairLimits
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4 << 20
@@ -57,6 +58,8 @@ class MachineConfig(_Section):
     taints: list[Taint] = []
     watts: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
     power: PowerConfig = msgspec.field(default_factory=PowerConfig)
+    sleeps: bool = True  # If not, it is in no group, and is only repaired.
+    repair: RepairConsent | None = None
 
     def __post_init__(self) -> None:
         if len(self.hostname) > 253 or not re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", self.hostname):
@@ -65,7 +68,11 @@ class MachineConfig(_Section):
             if self.power.wake_on_lan:
                 raise ValueError("Give `mac` or `power.wakeOnLan`, not both")
             self.power.wake_on_lan = [WakeOnLan(self.mac)]
-        if not self.power.can_power_on:
+        if not self.sleeps and (self.group or self.repair is None):
+            raise ValueError("With `sleeps: false` it needs `repair: {}`, and no `group`")
+        if self.repair is not None and not (self.power.can_reboot or self.power.can_power_cycle):
+            raise ValueError("Its repair needs `power.ssh` with `reboots: true`, or a way to power it off and on")
+        if self.sleeps and not self.power.can_power_on:
             raise ValueError("It has no way to be woken. Give it a `mac`, or a BMC or command under `power`")
         for name, amount in self.allocatable.items():
             if not is_quantity(amount):
@@ -87,6 +94,7 @@ class Config(msgspec.Struct, kw_only=True):
     groups: list[Group]
     machines: list[MachineConfig]
     timing: Timing = msgspec.field(default_factory=Timing)
+    repair: RepairLimits = msgspec.field(default_factory=RepairLimits)
     gpu_label: str = ""
     namespace: str = ""
     dry_run: bool = False
@@ -100,6 +108,7 @@ class _File(_Section):
     node_group: dict[str, Any] | None = None
     node_groups: list[dict[str, Any]] = []
     timing: Timing = msgspec.field(default_factory=Timing)
+    repair: RepairLimits = msgspec.field(default_factory=RepairLimits)
     gpu_label: str = ""
     namespace: str = ""
     dry_run: bool = False
@@ -140,7 +149,8 @@ def parse(data: object) -> Config:
     _refuse_too_many(len(entries), "`nodeGroups`")
     groups = _convert_each(entries, Group, "group", "id")
     machines = _convert_each(file.nodes, MachineConfig, "node", "hostname")
-    if not groups:
+    sleepers = [machine for machine in machines if machine.sleeps]
+    if not groups and (sleepers or not machines):
         raise MetalwakeError("it has no group. Add `nodeGroup`, or a list `nodeGroups`")
     _refuse_repeats("id", ((group.id, f"group {n}") for n, group in enumerate(groups, 1)))
     _refuse_repeats("hostname", ((machine.hostname, f"node {n}") for n, machine in enumerate(machines, 1)))
@@ -150,7 +160,7 @@ def parse(data: object) -> Config:
     _refuse_repeats("way to be powered off", (pair for one in machines for pair in _power_off_targets(one)))
     ids = [group.id for group in groups]
     known = set(ids)
-    for machine in machines:
+    for machine in sleepers:
         machine.group = machine.group or (ids[0] if len(ids) == 1 else "")
         if machine.group not in known:
             raise MetalwakeError(f"node {machine.hostname}: its `group` must be one of {', '.join(ids)}")
@@ -158,6 +168,7 @@ def parse(data: object) -> Config:
         groups=groups,
         machines=machines,
         timing=file.timing,
+        repair=file.repair,
         gpu_label=file.gpu_label,
         namespace=file.namespace,
         dry_run=file.dry_run,
@@ -216,4 +227,6 @@ def describe_config(config: Config) -> str:
             lines.append(
                 f"  {machine.hostname}: {', '.join(facts)}{'' if machine.power.can_power_off else ', wake-only'}"
             )
+    if repaired := [machine.hostname for machine in config.machines if machine.repair is not None]:
+        lines.append(f"May be repaired: {', '.join(repaired)}")
     return "\n".join(lines)

@@ -11,6 +11,7 @@ GPU_VENDORS = tuple(GPU_RESOURCE_DOMAINS)
 # Node labels.
 TUN_LABEL = f"{PREFIX}/tun"
 MAY_SLEEP_LABEL = f"{PREFIX}/may-sleep"
+MAY_REPAIR_LABEL = f"{PREFIX}/may-repair"
 GROUP_LABEL = f"{PREFIX}/node-group"
 NVIDIA_HANDLER_LABEL = f"{PREFIX}/nvidia-handler"
 POD_RESOURCES_LABEL = f"{PREFIX}/pod-resources"
@@ -21,12 +22,15 @@ SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
 # The group's label goes first when a machine leaves the autoscaler. This says that the other marks have yet to follow.
 LEAVING_ANNOTATION = f"{PREFIX}/leaves-autoscaler"
 POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
+# A person sets this to the number of a repair that gave up, to hand the machine back.
+REPAIRED_ANNOTATION = f"{PREFIX}/repaired"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # Says why we set SCALE_DOWN_DISABLED, and so tells ours from an admin's.
 STAYS_AWAKE_ANNOTATION = f"{PREFIX}/stays-awake"
 
 # Node taints.
 GPU_FAULT_TAINT = f"{PREFIX}/gpu-fault"
+OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 # Kubernetes lifts these some seconds after a Node has become Ready.
 UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 AUTOSCALER_HARD_TAINT = "ToBeDeletedByClusterAutoscaler"

@@ -57,6 +57,8 @@ class Ssh(_Section):
     host_keys: Annotated[list[Text], msgspec.Meta(min_length=1)]
     port: Port = 22
     timeout: Seconds = 20
+    reboots: bool = False  # What the guard was told to allow.
+    powers_off: bool = True
 
     def __post_init__(self) -> None:
         _refuse_password_in(self.host)
@@ -121,7 +123,16 @@ class PowerConfig(_Section):
 
     @property
     def can_power_off(self) -> bool:
-        return bool(self.ssh or self.ipmi or self.redfish or (self.command and self.command.power_off))
+        by_guard = self.ssh and self.ssh.powers_off
+        return bool(by_guard or self.ipmi or self.redfish or (self.command and self.command.power_off))
+
+    @property
+    def can_power_cycle(self) -> bool:
+        return self.can_power_off and self.can_power_on
+
+    @property
+    def can_reboot(self) -> bool:
+        return bool(self.ssh and self.ssh.reboots)
 
     @property
     def can_cut_power(self) -> bool:

@@ -1,0 +1,40 @@
+"""The limits of repair, as the service's config gives them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import msgspec
+
+from ..engine.timing import Seconds
+
+Days = Annotated[float, msgspec.Meta(gt=0, le=365 * 86400, description="seconds")]
+
+
+class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class RepairConsent(_Section):
+    """A machine that has this may be drained, rebooted and power-cycled. The rest takes a further yes."""
+
+    cut_power: bool = False
+    out_of_service_taint: bool = False
+
+
+class RepairLimits(_Section):
+    dry_run: bool = False
+    at_once: Annotated[int, msgspec.Meta(ge=1)] = 1
+    attempts: Annotated[int, msgspec.Meta(ge=1, le=10)] = 2
+    window: Days = 3 * 86400  # In which the attempts are counted.
+    max_failing: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4  # Of the machines that are on. One always may.
+    unreachable: Seconds = 600  # For which a Node must not be Ready.
+    verify: Seconds = 600  # From Ready to healthy, and again for the test pod.
+    settle: Seconds = 120  # For which it must stay healthy before it takes pods.
+    probation: Days = 3600
+    test_pod: dict[str, Any] | None = None  # A Pod manifest.
+
+    def __post_init__(self) -> None:
+        spec = None if self.test_pod is None else self.test_pod.get("spec")
+        if self.test_pod is not None and not (isinstance(spec, dict) and spec.get("containers")):
+            raise ValueError("The test pod must be a Pod manifest, with `spec.containers`")
