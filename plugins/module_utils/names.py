@@ -42,6 +42,8 @@ SET_LABEL = f"{PREFIX}/set"
 ROLE_SET_PREFIX = "metalwake-"
 RECORD_LABEL = f"{PREFIX}/record"
 MACHINE_LEASE_LABEL = f"{PREFIX}/machine"
+FAULTS_LABEL = f"{PREFIX}/faults"
+GPU_HEALTH_APP = "metalwake-gpu-health"
 APP_LABEL = "app.kubernetes.io/name"
 AUTOSCALER_APP = "metalwake-autoscaler"
 
