@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from lab import cgroups, image_store, network
+from lab import cgroups, image_store, network, nvidia
 from lab.errors import LabError
 from lab.hardware import Nic
 from lab.host import SHORT_COMMAND, SYSTEM_PATH, eventually, run, write
@@ -110,6 +110,7 @@ class Machine:
         if self._fails_to_boot:
             return
         self._nic.reset(self.spec.mac)
+        nvidia.boot(self._folder)
         self._boot_id = str(uuid.uuid4())
         write(self._folder / "proc/sys/kernel/random/boot_id", f"{self._boot_id}\n")
         network.plug_in(self.spec, self._folder / "network")

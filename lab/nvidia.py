@@ -35,5 +35,10 @@ def scenario_file(folder: Path) -> scenario.ScenarioFile:
     return scenario.ScenarioFile(folder / "nvml/scenario")
 
 
+def boot(folder: Path) -> None:
+    if scenario_file(folder).path.exists():
+        scenario_file(folder).boot()
+
+
 def play_healthy(spec: MachineSpec, folder: Path) -> None:
     scenario_file(folder).play(scenario.data_centre(pci_address=PCI_ADDRESS, uuid=scenario.uuid(spec.number)))

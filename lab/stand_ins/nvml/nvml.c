@@ -1,5 +1,7 @@
 /* A stand-in for libnvidia-ml.so.1: the calls that Metalwake makes, answered from a scenario file.
  * Built with OLD_DRIVER, it lacks the symbols that a driver of the 470 series lacks. */
+#include <time.h>
+
 #include "scenario.h"
 
 typedef unsigned long long u64;
@@ -231,7 +233,7 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned slot, Device *ou
 
 /* Events: each client sees the "xid" lines that were added after it made its set. */
 
-struct event_set { size_t seen; Device devices[MAX_GPUS]; };
+struct event_set { size_t seen; Device devices[MAX_GPUS]; time_t made; int recurred[MAX_GPUS]; };
 struct event { Device device; u64 type, data; unsigned gpu_instance, compute_instance; };
 
 /* Counts the "xid" lines, and finds the one at this position. */
@@ -246,6 +248,7 @@ int nvmlEventSetCreate(struct event_set **out) {
     TRY(misbehave("driver"));
     *out = calloc(1, sizeof **out);
     (*out)->seen = xids(-1, NULL);
+    (*out)->made = time(NULL);
     return OK;
 }
 
@@ -266,6 +269,16 @@ int nvmlEventSetWait_v2(struct event_set *set, struct event *out, unsigned milli
         if (line && sscanf(line, "%u %u", &gpu, &code) == 2 && gpu < MAX_GPUS && set->devices[gpu]) {
             *out = (struct event){set->devices[gpu], XID_EVENT, code, -1, -1};
             return OK;
+        }
+        for (gpu = 0; gpu < MAX_GPUS; gpu++) {
+            Device device = set->devices[gpu];
+            if (!device || time(NULL) < set->made + setting(device, "recurring_xid_seconds")) continue;
+            unsigned told = set->recurred[gpu];
+            code = set->recurred[gpu] = setting(device, "recurring_xid");
+            if (code && code != told) {
+                *out = (struct event){device, XID_EVENT, code, -1, -1};
+                return OK;
+            }
         }
         if (!milliseconds) return TIMEOUT;
         unsigned step = milliseconds < STEP ? milliseconds : STEP;

@@ -3,16 +3,20 @@
 A scenario is lines of `driver.KEY=VALUE`, `gpuN.KEY=VALUE` and `xid=N CODE`. The last line with a key wins, so a shell
 can change a running scenario by appending. A reading that is absent or empty is "not supported", and `!4` fails with
 error 4. The driver and each GPU also take `error` (the code that every call returns), `hang` and `crash`.
-With no file, the driver is not loaded.
+With no file, the driver is not loaded. A line that follows the comment `# until the next boot` is dropped by `boot`.
+With `gpuN.recurring_xid`, every client gets that XID once, `gpuN.recurring_xid_seconds` after it began to listen.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 Keys = dict[str, object]
+
+_UNTIL_BOOT = "# until the next boot\n"
 
 MIB = 2**20
 GIB = 2**30
@@ -135,6 +139,20 @@ class ScenarioFile:
 
     def xid(self, index: int, code: int) -> None:
         self._append(f"xid={index} {code}\n")
+
+    def fall_off_the_bus(self, index: int) -> None:
+        """XID 79, after which the GPU answers no client, old or new, until the next boot."""
+        self._append(f"xid={index} 79\n{_UNTIL_BOOT}gpu{index}.error={GPU_IS_LOST}\n")
+
+    def mismatch_until_boot(self) -> None:
+        self._append(f"{_UNTIL_BOOT}driver.error={VERSION_MISMATCH}\n")
+
+    def xid_at_every_boot(self, index: int, code: int, after_seconds: int = 0) -> None:
+        """Now too, and until the next `play`."""
+        self.set(index, recurring_xid_seconds=after_seconds, recurring_xid=code)
+
+    def boot(self) -> None:
+        self._replace(re.sub(f"{_UNTIL_BOOT}.*\n", "", self.path.read_text()))
 
     def _append(self, lines: str) -> None:
         self._replace(self.path.read_text() + lines)

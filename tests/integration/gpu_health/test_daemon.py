@@ -1,6 +1,7 @@
 """The daemon as a process, through the real NVML binding."""
 
 import os
+import shutil
 
 import grpc
 import pytest
@@ -110,3 +111,23 @@ def test_grpc_honours_the_samples_parameters_and_its_last_answer_vouches_for_not
     problems = [each.type for each in status.conditions if each.status == wire.CONDITION_STATUS_TRUE]
     assert problems == ["GPUDegraded"]
     assert ["memory" in event.message for event in status.events] == [True]
+
+
+def test_the_labs_faults_last_one_boot_or_return_at_each(nvml, daemon):
+    def reboot():
+        daemon.process.kill()
+        daemon.process.wait()
+        shutil.rmtree(daemon.verdicts)
+        nvml.boot()
+        daemon.start()
+
+    daemon.start()
+    wait_for(daemon, "0000")
+    nvml.fall_off_the_bus(0)
+    wait_for(daemon, "1222", "XID 79")
+    reboot()
+    wait_for(daemon, "0000")
+    nvml.xid_at_every_boot(0, 119)
+    wait_for(daemon, "0100")
+    reboot()
+    wait_for(daemon, "0100")
