@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ...plugins.module_utils.gpu_health import xids
 from ...plugins.module_utils.gpu_health.conditions import (
-    DEGRADED,
+    CURES,
     GPU_CONDITIONS,
     HARDWARE_FAULT,
     RESET_REQUIRED,
@@ -30,12 +30,6 @@ from .verdict_files import uptime
 _QUIET_SECONDS = 600
 _DRIVER_TROUBLE = (DriverState.ABSENT, DriverState.FAILED, DriverState.CRASHED, DriverState.HUNG)
 _XID_CONDITIONS = {XidClass.RESET: RESET_REQUIRED, XidClass.HARDWARE: HARDWARE_FAULT, XidClass.UNAVAILABLE: UNAVAILABLE}
-_CURES = {
-    UNAVAILABLE: "Check the driver, or reboot",
-    RESET_REQUIRED: "Reset the GPU or reboot",
-    HARDWARE_FAULT: "Have the card inspected",
-    DEGRADED: "Check cooling, power and links",
-}
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +119,7 @@ class GpuMonitor:
     def _verdict(self, condition: ConditionType, blindness: str) -> Verdict:
         if messages := self._latches.messages(condition.type):
             # The cure comes first, as a long message loses its end.
-            return Verdict(condition, Health.PROBLEM, f"{_CURES[condition]}. {'; '.join(messages)}")
+            return Verdict(condition, Health.PROBLEM, f"{CURES[condition]}. {'; '.join(messages)}")
         return Verdict(condition, Health.UNKNOWN, blindness) if blindness else Verdict(condition, Health.HEALTHY)
 
     def _blindness(self) -> str:

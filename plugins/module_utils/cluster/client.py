@@ -96,6 +96,11 @@ class Cluster:
         with self._exchange(method, path, query or {}, body, content_type, timeout) as response:
             return self._decoded(response, response.data)
 
+    def read_text(self, path: str, query: Mapping[str, object], timeout: float = 30) -> str:
+        """What is no object, such as a pod's log."""
+        with self._exchange("GET", path, query, timeout=timeout) as response:
+            return response.data.decode(errors="replace")
+
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         try:
             return self.request("GET", kind.path(name, namespace))

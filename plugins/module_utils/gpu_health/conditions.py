@@ -28,6 +28,19 @@ GPU_CONDITIONS = (UNAVAILABLE, RESET_REQUIRED, HARDWARE_FAULT, DEGRADED)
 # A degraded GPU still computes correctly, so it keeps taking work.
 FAULT_TYPES = (UNAVAILABLE.type, RESET_REQUIRED.type, HARDWARE_FAULT.type)
 
+# A problem's message begins with its cure.
+CURES = {
+    UNAVAILABLE: "Check the driver, or reboot",
+    RESET_REQUIRED: "Reset the GPU or reboot",
+    HARDWARE_FAULT: "Have the card inspected",
+    DEGRADED: "Check cooling, power and links",
+}
+
+# Before it reports a fault, this container logs the mark and then the evidence, as JSON of at most so many characters.
+HEALTH_CONTAINER = "gpu-health"
+EVIDENCE_MARK = "Evidence: "
+EVIDENCE_LIMIT = 12_000
+
 # On tmpfs, so that a reboot ends every verdict.
 VERDICT_DIR = "/run/metalwake/gpu-health"
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
+
 from ....module_utils.cluster.client import Object
-from ....module_utils.names import GPU_FAULT_TAINT
+from ....module_utils.gpu_health.history import NAME_PREFIX
+from ....module_utils.names import GPU_FAULT_TAINT, GPU_HEALTH_APP
 from ...manifests import binding, manifest, rbac, rule, service_account
 from ...site import Site
 
-DAEMON = "metalwake-gpu-health"
+DAEMON = GPU_HEALTH_APP
 DETECTOR = "metalwake-node-problem-detector"
 TAINTER = "metalwake-gpu-tainter"
 
+_RBAC = "rbac.authorization.k8s.io/v1"
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _METADATA = ("metadata.?labels", "metadata.?annotations", "metadata.?finalizers", "metadata.?ownerReferences")
 
@@ -36,22 +41,48 @@ def tainter_access(site: Site) -> list[Object]:
     ]
 
 
+def history_access(site: Site, account: str, other_config_maps: Sequence[str] = ()) -> list[Object]:
+    """Lets an existing account use FaultHistory. It can then write no ConfigMap but the records and those named."""
+    name = f"{account}-faults"
+    rules = {
+        "ClusterRole": [rule("", "pods", "list"), rule("", "events", "create")],
+        "Role": [rule("", "configmaps", "get list create patch"), rule("", "pods/log", "get")],
+    }
+    objects = []
+    for kind, granted in rules.items():
+        objects += [manifest(_RBAC, kind, name, rules=granted), binding(site, name, kind, name, account)]
+    # Other ConfigMaps of this namespace hold scripts that privileged pods run.
+    tests = [f"object.metadata.name.startsWith('{NAME_PREFIX}')"]
+    tests += [f"object.metadata.name == {json.dumps(other)}" for other in other_config_maps]
+    message = f"{account} may write only the ConfigMaps {', '.join([f'{NAME_PREFIX}NODE', *other_config_maps])}"
+    return objects + _policy(site, account, "configmaps", [" || ".join(tests)], message, name, ("CREATE", "UPDATE"))
+
+
 def _unchanged(field: str) -> str:
     return f"object.{field} == oldObject.{field}"
 
 
-def _policy(site: Site, account: str, resource: str, tests: list[str], message: str) -> list[Object]:
+def _policy(
+    site: Site,
+    account: str,
+    resource: str,
+    tests: list[str],
+    message: str,
+    name: str = "",
+    operations: Sequence[str] = ("UPDATE",),
+) -> list[Object]:
     if not site.serves(_ADMISSION, "ValidatingAdmissionPolicy"):
         return []
+    name = name or account
     user = f"system:serviceaccount:{site.namespace}:{account}"
-    updates = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": [resource]}
+    updates = {"apiGroups": [""], "apiVersions": ["v1"], "operations": list(operations), "resources": [resource]}
     policy = {
         "matchConstraints": {"resourceRules": [updates]},
         "matchConditions": [{"name": "our-account", "expression": f"request.userInfo.username == '{user}'"}],
         "validations": [{"expression": " && ".join(tests), "message": message}],
     }
-    enforcement = {"policyName": account, "validationActions": ["Deny"]}
+    enforcement = {"policyName": name, "validationActions": ["Deny"]}
     return [
-        manifest(_ADMISSION, "ValidatingAdmissionPolicy", account, spec=policy),
-        manifest(_ADMISSION, "ValidatingAdmissionPolicyBinding", account, spec=enforcement),
+        manifest(_ADMISSION, "ValidatingAdmissionPolicy", name, spec=policy),
+        manifest(_ADMISSION, "ValidatingAdmissionPolicyBinding", name, spec=enforcement),
     ]
