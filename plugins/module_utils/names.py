@@ -19,6 +19,7 @@ POD_RESOURCES_LABEL = f"{PREFIX}/pod-resources"
 # Node annotations.
 KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
 SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
+MAINTENANCE_ANNOTATION = f"{PREFIX}/maintenance"
 # The group's label goes first when a machine leaves the autoscaler. This says that the other marks have yet to follow.
 LEAVING_ANNOTATION = f"{PREFIX}/leaves-autoscaler"
 POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
