@@ -7,8 +7,8 @@ DOCUMENTATION = r"""
 module: power_guard
 short_description: Install or remove the power-off key and its guard (for the power role)
 description:
-  - Installs a key that can only run the guard, which reports reasons to stay on or powers the host off, and keeps
-    Wake-on-LAN armed. Not meant for use outside the role.
+  - Installs a key that can only run the guard, which reports reasons to stay on, powers the host off or reboots it,
+    and keeps Wake-on-LAN armed. Not meant for use outside the role.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
@@ -36,7 +36,7 @@ options:
         elements: str
         default: []
       needs_card:
-        description: Whether only those cards can wake the host. If none can be armed, nothing is then installed.
+        description: Whether only those cards can wake the host. If none can be armed, the key gets no power-off.
         type: bool
         default: true
       power_off_command:
@@ -44,6 +44,18 @@ options:
         type: list
         elements: str
         required: true
+      reboot_command:
+        description: What the guard runs to reboot. Without it, the key gets no reboot.
+        type: list
+        elements: str
+      may_power_off:
+        description: When false, the key gets no power-off.
+        type: bool
+        default: true
+      sleeps:
+        description: When false, a card that cannot be armed is no error.
+        type: bool
+        default: true
 """
 
 EXAMPLES = r"""
@@ -78,6 +90,9 @@ def main() -> None:
         "macs": {"type": "list", "elements": "str", "default": []},
         "needs_card": {"type": "bool", "default": True},
         "power_off_command": {"type": "list", "elements": "str", "required": True},
+        "reboot_command": {"type": "list", "elements": "str"},
+        "may_power_off": {"type": "bool", "default": True},
+        "sleeps": {"type": "bool", "default": True},
     }
     module = AnsibleModule({"enrolment": {"type": "dict", "options": enrolment}}, supports_check_mode=True)
     files = Files(check_mode=module.check_mode)

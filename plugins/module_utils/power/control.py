@@ -1,4 +1,4 @@
-"""Switch one machine on and off with whatever its config names. Every call blocks and returns once the request is made.
+"""Switch or reboot one machine with whatever its config names. Every call blocks and returns once the request is made.
 
 A driver's library is imported at its first use: together they would double the autoscaler's memory.
 """
@@ -64,6 +64,7 @@ class PowerControl:
         """
         config = self._config
         switch, guard = self._switch(), self._guard()
+        fallback = guard if config.ssh and config.ssh.powers_off else None
         if force:
             if not (switch and config.can_cut_power):
                 raise Refused("cutting its power takes IPMI, Redfish or a command for that, and it has none")
@@ -75,22 +76,30 @@ class PowerControl:
                 switch.power_off(force=False, again=again)
             except Unsupported:
                 self._require_way_back(switch.abilities())
-                if not guard:
+                if not fallback:
                     raise
-                guard.power_off()
-        elif guard:
-            guard.power_off()
+                fallback.power_off()
+        elif fallback:
+            fallback.power_off()
         else:
             raise Refused("it has no way to be powered off")
 
-    def holds(self) -> list[Hold]:
+    def reboot(self, boot_id: str) -> None:
+        """Have the guard reboot the machine, if `boot_id` is the running boot and there are no holds."""
+        guard = self._guard()
+        if not (guard and self._config.can_reboot):
+            raise Refused("it has no way to be rebooted")
+        guard.reboot(boot_id)
+
+    def holds(self, *, for_power_off: bool = True) -> list[Hold]:
         """The reasons to stay on that only the host knows. This is asked before a drain.
 
         With no guard to ask there are none, but also no fallback, so it raises if the BMC cannot shut the machine down.
+        Without `for_power_off`, neither that nor being woken counts. A guard that is out of reach raises NoAnswer.
         """
         if guard := self._guard():
-            return guard.holds()
-        if self._config.redfish and not self.check_switch().shuts_down:
+            return guard.holds(for_power_off=for_power_off)
+        if for_power_off and self._config.redfish and not self.check_switch().shuts_down:
             raise Refused("its BMC offers no graceful shutdown. Give it `ssh` too, so that the guard powers it off")
         return []
 

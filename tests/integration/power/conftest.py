@@ -1,4 +1,4 @@
-"""A real sshd on loopback, with processes, /etc, /opt and /run of its own. Its "power-off" only makes a file."""
+"""A real sshd on loopback, with processes, /etc, /opt and /run of its own. Its power-off and reboot make files."""
 
 import json
 import os
@@ -60,10 +60,13 @@ class Sandbox:
         self.machine_id = uuid.uuid4().hex
         self.off_mark = folder / "powered-off"
         self.power_off_command = ["touch", str(self.off_mark)]
+        self.reboot_mark = folder / "rebooted"
+        self.reboot_command = ["touch", str(self.reboot_mark)]
+        self.boot_id = str(uuid.uuid4())
         _make_key(folder / "login")
         _make_key(folder / "power-key")
         (folder / "machine-id").write_text(f"{self.machine_id}\n")
-        (folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
+        (folder / "boot_id").write_text(f"{self.boot_id}\n")
         isolate = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         self.process = subprocess.Popen([*isolate, "sh", "-c", _BOOT, "boot", folder, str(self.port)])
         eventually(lambda: self.process.poll() is not None or accepts_connections("127.0.0.1", self.port))
@@ -175,6 +178,7 @@ def run(ansible, sandbox, cluster, control_plane, node, tmp_path):
         "metalwake_kubeconfig": str(control_plane.kubeconfig),
         "metalwake_node_name": node,
         "power_off_command": sandbox.power_off_command,
+        "power_reboot_command": sandbox.reboot_command,
         "power_command": {
             "power_on": ["rm", "-f", mark],
             "status": ["sh", "-c", '[ -e "$0" ] && echo off || echo on', mark],

@@ -77,7 +77,7 @@ def test_a_failing_command_and_a_missing_guard_are_reported(sandbox, power):
 
 def test_the_key_runs_nothing_but_the_guard(sandbox, power):
     done = subprocess.run(sandbox.ssh("power-key", "echo hello"), input="", capture_output=True, text=True, check=False)
-    assert "can only ask for holds or a power-off" in done.stdout
+    assert "can only ask for holds, a power-off or a reboot" in done.stdout
     assert "hello" not in done.stdout
 
 
@@ -132,3 +132,57 @@ def test_a_machine_that_has_lost_its_card_stays_on(sandbox, power):
     with pytest.raises(Held, match="wake-on-lan"):
         power().power_off()
     assert not sandbox.off_mark.exists()
+
+
+def test_only_roots_settings_allow_a_reboot_and_only_of_the_running_boot_of_this_machine(sandbox, power):
+    machine = power({"reboots": True})
+    with pytest.raises(Refused, match="may not ask this machine for a reboot"):
+        machine.reboot(sandbox.boot_id)
+    assert sandbox.enrol(reboot_command=sandbox.reboot_command)[0]["reboots"]
+    for other in ("", "5b0c5c5e-54a4-4d0c-9f0e-0c3d2f1f6a77"):
+        with pytest.raises(Refused, match="another boot"):
+            machine.reboot(other)
+    with pytest.raises(Refused, match="another machine"):
+        power({"reboots": True}, machine_id="0" * 32).reboot(sandbox.boot_id)
+    with pytest.raises(Refused, match="no way to be rebooted"):
+        power().reboot(sandbox.boot_id)
+    with pytest.raises(NoAnswer):
+        power({"reboots": True, "port": free_port()}).reboot(sandbox.boot_id)
+    assert not sandbox.reboot_mark.exists()
+    machine.reboot(sandbox.boot_id)
+    assert (sandbox.reboot_mark.exists(), sandbox.off_mark.exists()) == (True, False)
+
+    assert "reboots" not in sandbox.enrol()[0]
+    with pytest.raises(Refused, match="may not ask"):
+        machine.reboot(sandbox.boot_id)
+
+
+def test_every_hold_but_wake_on_lan_stops_a_reboot_and_so_does_the_control_plane(sandbox, power):
+    sandbox.enrol(reboot_command=sandbox.reboot_command)
+    settings = sandbox.path("/opt/metalwake/guard.json")
+    settings.write_text(json.dumps({**json.loads(settings.read_text()), "macs": ["00:00:5e:00:53:01"]}))
+    machine = power({"reboots": True})
+    assert [hold.kind for hold in machine.holds()] == ["wake-on-lan"]
+    assert machine.holds(for_power_off=False) == []
+    machine.reboot(sandbox.boot_id)
+    sandbox.reboot_mark.unlink()
+
+    sandbox.start("ceph-osd")
+    with pytest.raises(Held, match="Ceph OSD"):
+        machine.reboot(sandbox.boot_id)
+    sandbox.start("etcd")
+    with pytest.raises(Refused, match="never repaired"):
+        power({"reboots": True}, ignore_holds=["ceph"]).reboot(sandbox.boot_id)
+    assert not sandbox.reboot_mark.exists()
+
+
+@pytest.mark.parametrize("reason", [{"needs_card": True}, {"may_power_off": False}])
+def test_a_machine_that_nothing_could_wake_gets_a_key_that_only_reboots(sandbox, power, reason):
+    record = sandbox.enrol(reboot_command=sandbox.reboot_command, sleeps=False, **reason)[0]
+    assert (record["reboots"], record["powers_off"]) == (True, False)
+    with pytest.raises(Refused, match="may not ask this machine for a power-off"):
+        power().power_off()
+    with pytest.raises(Refused, match="no way to be powered off"):
+        power({"powers_off": False}).power_off()
+    power({"reboots": True}).reboot(sandbox.boot_id)
+    assert (sandbox.reboot_mark.exists(), sandbox.off_mark.exists()) == (True, False)

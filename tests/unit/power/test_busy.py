@@ -57,6 +57,18 @@ def test_only_gpu_compute_outside_pods_holds(tmp_path):
     assert [reason.split()[0] for reason in reasons(tmp_path)] == ["train", "infer"]
 
 
+def test_what_hangs_on_a_dead_gpu_holds_only_if_it_is_somebodys_work(tmp_path):
+    for pid, name in enumerate(["nvidia-smi", "killed", "train"], 2):
+        add_process(tmp_path, pid, name, device="/dev/nvidia-uvm")
+        # The real read would block. This one fails.
+        (tmp_path / f"proc/{pid}/cmdline").unlink()
+        (tmp_path / f"proc/{pid}/cmdline").mkdir()
+    (tmp_path / "proc/3/status").write_text("SigPnd:\t0000000000000000\nShdPnd:\t0000000000000100\n")
+    (tmp_path / "proc/4/status").write_text("SigPnd:\t0000000000000000\nShdPnd:\t0000000000004000\n")
+    assert reasons(tmp_path) == ["train (pid 4) uses a GPU outside any pod"]
+    assert busy.control_plane_program(tmp_path) is None
+
+
 def test_host_services_of_storage_and_the_control_plane_are_seen(tmp_path):
     add_process(tmp_path, 2, "ceph-osd")
     add_process(tmp_path, 3, "etcd", cgroup="kubepods/pod1")

@@ -155,6 +155,24 @@ def test_nor_does_it_stop_an_enrolment_by_refusing_to_be_armed(modes, monkeypatc
         enrol()
 
 
+@pytest.mark.parametrize(("deaf", "powers_off"), [("eno1", False), ("eno2", True)])
+def test_a_host_that_never_sleeps_gets_a_power_off_only_if_its_card_stays_armed(
+    modes, monkeypatch, tmp_path, deaf, powers_off
+):
+    def enrol():
+        files = Files(check_mode=False, root=tmp_path)
+        usual = {"public_key": "k", "user": "root", "macs": list(MACS.values()), "needs_card": True}
+        enrolment.enrol(files, **usual, power_off_command=["x"], reboot_command=["y"], sleeps=False)
+        return files.changes
+
+    monkeypatch.setattr(enrolment, "_host_keys", lambda files: [])
+    monkeypatch.setattr(enrolment, "_authorize", lambda files, user, line: None)
+    deafen(monkeypatch, modes, deaf)
+    assert ("arm eno1" in enrol()) is powers_off
+    assert enrol() == []
+    assert bool(read_settings(tmp_path / "opt/metalwake/guard.json")["powerOffCommand"]) is powers_off
+
+
 def test_a_clone_with_the_same_machine_id_is_another_machine(tmp_path):
     (tmp_path / "sys/class/dmi/id").mkdir(parents=True)
     (tmp_path / "sys/class/dmi/id/product_uuid").write_text("27946b59-9e44-4fa7-8e91-f3527a1ef094\n")

@@ -28,21 +28,28 @@ class Guard:
         self._machine = machine
         self._secrets = secrets
 
-    def holds(self) -> list[Hold]:
-        return self._ask("holds")
+    def holds(self, *, for_power_off: bool = True) -> list[Hold]:
+        # Left out here, not there, so that a guard from before reboots answers too.
+        return [hold for hold in self._ask("holds") if for_power_off or hold.kind != "wake-on-lan"]
 
     def power_off(self) -> None:
         holds = self._ask("power-off")
         if holds:
             raise Held(holds)
 
-    def _ask(self, action: str) -> list[Hold]:
+    def reboot(self, boot_id: str) -> None:
+        holds = self._ask("reboot", bootId=boot_id)
+        if holds:
+            raise Held(holds)
+
+    def _ask(self, action: str, **details: str) -> list[Hold]:
         request = {
             "version": PROTOCOL,
             "action": action,
             "machineId": self._machine.machine_id,
             "systemUuid": self._machine.system_uuid,
             "ignoreHolds": self._machine.ignore_holds,
+            **details,
         }
         with paramiko.SSHClient() as client:
             self._connect(client)
@@ -76,6 +83,9 @@ class Guard:
                 f"{ssh.host} showed a host key that is not the pinned one. If the machine was reinstalled, run site.yml"
             ) from error
         except paramiko.AuthenticationException as error:
+            # paramiko has no class of its own for an sshd that hangs before it says yes or no.
+            if "timeout" in str(error):
+                raise NoAnswer(f"{ssh.host} did not answer the login in {ssh.timeout:g} s") from error
             raise Refused(f"{ssh.host} did not let {ssh.user} in with the power-off key: run site.yml") from error
         except (paramiko.SSHException, OSError, EOFError) as error:
             raise NoAnswer(f"no SSH connection to {ssh.host}:{ssh.port}: {error}") from error

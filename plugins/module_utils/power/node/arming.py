@@ -58,6 +58,18 @@ def set_armed(card: Card, armed: bool) -> None:
         raise MetalwakeError(f"{card.name} does not keep its Wake-on-LAN setting: enable it in the firmware")
 
 
+def can_arm(cards: Sequence[Card]) -> bool:
+    """Whether all but the spares keep the setting. Each is left as it was."""
+    try:
+        for card in cards:
+            if not card.armed and card not in spares(cards):
+                set_armed(card, True)
+                set_armed(card, False)
+    except MetalwakeError:
+        return False
+    return True
+
+
 def arm(macs: Collection[str]) -> list[Card]:
     """Cards are named by permanent MAC, which outlasts a renaming. Returns the armed ones but spares: at least one."""
     cards = [card for card in wakeable_cards() if card.mac in macs]

@@ -20,6 +20,8 @@ _COMPUTE_DEVICES = ("/dev/nvidia-uvm", "/dev/kfd")
 _DRM_COMPUTE = re.compile(r"^drm-(?:engine-compute|cycles-ccs):\s*[1-9]", re.MULTILINE)
 # As /proc cuts them, at 15 characters.
 _GPU_HOUSEKEEPERS = ("nvidia-persiste", "nvidia-cuda-mps", "nv-hostengine", "nv-fabricmanage", "dcgm-exporter")
+# These only ask or set up a GPU. On a dead one they hang, and would hold off the reboot that cures it.
+_GPU_TOOLS = ("nvidia-smi", "nvidia-debugdum", "nvidia-modprobe", "nvidia-containe", "nvidia-ctk", "nvidia-cdi-hook")
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server", "k8s-dqlite")
 # Outside pods, a drain moves none of these. Ceph's clients, crash reporter and exporter serve nobody else.
 _CEPH = {
@@ -72,14 +74,14 @@ def runs_kubernetes(root: Path = Path("/")) -> bool:
 
 def _daemons(processes: list[Process], known: dict[str, str]) -> list[str]:
     """Also by the command line, since a daemon may rename its main thread."""
-    names = (name for one in processes for name in (one.name, one.title.partition(" ")[0].rpartition("/")[2]))
+    names = (name for one in processes for name in (one.name, one.title().partition(" ")[0].rpartition("/")[2]))
     return [f"it runs {known[name]}" for name in names if name in known]
 
 
 def _ssh_logins(processes: list[Process]) -> list[str]:
     """Read from sshd's titles: logind sees no connection where PAM is off, and utmp none without a terminal."""
     ours = own_ancestry(processes)
-    matches = (_SSH_LOGIN.fullmatch(process.title) for process in processes if process.pid not in ours)
+    matches = (_SSH_LOGIN.fullmatch(process.title()) for process in processes if process.pid not in ours)
     return [f"{match[1]} is connected over SSH" for match in matches if match]
 
 
@@ -114,7 +116,7 @@ def _inhibitors() -> list[str]:
 
 
 def _computes(process: Process) -> bool:
-    if process.name in _GPU_HOUSEKEEPERS:
+    if process.name in _GPU_HOUSEKEEPERS + _GPU_TOOLS or process.was_killed():
         return False
     for descriptor, target in process.open_files():
         if target in _COMPUTE_DEVICES:

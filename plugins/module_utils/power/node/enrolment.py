@@ -12,7 +12,7 @@ from typing import Any
 
 from ...errors import MetalwakeError
 from . import guard
-from .arming import spares, wakeable_cards
+from .arming import Card, can_arm, spares, wakeable_cards
 from .busy import control_plane_program
 from .files import HOME, Files, read_settings
 from .program import pack
@@ -26,12 +26,24 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def enrol(
-    files: Files, *, public_key: str, user: str, macs: Sequence[str], needs_card: bool, power_off_command: Sequence[str]
+    files: Files,
+    *,
+    public_key: str,
+    user: str,
+    macs: Sequence[str],
+    needs_card: bool,
+    power_off_command: Sequence[str],
+    reboot_command: Sequence[str] | None = None,
+    may_power_off: bool = True,
+    sleeps: bool = True,
 ) -> dict[str, Any]:
-    """Arm those of `macs` that can wake the machine, install the guard, and return what the cluster must remember."""
+    """Arm those of `macs` that can wake the machine, install the guard, and return what the cluster must remember.
+
+    The key gets a reboot only with `reboot_command`, and a power-off only if the machine can be woken again.
+    """
     cards = [card for card in wakeable_cards() if card.mac in macs] if macs else []
     program = control_plane_program(files.root)
-    if program or (needs_card and not cards):
+    if program or (needs_card and not cards and reboot_command is None):
         withdraw(files)
         return {"control_plane": program} if program else {"armed": []}
 
@@ -41,18 +53,21 @@ def enrol(
     account = _require_account(user, files)
     if not power_off_command:
         raise MetalwakeError("power_off_command is empty. Leave it unset to use `systemctl poweroff`.")
+    if reboot_command is not None and not reboot_command:
+        raise MetalwakeError("power_reboot_command is empty. Leave it unset to use `systemctl reboot`.")
     host_keys = _host_keys(files)
-    if cards:
-        WolUnit(_WOL_UNIT, files).install(cards, may_fail=spares(cards) if needs_card else ())
-    else:
-        WolUnit(_WOL_UNIT, files).remove()
+    cards = _keep_armed(files, cards, needs_card=needs_card, sleeps=sleeps)
+    may_power_off = may_power_off and bool(cards or not needs_card)
     if previous != user:
         _authorize(files, previous, b"")
     armed = sorted(card.mac for card in cards)
     files.write(_PROGRAM, pack(guard), 0o755)
     # With another way to wake, a card that fails to arm is no reason to stay on.
     required = armed if needs_card else []
-    files.write_settings(guard.SETTINGS, {"user": user, "macs": required, "powerOffCommand": list(power_off_command)})
+    commands = {"powerOffCommand": list(power_off_command) if may_power_off else []}
+    if reboot_command:
+        commands["rebootCommand"] = list(reboot_command)
+    files.write_settings(guard.SETTINGS, {"user": user, "macs": required, **commands})
     if account.pw_uid == 0:
         files.remove(_SUDOERS)
         command = _PROGRAM
@@ -61,10 +76,16 @@ def enrol(
         files.write(_SUDOERS, f'"{user}" ALL=(root) NOPASSWD: {_PROGRAM} ""\n'.encode(), 0o440)
         command = f"sudo -n {_PROGRAM}"
     _authorize(files, user, f'restrict,command="{command}" {public_key}'.encode() + _KEY_COMMENT + b"\n")
-    record = {"user": user, "host_keys": host_keys, "armed": armed}
+    record: dict[str, Any] = {"user": user, "host_keys": host_keys, "armed": armed}
+    if not may_power_off:
+        record["powers_off"] = False
     # Not an error here, since a BMC may be what powers the machine off.
-    if not shutil.which(power_off_command[0], path=f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"):
+    if not _is_installed(power_off_command[0]):
         record["missing_program"] = power_off_command[0]
+    if reboot_command:
+        record["reboots"] = True
+        if not _is_installed(reboot_command[0]):
+            record["missing_reboot_program"] = reboot_command[0]
     return record
 
 
@@ -72,6 +93,22 @@ def withdraw(files: Files) -> None:
     _authorize(files, read_settings(files.path(guard.SETTINGS)).get("user", ""), b"")
     WolUnit(_WOL_UNIT, files).remove()
     files.remove(_SUDOERS, _PROGRAM, guard.SETTINGS)
+
+
+def _keep_armed(files: Files, cards: list[Card], *, needs_card: bool, sleeps: bool) -> list[Card]:
+    """Returns the cards that are kept armed. A host that never sleeps can do without any."""
+    if needs_card and not (sleeps or files.check_mode or can_arm(cards)):
+        cards = []
+    if cards:
+        may_fail = spares(cards) if needs_card else () if sleeps else cards
+        WolUnit(_WOL_UNIT, files).install(cards, may_fail=may_fail)
+    else:
+        WolUnit(_WOL_UNIT, files).remove()
+    return cards
+
+
+def _is_installed(program: str) -> bool:
+    return bool(shutil.which(program, path=f"{os.environ.get('PATH', '')}:{_SYSTEM_PATH}"))
 
 
 def _account(user: str) -> pwd.struct_passwd | None:

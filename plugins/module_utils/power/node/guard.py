@@ -1,4 +1,4 @@
-"""The only program that the power-off key can run. It reports holds, or powers off when there are none.
+"""The only program that the power-off key can run. It reports holds, or powers off or reboots when there are none.
 
 It reads one JSON line and prints JSON lines, of which the last counts. What it runs is set by root on the node,
 never by the request.
@@ -24,6 +24,8 @@ from .files import HOME, read_settings, run
 
 PROTOCOL = 1
 SETTINGS = f"{HOME}/guard.json"
+# By action, the setting that holds its command. Without a command, the action is not allowed.
+_COMMANDS = {"power-off": "powerOffCommand", "reboot": "rebootCommand"}
 
 
 def require_identity(machine_id: str, system_uuid: str, root: Path = Path("/")) -> None:
@@ -33,6 +35,13 @@ def require_identity(machine_id: str, system_uuid: str, root: Path = Path("/")) 
         raise MetalwakeError(f"this is another machine: its system UUID is {own_uuid}, not {system_uuid}")
     if machine_id and own_id and own_id != machine_id:
         raise MetalwakeError(f"this is another machine: its machine ID is {own_id}, not {machine_id}")
+
+
+def require_boot(boot_id: object, root: Path = Path("/")) -> None:
+    """A request that comes late or twice must not reboot the machine again. The kubelet reads the same file."""
+    running = _read(root / "proc/sys/kernel/random/boot_id")
+    if not running or boot_id != running:
+        raise MetalwakeError(f"the reboot was meant for another boot: this one is {running or 'unknown'}")
 
 
 def lasting_holds(ignore: Collection[str]) -> list[Hold]:
@@ -57,6 +66,7 @@ def arming_holds(macs: Collection[str], ignore: Collection[str]) -> list[Hold]:
 
 
 def power_off(command: Sequence[str]) -> None:
+    """Or reboot, if that is what the command does."""
     # The shutdown that it starts may end the command itself, which must not be taken for a refusal.
     run(command, accept=(0, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL))
 
@@ -73,11 +83,11 @@ def _parse(line: str) -> dict[str, Any]:
         if request["version"] != PROTOCOL:
             raise MetalwakeError("the guard is of another Metalwake version: run site.yml")
         types = {"action": str, "machineId": str, "systemUuid": str, "ignoreHolds": list}
-        if all(isinstance(request[key], types[key]) for key in types) and request["action"] in ("holds", "power-off"):
+        if all(isinstance(request[key], types[key]) for key in types) and request["action"] in ("holds", *_COMMANDS):
             return request
     except (ValueError, KeyError, TypeError):
         pass
-    raise MetalwakeError("this key can only ask for holds or a power-off")
+    raise MetalwakeError("this key can only ask for holds, a power-off or a reboot")
 
 
 def _reply(**fields: object) -> None:
@@ -91,12 +101,17 @@ def serve(line: str, settings: dict[str, Any]) -> None:
     require_identity(request["machineId"], request["systemUuid"])
     program = control_plane_program()
     if program:
-        raise MetalwakeError(f"it runs {program}, and the control plane never sleeps")
-    holds = lasting_holds(request["ignoreHolds"]) + arming_holds(settings["macs"], request["ignoreHolds"])
+        raise MetalwakeError(f"it runs {program}, and the control plane never sleeps and is never repaired")
+    action, ignore = request["action"], request["ignoreHolds"]
+    if action != "holds" and not settings.get(_COMMANDS[action]):
+        raise MetalwakeError(f"this key may not ask this machine for a {action}. If it should, run site.yml")
+    if action == "reboot":
+        require_boot(request.get("bootId"))
+    holds = lasting_holds(ignore) + ([] if action == "reboot" else arming_holds(settings["macs"], ignore))
     # The answer leaves first, since the connection may not outlive the command.
     _reply(holds=holds)
-    if request["action"] == "power-off" and not holds:
-        power_off(settings["powerOffCommand"])
+    if action != "holds" and not holds:
+        power_off(settings[_COMMANDS[action]])
 
 
 def main() -> None:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+_GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/")
 
 
 class Process(NamedTuple):
     pid: int
     parent: int
     name: str
-    title: str
     folder: Path
 
     def open_files(self) -> Iterator[tuple[str, str]]:
@@ -23,6 +26,22 @@ class Process(NamedTuple):
                 with contextlib.suppress(OSError):
                     yield link.name, str(link.readlink())
 
+    def title(self) -> str:
+        """Empty for one that has a GPU open: the read needs a lock that the driver of a dead GPU may hold for ever."""
+        if any(target.startswith(_GPU_DEVICES) for _, target in self.open_files()):
+            return ""
+        return self._read("cmdline").replace("\0", " ").strip()
+
+    def was_killed(self) -> bool:
+        """A process that waits in the driver of a dead GPU outlives `kill -9`, and never runs again."""
+        pending = re.findall(r"^(?:Sig|Shd)Pnd:\s*(\w+)", self._read("status"), re.MULTILINE)
+        return any(int(mask, 16) >> (signal.SIGKILL - 1) & 1 for mask in pending)
+
+    def _read(self, name: str) -> str:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return (self.folder / name).read_text(errors="replace")
+        return ""
+
 
 def outside_pods(root: Path) -> list[Process]:
     processes = []
@@ -31,8 +50,7 @@ def outside_pods(root: Path) -> list[Process]:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
             if b"kubepods" not in (folder / "cgroup").read_bytes():
                 head, tail = (folder / "stat").read_text(errors="replace").rsplit(")", 1)
-                title = (folder / "cmdline").read_text(errors="replace").replace("\0", " ").strip()
-                processes.append(Process(int(folder.name), int(tail.split()[1]), head.split("(", 1)[1], title, folder))
+                processes.append(Process(int(folder.name), int(tail.split()[1]), head.split("(", 1)[1], folder))
     return sorted(processes)
 
 
