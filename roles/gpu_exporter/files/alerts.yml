@@ -97,8 +97,11 @@ groups:
           description: Until it does, a GPU fault there can go unseen.
   - name: metalwake-power
     rules:
+      # A repair takes its machine down on purpose, and has alerts of its own.
       - alert: MachineOutOfService
-        expr: metalwake_machine_state{state=~"failed|quarantined|lost|unknown"} == 1
+        expr: >-
+          metalwake_machine_state{state=~"failed|quarantined|lost|unknown"} == 1
+          unless on (node) metalwake_machine_repair{stage=~"rebooting|power-cycling|verifying|needs-person"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -117,3 +120,25 @@ groups:
         annotations:
           summary: The autoscaler service cannot reach the API server.
           description: Machines neither sleep nor wake until it can.
+  - name: metalwake-repair
+    rules:
+      - alert: MachineNeedsPerson
+        expr: metalwake_machine_repair{stage="needs-person"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The repair of machine {{ $labels.node }} gave up, and the machine takes no pods.
+          description: The status playbook says what was tried, and how to hand the machine back.
+      - alert: MachineRepairWaiting
+        expr: metalwake_machine_repair{stage="waiting"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Machine {{ $labels.node }} has waited an hour for its repair.
+          description: The status playbook names what it waits for, such as a hold or a disruption budget.
+      - alert: RepairPaused
+        expr: metalwake_repair_paused == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Too many machines have failed at once, so none is repaired.
+          description: Look for a common cause, such as the network, the power or a driver upgrade.

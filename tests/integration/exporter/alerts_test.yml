@@ -93,3 +93,29 @@ tests:
             exp_annotations:
               summary: Machine dead is in the state failed.
               description: The status playbook names the cause and the cure.
+
+  - name: Repairs, of which one that goes well raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'metalwake_machine_repair{node="bad",stage="needs-person"}', values: 1x70}
+      - {series: 'metalwake_machine_state{node="bad",state="lost"}', values: 1x70}
+      - {series: 'metalwake_machine_repair{node="held",stage="waiting"}', values: 1x70}
+      - {series: 'metalwake_machine_state{node="held",state="closed"}', values: 1x70}
+      - {series: 'metalwake_machine_repair{node="next",stage="waiting"}', values: _x30 1x40}
+      - {series: 'metalwake_machine_repair{node="slow",stage="rebooting"}', values: 1x70}
+      - {series: 'metalwake_machine_state{node="slow",state="rebooting"}', values: 1x70}
+      - {series: 'up{job="metalwake-gpu-exporter",node="slow"}', values: 0x70}
+      - {series: 'metalwake_machine_repair{node="cold",stage="power-cycling"}', values: 1x70}
+      - {series: 'metalwake_machine_state{node="cold",state="lost"}', values: 1x70}
+      - {series: 'metalwake_machine_repair{node="cured",stage="probation"}', values: 1x70}
+      - {series: metalwake_repair_paused, values: 0x70 1x10}
+    promql_expr_test:
+      - expr: sum by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{alertname="MachineNeedsPerson",node="bad"}', value: 1}
+          - {labels: '{alertname="MachineRepairWaiting",node="held"}', value: 1}
+      - expr: sum by (alertname) (ALERTS{alertstate="firing",node=""})
+        eval_time: 78m
+        exp_samples:
+          - {labels: '{alertname="RepairPaused"}', value: 1}
