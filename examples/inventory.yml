@@ -12,3 +12,9 @@ may_sleep:
   hosts:
     # gpu1:
     # gpu2:
+
+# After a GPU fault, or when they stay unreachable, these are drained and rebooted. See docs/repair.md.
+may_repair:
+  hosts:
+    # gpu1:
+    # gpu2:

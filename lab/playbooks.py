@@ -11,6 +11,7 @@ from lab.errors import LabError
 from lab.host import CHECKOUT, LONG_COMMAND, run_to_end
 
 IMPATIENT = ("-e", "@lab/impatient.yml")
+REPAIR = ("-e", "metalwake_repair_group=nvidia")
 WAKE_SLEEPERS = ("-e", "metalwake_wake_sleepers=true")
 
 

@@ -158,6 +158,11 @@ def _write_access(state: State) -> None:
     inventory = {
         "all": {"hosts": {spec.name: {"ansible_host": spec.address} for spec in MACHINES}},
         "may_sleep": {"hosts": {name: {} for name in SLEEPERS}},
+        # Named by vendor, so that `-e metalwake_repair_group=nvidia` opts in. Most tests want their faults to stay.
+        **{
+            vendor: {"hosts": {spec.name: {} for spec in MACHINES if spec.gpu_vendor == vendor}}
+            for vendor in ("nvidia", "intel")
+        },
     }
     write(state.inventory, yaml.safe_dump(inventory))
 

@@ -14,12 +14,15 @@ def role_settings(role, **overrides):
     return read_settings(settings, variables.get)
 
 
-def make_machine(name, *, gpus=(), may_sleep=False, variables=None, records=None, hardware=None, **node):
+def make_machine(
+    name, *, gpus=(), may_sleep=False, may_repair=False, variables=None, records=None, hardware=None, **node
+):
     return SiteMachine(
         make_node(name, **node),
         make_hardware(name, **{"gpus": list(gpus), **(hardware or {})}),
         host=name,
         may_sleep=may_sleep,
+        may_repair=may_repair,
         reached=node.get("ready", True),
         records=records or {},
         variable=(variables or {}).get,

@@ -39,7 +39,11 @@ class ActionModule(SiteAction):
             other.refuse_early(site, its_settings)
         needs_lease = not (self.check_mode or (is_first and removes))
         with running(site.cluster, site.namespace, site.shared.wait_timeout) if needs_lease else nullcontext():
-            return self._remove(component, site) if removes else self._install(component, site, settings)
+            try:
+                return self._remove(component, site) if removes else self._install(component, site, settings)
+            finally:
+                for warning in dict.fromkeys(site.warnings):
+                    self._display.warning(warning)
 
     def diff_of(self, change: Change) -> dict[str, str]:
         shown = COMPONENTS[self.arguments["name"]].for_diff

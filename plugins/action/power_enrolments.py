@@ -18,7 +18,8 @@ from ..plugin_utils.power.target import HostAction
 class ActionModule(HostAction):
     def execute(self) -> dict[str, Any]:
         in_play = self.settings(PowerSettings)
-        if not (in_play.enabled and self.task_vars["groups"].get(self.shared.sleep_group)):
+        groups = (self.shared.sleep_group, self.shared.repair_group)
+        if not (in_play.enabled and any(map(self.task_vars["groups"].get, groups))):
             return {"enrolments": {}, "bmcs": {}}
         # A play's own variables are not seen for a host that is asleep, nor by `wake` and `shutdown`.
         seen, in_inventory = asdict(in_play), asdict(host_settings(self.host, self.variables_of(self.host)))
@@ -26,8 +27,8 @@ class ActionModule(HostAction):
             if declared.per_host and seen[declared.field_name] != in_inventory[declared.field_name]:
                 raise MetalwakeError(f"{name} is set in a play or role. Move it to the inventory.")
         site = self.site()
-        enrolments = to_enrol(site)
         bmcs, warnings = ask_bmcs(site)
+        enrolments = to_enrol(site, bmcs)
         for warning in warnings:
             self.warn(warning)
         key, created = ensure_key(self.cluster, self.shared.namespace, dry_run=self.check_mode)

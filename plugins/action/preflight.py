@@ -16,11 +16,12 @@ from ..plugin_utils.command_line import refuse_dropped_words
 from ..plugin_utils.inventory_files import refuse_half_read
 from ..plugin_utils.matching import Host, NodeMatcher
 from ..plugin_utils.power.role_settings import PowerSettings
-from ..plugin_utils.power.stranding import is_with_autoscaler
+from ..plugin_utils.power.stranding import is_with_autoscaler, may_be_in_repair
 from ..plugin_utils.read_settings import with_host_values
 from ..plugin_utils.site import set_name
 from ..plugin_utils.site_action import SiteAction, known_by_now
 from ..plugin_utils.variables import (
+    misnamed_groups,
     nested_variables,
     refuse_disagreement,
     refuse_mistyped_groups,
@@ -37,7 +38,7 @@ class ActionModule(SiteAction):
         self._refuse_second_installation()
         matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace), lambda: hosts)
         # A host that could be either of two Nodes is visited, since its boot ID settles that.
-        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not is_awake(node)}
+        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not _is_up(node)}
         return {
             "to_visit": [host.name for host in hosts if host.name not in off],
             "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
@@ -49,7 +50,8 @@ class ActionModule(SiteAction):
         in_play = set(self.task_vars["ansible_play_hosts_all"])
         variables = {host.name: known_by_now(host.variable, in_play=host.name in in_play) for host in hosts}
         names = unused_names(self.task_vars, *map(self.task_vars["hostvars"].raw_get, variables))
-        for warning in refuse_typos(names) + nested_variables(self.task_vars):
+        warnings = refuse_typos(names) + nested_variables(self.task_vars)
+        for warning in warnings + misnamed_groups(self.shared, self.task_vars["groups"]):
             self._display.warning(warning)
         # Ansible's own check of each role also runs for the hosts that are no nodes, and may quote their values.
         others = sorted(in_play - variables.keys())
@@ -69,6 +71,17 @@ class ActionModule(SiteAction):
                     f"Metalwake is installed in the namespace {namespace}, not in {self.shared.namespace}. "
                     f"Set metalwake_namespace: {namespace}. To move it, uninstall it from there first."
                 )
+
+
+def _is_up(node: Object) -> bool:
+    """Also one that a repair has given up on: a person may be mending it, or taking it out of the repair group."""
+    if is_awake(node) or not may_be_in_repair(node):
+        return is_awake(node)
+    # Imported inside the task, which can report that msgspec is missing.
+    from ..module_utils.engine.node import view_of
+    from ..plugin_utils.power.repair_state import is_closed_but_up
+
+    return is_closed_but_up(view_of(node))
 
 
 def _was_put_to_sleep(host: Host, node: Object) -> bool:

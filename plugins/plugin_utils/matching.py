@@ -28,6 +28,7 @@ class Host:
     hardware: Hardware | None = None
     """As read in this run."""
     variable: Callable[..., Any] = no_variables
+    may_repair: bool = False
 
 
 class NodeMatcher:
@@ -160,7 +161,9 @@ class NodeMatcher:
         records = {topic: by_node[name] for topic, by_node in self._records.items() if name in by_node}
         if host is None:
             return SiteMachine(self._nodes[name], hardware, records=records)
-        return SiteMachine(self._nodes[name], hardware, host.name, host.may_sleep, bool(fresh), records, host.variable)
+        return SiteMachine(
+            self._nodes[name], hardware, host.name, host.may_sleep, bool(fresh), records, host.variable, host.may_repair
+        )
 
 
 def _identity(ids: HostIds) -> Identity:

@@ -34,8 +34,13 @@ class SharedSettings(RoleSettings):
     )
     nodes_group: str = option("The inventory group of the cluster's machines.", default="all")
     sleep_group: str = option(
-        "The inventory group of the machines that the autoscaler may power off. It touches no other.",
+        "The inventory group of the machines that the autoscaler may power off when they are idle.",
         default="may_sleep",
+    )
+    repair_group: str = option(
+        "The inventory group of the machines that may be drained, rebooted and power-cycled to repair them. They may "
+        "also be in the sleep group.",
+        default="may_repair",
     )
     node_name: str = option(
         "For one host, its Node's name, where that is neither its inventory name nor its host name.",

@@ -35,6 +35,7 @@ class SiteMachine:
     """Whether `hardware` was read in this run."""
     records: Mapping[str, Object] = field(default_factory=dict)
     variable: Callable[..., Any] = no_variables
+    may_repair: bool = False
 
     @property
     def name(self) -> str:
@@ -86,6 +87,8 @@ class Site:
     """The inventory's hosts that are not among `machines`, and whether each answered in this run."""
     stale_nodes: Mapping[str, str] = field(default_factory=dict)
     """The Nodes that machines have left behind under an earlier name, each with the one that they have now."""
+    warnings: list[str] = field(default_factory=list)
+    """From a component's hooks, which have no plan to put them in."""
 
     @property
     def namespace(self) -> str:

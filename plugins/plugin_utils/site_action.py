@@ -93,11 +93,14 @@ class SiteAction(ControllerAction):
                 f"The inventory has no host in the group {group}. Name your inventory with -i, "
                 "and set metalwake_nodes_group to the group that holds the cluster's machines."
             )
-        sleep_group = self.shared.sleep_group
-        if sleep_group not in groups and sleep_group != SharedSettings().sleep_group:
-            raise MetalwakeError(f"The inventory has no group {sleep_group}. Add it, or correct metalwake_sleep_group.")
-        sleepers = set(groups.get(sleep_group, []))
-        return [self._host(plain(name), name in sleepers) for name in groups[group]]
+        sleepers, repaired = self._members("sleep_group"), self._members("repair_group")
+        return [self._host(plain(name), name in sleepers, name in repaired) for name in groups[group]]
+
+    def _members(self, setting: str) -> set[str]:
+        groups, group = self.task_vars["groups"], getattr(self.shared, setting)
+        if group not in groups and group != getattr(SharedSettings(), setting):
+            raise MetalwakeError(f"The inventory has no group {group}. Add it, or correct metalwake_{setting}.")
+        return set(groups.get(group, []))
 
     def site(self) -> Site:
         nodes, hosts = self.cluster.list(NODE), self.hosts()
@@ -123,8 +126,8 @@ class SiteAction(ControllerAction):
                 for section in ("capacity", "allocatable"):
                     machine.node["status"][section].update({name: str(n) for name, n in counts.items() if n})
 
-    def _host(self, name: str, may_sleep: bool) -> Host:
+    def _host(self, name: str, may_sleep: bool, may_repair: bool) -> Host:
         variable = self.variables_of(name)
         # Not the host's fact, which may come from a cache while the machine is off.
         gathered = variable("__metalwake_gathered", {}).get("ansible_facts", {})
-        return Host(name, may_sleep, gathered.get("metalwake_hardware"), variable)
+        return Host(name, may_sleep, gathered.get("metalwake_hardware"), variable, may_repair)

@@ -13,6 +13,7 @@ from .components.registry import COMPONENTS
 from .near_misses import names_used_by, refuse_near_misses, squashed
 from .options import Option, option_spec, options_of
 from .power.role_settings import PowerSettings
+from .shared_settings import SharedSettings
 from .validation import Spec
 
 _SET_BY_US = {"metalwake_awake", "metalwake_hardware"}
@@ -81,3 +82,15 @@ def refuse_mistyped_groups(listed: Collection[str], groups: Mapping[str, Collect
                 f"power_control_plane_groups names {name}, which is no group of the inventory, so it protects no "
                 f"host. Did you mean {unlisted[close]}? If not, remove it."
             )
+
+
+def misnamed_groups(shared: SharedSettings, groups: Collection[str]) -> list[str]:
+    """Warnings for a group such as may-repair. Its hosts would go without what the user asked for."""
+    ours = (shared.sleep_group, shared.repair_group)
+    others = {squashed(group): group for group in groups if group not in ours}
+    return [
+        f"The inventory's group {others[close]} has no effect on Metalwake. Did you mean {name}?"
+        for name in ours
+        if name not in groups
+        for close in difflib.get_close_matches(squashed(name), others, n=1, cutoff=0.85)
+    ]

@@ -45,7 +45,9 @@ class CommandSettings:
         "Shuts the host down cleanly. Without it, that is done over SSH.", default=[], command=True
     )
     force_off: list[str] = option(
-        "Cuts the power. Only M(metalwake.k8s.shutdown) runs it, and only when asked to.", default=[], command=True
+        "Cuts the power. Only M(metalwake.k8s.shutdown) and repair run it, and only when asked to.",
+        default=[],
+        command=True,
     )
     status: list[str] = option("Prints C(on) or C(off).", default=[], command=True)
     environment: Object = option(
@@ -59,10 +61,10 @@ class CommandSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class PowerSettings(ComponentSettings):
-    """Prepare the machines that may sleep to be switched off and on.
+    """Prepare the machines that may sleep or be repaired to be switched off and on.
 
-    On each host of the sleep group, arms Wake-on-LAN and installs a key that can only power the host off. Removes both
-    from every other host.
+    On each host of the sleep group or the repair group, arms Wake-on-LAN and installs a key that can only power the
+    host off and, in the repair group, reboot it. Removes both from every other host.
 
     All but O(power_enabled) may differ by host. Set them in the inventory, where the modules M(metalwake.k8s.wake) and
     M(metalwake.k8s.shutdown) find them too.
@@ -72,7 +74,7 @@ class PowerSettings(ComponentSettings):
 
     enabled: bool = option("When false, the key, the guard and the arming unit are removed.", default=True)
     control_plane_groups: list[str] = option(
-        "Inventory groups whose hosts never sleep, whatever the labels on their Nodes.",
+        "Inventory groups whose hosts never sleep and are never repaired, whatever the labels on their Nodes.",
         default=["etcd", "kube_control_plane", "server"],
         per_host=True,
         form=forms.NAME,
@@ -123,6 +125,12 @@ class PowerSettings(ComponentSettings):
     off_command: list[str] = option(
         "What the host runs, as root, to power itself off.",
         default=["systemctl", "poweroff"],
+        per_host=True,
+        command=True,
+    )
+    reboot_command: list[str] = option(
+        "What a host of the repair group runs, as root, to reboot itself.",
+        default=["systemctl", "reboot"],
         per_host=True,
         command=True,
     )

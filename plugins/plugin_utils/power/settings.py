@@ -43,7 +43,15 @@ def machine_settings(machine: SiteMachine) -> PowerSettings:
 
 
 def opted_in(machine: SiteMachine) -> bool:
+    return to_sleep(machine) or to_be_repaired(machine)
+
+
+def to_sleep(machine: SiteMachine) -> bool:
     return bool(machine.host and machine.may_sleep and machine_settings(machine).enabled)
+
+
+def to_be_repaired(machine: SiteMachine) -> bool:
+    return bool(machine.host and machine.may_repair and machine_settings(machine).enabled)
 
 
 def runs_control_plane(machine: SiteMachine) -> bool:

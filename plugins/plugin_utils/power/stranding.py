@@ -1,34 +1,67 @@
-"""A machine that sleeps is never let go, because nothing would wake it again."""
+"""A machine that the service has switched off is never let go, because nothing would wake it again."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.names import GROUP_LABEL, LEAVING_ANNOTATION
+from ...module_utils.names import GROUP_LABEL, LEAVING_ANNOTATION, MAY_REPAIR_LABEL
 from ..site import Site
+
+if TYPE_CHECKING:
+    from ...module_utils.engine.node import NodeView
+
+# The leaving annotation's value where only the repair ends.
+_ONLY_REPAIR = "repair"
+
+
+class Leaver(NamedTuple):
+    """A Node that the service is to stop putting to sleep, or repairing, or both."""
+
+    node: Object
+    ends_sleep: bool
+    ends_repair: bool
+
+    @property
+    def name(self) -> str:
+        return str(self.node["metadata"]["name"])
+
+    @property
+    def annotation(self) -> str:
+        return "true" if self.ends_sleep else _ONLY_REPAIR
 
 
 def is_with_autoscaler(node: Object) -> bool:
-    """Given to it by the role. After a run that failed, the service may still have a machine that is leaving."""
+    """Given to it by the role, to sleep. After a run that failed, the service may still have one that is leaving."""
     metadata = node["metadata"]
-    return GROUP_LABEL in metadata.get("labels", {}) or LEAVING_ANNOTATION in metadata.get("annotations", {})
+    leaving = metadata.get("annotations", {}).get(LEAVING_ANNOTATION, _ONLY_REPAIR)
+    return GROUP_LABEL in metadata.get("labels", {}) or leaving != _ONLY_REPAIR
 
 
-def leaving_nodes(nodes: Iterable[Object], keep: Collection[str]) -> list[Object]:
-    return [node for node in nodes if is_with_autoscaler(node) and node["metadata"]["name"] not in keep]
+def may_be_in_repair(node: Object) -> bool:
+    metadata = node["metadata"]
+    return MAY_REPAIR_LABEL in metadata.get("labels", {}) or LEAVING_ANNOTATION in metadata.get("annotations", {})
+
+
+def leaving_nodes(nodes: Iterable[Object], keep: Collection[str], repaired: Collection[str] = ()) -> list[Leaver]:
+    """`keep` names the machines that go on sleeping, and `repaired` those that go on being repaired."""
+    leavers = []
+    for node in nodes:
+        name = node["metadata"]["name"]
+        ends = (is_with_autoscaler(node) and name not in keep, may_be_in_repair(node) and name not in repaired)
+        if any(ends):
+            leavers.append(Leaver(node, *ends))
+    return leavers
 
 
 def depends_on_a_wake(node: Object) -> bool:
     """Whether the autoscaler has, or may have, switched the machine off. Raises if its record cannot be read."""
     # Imported inside the task, which can report that msgspec is missing.
-    from ...module_utils.engine.node import view_of
     from ...module_utils.engine.record import PowerState, Step
 
-    view = view_of(node)
-    if view.unreadable:
-        raise MetalwakeError(f"{node['metadata']['name']}: {view.unreadable}")
+    view = _readable_view(node)
     record = view.marks.record
     if record is None or record.in_service or view.shut_down:
         return False
@@ -37,14 +70,32 @@ def depends_on_a_wake(node: Object) -> bool:
     return record.step is Step.POWER_OFF or not awake
 
 
-def refuse_stranding(site: Site, nodes: Iterable[Object]) -> None:
-    """`nodes` are about to leave the autoscaler."""
+def refuse_stranding(site: Site, leavers: Iterable[Leaver]) -> None:
+    from .repair_state import is_power_cycling
+
     # Check mode only pretends to wake the inventory's hosts.
     woken = {one.name for one in site.machines if one.host and site.check_mode and site.shared.wake_sleepers}
-    live = (node for node in nodes if node["metadata"]["name"] not in woken | site.stale_nodes.keys())
-    if sleepers := [node["metadata"]["name"] for node in live if depends_on_a_wake(node)]:
+    live = [one for one in leavers if one.name not in site.stale_nodes]
+    if cycling := [one.name for one in live if one.ends_repair and is_power_cycling(_readable_view(one.node))]:
+        raise MetalwakeError(
+            f"This would end the repair of {', '.join(cycling)} in the middle of a power cycle, and nothing would "
+            "switch them on again. Run again when the status playbook shows that the cycle is over. "
+            "For a machine that is gone for good, delete its Node."
+        )
+    if sleepers := [
+        one.name for one in live if one.ends_sleep and one.name not in woken and depends_on_a_wake(one.node)
+    ]:
         raise MetalwakeError(
             f"This would take {', '.join(sleepers)} out of the autoscaler while asleep, and nothing would wake them. "
             "Keep them in the inventory, and either enrolled or woken with -e metalwake_wake_sleepers=true. "
             "For a machine that is gone for good, delete its Node."
         )
+
+
+def _readable_view(node: Object) -> NodeView:
+    from ...module_utils.engine.node import view_of
+
+    view = view_of(node)
+    if view.unreadable:
+        raise MetalwakeError(f"{node['metadata']['name']}: {view.unreadable}")
+    return view

@@ -5,6 +5,7 @@ metalwake_context: ''
 metalwake_namespace: metalwake-system
 metalwake_nodes_group: all
 metalwake_sleep_group: may_sleep
+metalwake_repair_group: may_repair
 metalwake_node_name: ''
 metalwake_wake_sleepers: false
 metalwake_wait_timeout: 600

@@ -25,9 +25,14 @@ argument_specs:
         type: str
         default: all
       metalwake_sleep_group:
-        description: The inventory group of the machines that the autoscaler may power off. It touches no other.
+        description: The inventory group of the machines that the autoscaler may power off when they are idle.
         type: str
         default: may_sleep
+      metalwake_repair_group:
+        description: The inventory group of the machines that may be drained, rebooted and power-cycled to repair
+          them. They may also be in the sleep group.
+        type: str
+        default: may_repair
       metalwake_node_name:
         description: For one host, its Node's name, where that is neither its inventory name nor its host name.
         type: str

@@ -17,6 +17,9 @@ power_ssh_user: ''
 power_off_command:
   - systemctl
   - poweroff
+power_reboot_command:
+  - systemctl
+  - reboot
 power_ipmi: null
 power_redfish: null
 power_command: null

@@ -134,3 +134,42 @@ def test_any_other_address_needs_tls_or_the_waiver(address):
 def test_tls_without_a_client_authority_is_refused(tmp_path):
     with pytest.raises(MetalwakeError, match="needs all"):
         credentials_for(":1", Tls(tmp_path, tmp_path), insecure=True)
+
+
+def repaired(power, rest="sleeps: false, repair: {}"):
+    ssh = "ssh: {host: 192.0.2.10, user: u, keyFile: k, hostKeys: [k]"
+    return f"nodes: [{{hostname: a, {rest}, power: {{{ssh}, {power}}}}}]\n"
+
+
+def test_a_machine_that_is_only_repaired_needs_no_group_and_no_way_to_be_woken(load):
+    loaded = load(repaired("reboots: true, powersOff: false}") + "repair: {window: 2d, settle: 5m, attempts: '3'}")
+    (machine,) = loaded.machines
+    assert (loaded.groups, machine.group, machine.repair.cut_power) == ([], "", False)
+    assert (machine.power.can_reboot, machine.power.can_power_off) == (True, False)
+    assert (loaded.repair.window, loaded.repair.settle, loaded.repair.attempts) == (2 * 86400, 300, 3)
+    assert "May be repaired: a" in config.describe_config(loaded)
+
+
+def test_no_machine_is_repaired_or_rebooted_unless_its_entry_says_so(load):
+    (machine,) = load(PLAIN + SSH).machines
+    assert (machine.sleeps, machine.repair, machine.power.can_reboot) == (True, None, False)
+    assert load(PLAIN + SSH + "    repair: {cutPower: false}").machines[0].power.can_power_cycle
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (repaired("reboots: true}", "sleeps: false"), "needs `repair: {}`"),
+        (GROUP + repaired("reboots: true}", "sleeps: false, repair: {}, group: wol"), "and no `group`"),
+        (repaired("reboots: false}"), "`reboots: true`, or a way to power it off and on"),
+        (GROUP + repaired("reboots: true}", "repair: {}"), "no way to be woken"),
+        (repaired("reboots: true}", "repair: {}, mac: '02:11:22:33:44:55'"), "it has no group"),
+        (repaired("reboots: true}", "sleeps: false, repair: {cutpower: true}"), "cutpower"),
+        (PLAIN + "repair: {attempts: 0}", "attempts"),
+        (PLAIN + "repair: {maxFailing: 40}", "maxFailing"),
+        (PLAIN + "repair: {testPod: {containers: []}}", "Pod manifest"),
+    ],
+)
+def test_a_repair_that_could_not_work_is_refused(load, text, message):
+    with pytest.raises(MetalwakeError, match=message):
+        load(text)

@@ -9,7 +9,6 @@ from ....module_utils.cluster.client import Object
 from ...component import Component
 from ...power.stranding import leaving_nodes, refuse_stranding
 from ...site import Plan, Site
-from ..power import enrolled
 from .settings import AutoscalerSettings
 
 
@@ -20,14 +19,20 @@ def plan(site: Site, settings: AutoscalerSettings) -> Plan:
 
 
 def refuse_early(site: Site, settings: AutoscalerSettings) -> None:
-    stays = settings.enabled and leaving_nodes(site.nodes, ()) and not site.existing_install("cluster-autoscaler")
-    refuse_stranding(site, leaving_nodes(site.nodes, enrolled(site) if stays else ()))
+    from .planning import looked_after
+    from .repair import refuse_unworkable
+
+    if settings.enabled:
+        refuse_unworkable(site, settings)
+    if leaving_nodes(site.nodes, ()):
+        sleepers, repaired = looked_after(site) if settings.enabled else ({}, {})
+        refuse_stranding(site, leaving_nodes(site.nodes, sleepers, repaired))
 
 
 def before_apply(site: Site, planned: Plan) -> bool:
     from .release import begin_release
 
-    return begin_release(site, keep=planned.node_labels)
+    return begin_release(site, planned.node_labels)
 
 
 def after_removal(site: Site) -> bool:

@@ -14,7 +14,7 @@ from ....module_utils.cluster.quantity import parse_quantity
 from ....module_utils.engine.node import view_of
 from ....module_utils.engine.record import Phase
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import GPU_VENDORS, GROUP_LABEL, PREFIX, gpu_label
+from ....module_utils.names import GPU_VENDORS, GROUP_LABEL, MAY_REPAIR_LABEL, PREFIX, gpu_label
 from ...site import SiteMachine
 from .settings import GroupSettings
 
@@ -60,7 +60,8 @@ def devices_of(machine: SiteMachine, known: Devices | None) -> dict[str, int]:
     """Its extended resources. A Node forgets them while it boots, so only a running one can change what is `known`."""
     view = view_of(machine.node)
     running = machine.awake and (view.marks.record is None or view.marks.record.phase is Phase.ON)
-    if known is not None and not running:
+    # A repair must not be told that a GPU which it is to bring back was never there.
+    if known is not None and (not running or (machine.may_repair and view.gpu_fault)):
         return dict(known)
     # A device that was taken out of its plugin keeps its capacity for five minutes, and would be awaited at each wake.
     names = view.devices & view.working_devices if running else view.devices
@@ -85,7 +86,8 @@ def _gibibytes(machine: SiteMachine) -> int:
 
 def shape(machine: SiteMachine, devices: Devices) -> str:
     own_names = (machine.name, machine.labels.get("kubernetes.io/hostname"))
-    labels = {k: v for k, v in machine.labels.items() if v not in own_names and k not in (GROUP_LABEL, GPU_LABEL)}
+    ours = (GROUP_LABEL, GPU_LABEL, MAY_REPAIR_LABEL)
+    labels = {k: v for k, v in machine.labels.items() if v not in own_names and k not in ours}
     taints = [(taint.key, taint.effect, taint.value) for taint in view_of(machine.node).lasting_taints]
     return checksum(machine.hardware["cpu"]["count"], _gibibytes(machine), dict(devices), labels, taints)
 

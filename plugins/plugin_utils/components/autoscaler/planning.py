@@ -12,36 +12,60 @@ import yaml
 from ....module_utils import autoscaler_config as service_config
 from ....module_utils.cluster.client import CONFIG_MAP, Object
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import AUTOSCALER_APP, GROUP_LABEL, MAY_SLEEP_LABEL
+from ....module_utils.names import AUTOSCALER_APP, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
 from ....module_utils.power.config import PowerConfig, dump_config
 from ...manifests import config_map, metrics_service, service_monitor
 from ...site import Plan, Site, SiteMachine
-from ..power import enrolled
+from ..power import enrolled, repairable
 from .groups import GPU_LABEL, SHAPE_ANNOTATION, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
 from .pod import CONFIG_KEY, pod_objects
+from .repair import consent, describe_repairs, limits, refuse_unworkable, repair_access
 from .settings import AutoscalerSettings
 
 # Kubernetes allows 1 MiB, and a small file goes beside this one.
 _CONFIG_MAP_BYTES = 1023 << 10
 
 
+ByName = Mapping[str, PowerConfig]
+
+
+def looked_after(site: Site) -> tuple[ByName, ByName]:
+    """The machines that our service puts to sleep, and those that it repairs."""
+    sleepers, repaired = enrolled(site), repairable(site)
+    if not ((sleepers or repaired) and site.existing_install("cluster-autoscaler")):
+        return sleepers, repaired
+    # Its provider may be our service, run by hand, and a machine must never have two.
+    return {}, {} if site.existing_install("cluster-autoscaler", argument="externalgrpc") else repaired
+
+
 def plan(site: Site, settings: AutoscalerSettings) -> Plan:
-    power = enrolled(site)
-    existing = site.existing_install("cluster-autoscaler") if power else None
-    if existing:
-        return Plan.already_installed(existing, "autoscaler")
-    if not power:
-        return Plan(notes=["The autoscaler is left out: no host is enrolled to sleep."])
-    return _install(site, settings, power)
+    refuse_unworkable(site, settings)
+    sleepers, repaired = looked_after(site)
+    result = _install(site, settings, sleepers, repaired) if sleepers or repaired else Plan()
+    if sleepers:
+        return result
+    existing = site.existing_install("cluster-autoscaler") if enrolled(site) or repairable(site) else None
+    what = "Cluster Autoscaler" if repaired else "The autoscaler"
+    why = f"the cluster already runs {existing}" if existing else "no host is enrolled to sleep"
+    result.notes.append(f"{what} is left out: {why}.")
+    if not repaired and repairable(site):
+        result.warnings.append(
+            f"No machine is repaired, because {existing} uses an externalgrpc provider, which may be a "
+            "metalwake-autoscaler of your own. Add `repair` to that one's config."
+        )
+    return result
 
 
-def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, PowerConfig]) -> Plan:
-    _check_times(settings)
+def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaired: ByName) -> Plan:
+    power = {**repaired, **sleepers}
     machines = [machine for machine in site.machines if machine.name in power]
     known = _known_devices(site)
     devices = {machine.name: devices_of(machine, known.get(machine.name)) for machine in machines}
     hosts = {*site.left_out, *(machine.host for machine in site.machines if machine.host)}
-    groups = group_machines(machines, devices, settings.groups, hosts)
+    groups = []
+    if sleepers:
+        _check_times(settings)
+        groups = group_machines([one for one in machines if one.name in sleepers], devices, settings.groups, hosts)
     image = site.image("cluster-autoscaler", settings.image)
     result = Plan()
     for group in groups:
@@ -60,22 +84,38 @@ def _install(site: Site, settings: AutoscalerSettings, power: Mapping[str, Power
             gpu = gpu_type(machine, devices[machine.name], image)
             result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
             result.node_annotations[machine.name] = {SHAPE_ANNOTATION: shape(machine, devices[machine.name])}
-    config = json.dumps(_config(site, settings, groups, devices, power), indent=1) + "\n"
+    consents = {
+        machine.name: consent(machine, settings, power[machine.name], result.warnings)
+        for machine in machines
+        if machine.name in repaired
+    }
+    for name in repaired:
+        result.node_labels.setdefault(name, {})[MAY_REPAIR_LABEL] = "true"
+    config = json.dumps(_config(site, settings, groups, devices, power, consents), indent=1) + "\n"
     if len(config) > _CONFIG_MAP_BYTES:
         raise MetalwakeError(
             f"The autoscaler's config for {len(machines)} machines takes {len(config) >> 10} KiB, and a ConfigMap "
-            f"holds {_CONFIG_MAP_BYTES >> 10}. Take hosts out of the sleep group, or run the service without the role."
+            f"holds {_CONFIG_MAP_BYTES >> 10}. Enrol fewer hosts, or run the service without the role."
         )
-    allowed_nodes = [] if settings.node_selector else _allowed_nodes(site, power, result.warnings)
+    allowed_nodes = [] if settings.node_selector else _allowed_nodes(site, power, sleepers, result.warnings)
     result.objects = [
         *pod_objects(
-            site, settings, image=image, config=config, machine_count=len(machines), allowed_nodes=allowed_nodes
+            site,
+            settings,
+            image=image,
+            config=config,
+            sleeper_count=len(sleepers),
+            repairs=bool(repaired),
+            allowed_nodes=allowed_nodes,
         ),
-        _priorities(groups),
+        *([_priorities(groups)] if groups else []),
         metrics_service(AUTOSCALER_APP, settings.metrics_port),
         # Our `node` label names the machine, not the node that the pod is on.
         *service_monitor(site, AUTOSCALER_APP, honorLabels=True),
     ]
+    if repaired:
+        result.objects += repair_access(site, settings)
+        result.notes.append(describe_repairs(repaired))
     return result
 
 
@@ -105,9 +145,15 @@ def _config(
     settings: AutoscalerSettings,
     groups: Sequence[NodeGroup],
     devices: Mapping[str, Devices],
-    power: Mapping[str, PowerConfig],
+    power: ByName,
+    consents: Mapping[str, Object],
 ) -> Object:
     """Labels, taints and allocatable are not in here: the service reads them from the Node, which is kept."""
+    places: list[tuple[SiteMachine, Object]] = [
+        (one, {"group": group.name}) for group in groups for one in group.machines
+    ]
+    only_repaired = consents.keys() - {machine.name for machine, _place in places}
+    places += [(machine, {"sleeps": False}) for machine in site.machines if machine.name in only_repaired]
     config = {
         "version": service_config.FORMAT_VERSION,
         "dryRun": settings.dry_run,
@@ -123,19 +169,20 @@ def _config(
             "quarantine": settings.quarantine_time,
             "stagger": settings.stagger,
         },
+        **({"repair": limits(site, settings)} if consents else {}),
         "nodeGroups": [group.config() for group in groups],
         "nodes": [
             {
                 "hostname": machine.name,
-                "group": group.name,
+                **place,
                 "cpu": machine.hardware["cpu"]["count"],
                 "memory": machine.hardware["memory"]["total_bytes"],
                 "resources": devices[machine.name],
                 "watts": machine.settings(settings).idle_watts,
                 "power": dump_config(power[machine.name]),
+                **({"repair": consents[machine.name]} if machine.name in consents else {}),
             }
-            for group in groups
-            for machine in group.machines
+            for machine, place in places
         ],
     }
     try:
@@ -156,11 +203,12 @@ def _broadcasts(machine: SiteMachine) -> set[str | None]:
     return {address["broadcast"] for nic in machine.hardware["nics"] for address in nic["addresses"]}
 
 
-def _allowed_nodes(site: Site, power: Mapping[str, PowerConfig], warnings: list[str]) -> list[str]:
+def _allowed_nodes(site: Site, power: ByName, sleepers: ByName, warnings: list[str]) -> list[str]:
     """The always-on machines from which the most sleepers' magic packets arrive. Empty where it makes no difference."""
-    may_sleep = {*power, *(machine.name for machine in site.labelled(MAY_SLEEP_LABEL))}
-    if all(node["metadata"]["name"] in may_sleep for node in site.nodes):
-        raise MetalwakeError("The autoscaler needs a node that stays on. Take one host out of the sleep group.")
+    may_go_down = {*power, *(machine.name for machine in site.labelled(MAY_SLEEP_LABEL))}
+    if all(node["metadata"]["name"] in may_go_down for node in site.nodes):
+        groups = "the sleep group" + " and the repair group" * any(one.may_repair for one in site.machines)
+        raise MetalwakeError(f"The autoscaler needs a node that stays on. Take one host out of {groups}.")
     # A broadcast address that the user chose is the user's to route.
     segments = {
         machine.name: own
@@ -172,14 +220,15 @@ def _allowed_nodes(site: Site, power: Mapping[str, PowerConfig], warnings: list[
     missed = {
         always_on.name: [name for name, wanted in segments.items() if wanted.isdisjoint(_broadcasts(always_on))]
         for always_on in site.machines
-        if always_on.name not in may_sleep
+        if always_on.name not in may_go_down
     }
     if not segments or not missed:
         return []
-    fewest = min(missed.values(), key=len)
+    # Sleepers first: they are woken every day.
+    fewest = min(missed.values(), key=lambda names: (len(sleepers.keys() & names), len(names)))
     if fewest:
         warnings.append(
-            f"No always-on node shares a subnet with all the machines that sleep, so magic packets for "
+            f"No always-on node shares a subnet with all the machines that it wakes, so magic packets for "
             f"{', '.join(fewest)} must be routed. Make sure that they are, or give those machines a BMC."
         )
     return [] if len(fewest) == len(segments) else [name for name, theirs in missed.items() if theirs == fewest]

@@ -1,11 +1,11 @@
-"""The one pod that holds Cluster Autoscaler and our service, and what it may do."""
+"""The one pod that holds our service and, where machines sleep, Cluster Autoscaler. Also what it may do."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from ....module_utils.cluster.client import Object
-from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_SLEEP_LABEL
+from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
 from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule, texts
 from ...service_pod import service_pod
 from ...site import Site
@@ -33,9 +33,16 @@ _CLUSTER_RULES = [
     rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", _READ),
     rule("longhorn.io", "replicas", "list"),
 ]
-_NAMESPACE_RULES = [
-    rule("", "configmaps", _READ),
-    rule("coordination.k8s.io", "leases", f"{_READ} create patch delete"),
+_LEASES = rule("coordination.k8s.io", "leases", f"{_READ} create patch delete")
+_NAMESPACE_RULES = [rule("", "configmaps", _READ), _LEASES]
+# With no Cluster Autoscaler beside it.
+_SERVICE_ALONE_RULES = [
+    rule("", "nodes", f"{_READ} patch"),
+    rule("", "pods", _READ),
+    rule("", "namespaces persistentvolumes persistentvolumeclaims", "get"),
+    rule("", "events", "create"),
+    rule("", "pods/eviction", "create"),
+    rule("longhorn.io", "replicas", "list"),
 ]
 _CONTROL_PLANE_TAINTS = (
     "node-role.kubernetes.io/control-plane",
@@ -81,10 +88,11 @@ def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list
     return [*(f"--{name}={value}" for name, value in flags.items()), *map(literal, settings.extra_args)]
 
 
-def _affinity(allowed_nodes: Sequence[str]) -> Object:
+def _affinity(allowed_nodes: Sequence[str], *, repairs: bool) -> Object:
     always_on = [
         {"key": MAY_SLEEP_LABEL, "operator": "NotIn", "values": ["true"]},
         {"key": GROUP_LABEL, "operator": "DoesNotExist"},
+        *([{"key": MAY_REPAIR_LABEL, "operator": "DoesNotExist"}] if repairs else []),
     ]
     # A field selector takes a single value.
     named = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in allowed_nodes]
@@ -98,7 +106,8 @@ def pod_objects(
     *,
     image: str,
     config: str,
-    machine_count: int,
+    sleeper_count: int,
+    repairs: bool,
     allowed_nodes: Sequence[str],
 ) -> list[Object]:
     """With no `allowed_nodes`, the pod may run on any node that is always on."""
@@ -125,7 +134,7 @@ def pod_objects(
         "name": "cluster-autoscaler",
         "image": image,
         "command": ["/cluster-autoscaler"],
-        "args": _flags(site, settings, machine_count),
+        "args": _flags(site, settings, sleeper_count),
         "readinessProbe": {**health, "periodSeconds": 2, "timeoutSeconds": 5},
         "livenessProbe": {**health, "periodSeconds": 30, "timeoutSeconds": 5},
         "resources": settings.resources,
@@ -139,10 +148,10 @@ def pod_objects(
         "priorityClassName": "system-cluster-critical",
         "securityContext": {"fsGroup": hardened()["runAsGroup"]},
         "nodeSelector": texts(settings.node_selector),
-        "affinity": _affinity(allowed_nodes),
+        "affinity": _affinity(allowed_nodes, repairs=repairs),
         "tolerations": [{"key": key, "operator": "Exists"} for key in _CONTROL_PLANE_TAINTS],
         "initContainers": code.init_containers,
-        "containers": [provider, autoscaler],
+        "containers": [provider, autoscaler] if sleeper_count else [provider],
         "volumes": [
             *code.volumes,
             config_volume("config", AUTOSCALER_APP),
@@ -152,8 +161,9 @@ def pod_objects(
         ],
     }
     files: Mapping[str, str] = {CONFIG_KEY: config, "cloud-config.yaml": f"address: {_SOCKET}\n"}
+    rules = (_CLUSTER_RULES, _NAMESPACE_RULES) if sleeper_count else (_SERVICE_ALONE_RULES, [_LEASES])
     return [
-        *rbac(site, AUTOSCALER_APP, _CLUSTER_RULES, _NAMESPACE_RULES),
+        *rbac(site, AUTOSCALER_APP, *rules),
         *code.objects,
         config_map(AUTOSCALER_APP, files),
         deployment(site, AUTOSCALER_APP, pod, restart_on=files),

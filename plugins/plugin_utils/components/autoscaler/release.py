@@ -1,4 +1,4 @@
-"""Taking machines out of the autoscaler's care.
+"""Taking machines out of the service's care, or only out of sleep or repair.
 
 The service is never stopped for this, so a run that fails or is killed leaves it running. The run's Lease keeps it from
 powering anything off, and its marks are removed once the service that had those machines is gone.
@@ -7,28 +7,43 @@ powering anything off, and its marks are removed once the service that had those
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Mapping
+from functools import partial
 
 from ....module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
-from ....module_utils.cluster.nodes import edit_node, merge_into
+from ....module_utils.cluster.nodes import edit_node, merge_into, taints
 from ....module_utils.engine.marks import patch_for, unmanaged_marks
 from ....module_utils.engine.node import view_of
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import APP_LABEL, AUTOSCALER_APP, GROUP_LABEL, LEAVING_ANNOTATION
+from ....module_utils.names import (
+    APP_LABEL,
+    AUTOSCALER_APP,
+    GROUP_LABEL,
+    LEAVING_ANNOTATION,
+    MAY_REPAIR_LABEL,
+    OUT_OF_SERVICE_TAINT,
+)
 from ....module_utils.polling import wait_out
-from ...power.stranding import leaving_nodes, refuse_stranding
+from ...power.repair_state import why_closed
+from ...power.stranding import Leaver, leaving_nodes, refuse_stranding
 from ...site import Site
 
+Labels = Mapping[str, Mapping[str, str]]
 
-def begin_release(site: Site, keep: Collection[str]) -> bool:
-    """Returns whether any machine leaves."""
-    if not leaving_nodes(site.nodes, keep):
+
+def begin_release(site: Site, planned: Labels) -> bool:
+    """`planned` has the labels of the Nodes that stay. Returns whether any machine leaves."""
+    if not _leavers(site.nodes, planned):
         return False
     # Read again, now that we hold the Lease: a power-off that could still be sent has been stored by now.
-    leaving = leaving_nodes(site.nodes if site.check_mode else site.cluster.list(NODE), keep)
+    leaving = _leavers(site.nodes if site.check_mode else site.cluster.list(NODE), planned)
     refuse_stranding(site, leaving)
-    for node in [] if site.check_mode else leaving:
-        site.cluster.patch(NODE, node["metadata"]["name"], {"metadata": {"annotations": {LEAVING_ANNOTATION: "true"}}})
+    for leaver in leaving:
+        patch: Object = {"metadata": {"annotations": {LEAVING_ANNOTATION: leaver.annotation}}}
+        if leaver.ends_repair and _stays_closed(site, leaver.node):
+            patch["spec"] = {"unschedulable": True}
+        if not site.check_mode:
+            site.cluster.patch(NODE, leaver.name, patch)
     return True
 
 
@@ -42,11 +57,28 @@ def finish_release(site: Site) -> bool:
         # A Deployment that is still there has been waited for, and never runs two pods.
         if not site.cluster.get(DEPLOYMENT, AUTOSCALER_APP, site.namespace):
             _await_stop(site)
-        ungrouped = (node for node in site.cluster.list(NODE) if GROUP_LABEL not in node["metadata"].get("labels", {}))
-        refuse_stranding(site, leaving_nodes(ungrouped, keep=()))
+        nodes = site.cluster.list(NODE)
+        labels = {node["metadata"]["name"]: node["metadata"].get("labels", {}) for node in nodes}
+        refuse_stranding(site, _leavers(nodes, labels))
         for name in leaving:
-            edit_node(site.cluster, name, _unmark)
+            edit_node(site.cluster, name, partial(_unmark, site))
     return bool(leaving)
+
+
+def _leavers(nodes: list[Object], labels: Labels) -> list[Leaver]:
+    sleepers, repaired = ({name for name in labels if key in labels[name]} for key in (GROUP_LABEL, MAY_REPAIR_LABEL))
+    return leaving_nodes(nodes, sleepers, repaired)
+
+
+def _stays_closed(site: Site, node: Object) -> bool:
+    """A machine whose fault was not cured gets a plain cordon in place of our marks, and the user is told."""
+    name = node["metadata"]["name"]
+    if why := why_closed(view_of(node)):
+        site.warnings.append(
+            f"{name} is no longer repaired, and its repair had not succeeded ({why}). So it stays cordoned. "
+            f"Once it is mended, run: kubectl uncordon {name}"
+        )
+    return bool(why)
 
 
 def _await_stop(site: Site) -> None:
@@ -57,8 +89,16 @@ def _await_stop(site: Site) -> None:
         )
 
 
-def _unmark(node: Object) -> None:
+def _unmark(site: Site, node: Object) -> None:
     node["metadata"]["annotations"].pop(LEAVING_ANNOTATION, None)
+    if MAY_REPAIR_LABEL in node["metadata"]["labels"]:
+        return
+    stays_closed = _stays_closed(site, node)
     if GROUP_LABEL not in node["metadata"]["labels"]:
         view = view_of(node)
         merge_into(node, patch_for(view, unmanaged_marks(view), time.time()))
+    others = [one for one in taints(node) if (one["key"], one.get("value")) != (OUT_OF_SERVICE_TAINT, "metalwake")]
+    if others != taints(node):
+        node["spec"]["taints"] = others
+    if stays_closed:
+        node["spec"]["unschedulable"] = True

@@ -3,11 +3,32 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 
 from ....module_utils.cluster.client import Object
 from ... import forms
 from ...options import ComponentSettings, option
+
+_UP_TO_A_YEAR = forms.seconds(1, 365 * 86400)
+
+
+def _test_pod(pod: Object) -> Object:
+    """The API server checks the rest."""
+    if not pod:
+        return pod
+    spec, metadata = pod.get("spec"), pod.get("metadata") or {}
+    is_pod = (pod.get("apiVersion", "v1"), pod.get("kind", "Pod")) == ("v1", "Pod")
+    if not (is_pod and isinstance(spec, dict) and isinstance(metadata, dict) and spec.get("containers")):
+        raise forms.Unfit("It takes one Pod's manifest, as in {spec: {containers: [{name: test, image: IMAGE}]}}.")
+    namespace = metadata.get("namespace") or ""
+    if not isinstance(namespace, str) or (namespace and not re.fullmatch(forms.NAMESPACE.pattern, namespace)):
+        raise forms.Unfit(f"Its metadata.namespace takes {forms.NAMESPACE.what}.")
+    if spec.get("nodeName"):
+        raise forms.Unfit("Remove its spec.nodeName: it runs on the machine that was repaired.")
+    if spec.get("restartPolicy") == "Always":
+        raise forms.Unfit("Remove its spec.restartPolicy: the test passes when the pod has ended with success.")
+    return pod
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +55,10 @@ class GroupSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class AutoscalerSettings(ComponentSettings):
-    """Let idle machines sleep until a pod needs them.
+    """Let idle machines sleep until a pod needs them, and repair those that fail.
 
-    Runs Cluster Autoscaler with our service as its cloud provider, for the hosts that the power role enrolled.
+    Runs Cluster Autoscaler with our service as its cloud provider, for the hosts that the power role enrolled. Where
+    no host sleeps, or another Cluster Autoscaler runs, the service runs alone for the hosts of the repair group.
     """
 
     role = "autoscaler"
@@ -121,8 +143,61 @@ class AutoscalerSettings(ComponentSettings):
         default=0,
         form=forms.seconds(0, 3600, whole=False),
     )
+    repair_dry_run: bool = option("Only say, in Events and the log, what would be repaired.", default=False)
+    repair_at_once: int = option("How many machines may be in repair at a time.", default=1, form=forms.Number(least=1))
+    repair_attempts: int = option(
+        "How many reboots and power cycles a machine gets within O(autoscaler_repair_window). Then it needs a person.",
+        default=2,
+        form=forms.Number(least=1, most=10),
+    )
+    repair_window: int = option(
+        "Seconds for which an attempt counts. By default three days.", default=3 * 86400, form=_UP_TO_A_YEAR
+    )
+    repair_max_failing: float = option(
+        "No repair starts while more than this share of the machines that are on have failed. One machine always may.",
+        default=0.4,
+        form=forms.FRACTION,
+    )
+    repair_unreachable_time: int = option(
+        "Seconds for which a Node must not be Ready before its machine is repaired.",
+        default=600,
+        form=forms.STEP_SECONDS,
+    )
+    repair_verify_timeout: int = option(
+        "Seconds for a restarted machine to become healthy once it is Ready, and again for the test pod.",
+        default=600,
+        form=forms.STEP_SECONDS,
+    )
+    repair_settle_time: int = option(
+        "Seconds for which a restarted machine must stay healthy before it takes pods.",
+        default=120,
+        form=forms.STEP_SECONDS,
+    )
+    repair_probation_time: int = option(
+        "Seconds after a repair in which a fault that returns leads to the next step, not to the first again.",
+        default=3600,
+        form=_UP_TO_A_YEAR,
+    )
+    repair_test_pod: Object = option(
+        "The manifest of a Pod that must succeed on a restarted machine before that takes pods.",
+        "The service may then create and delete pods in that Pod's namespace, by default C(metalwake_namespace).",
+        default={},
+        form=_test_pod,
+    )
+    repair_cut_power: bool = option(
+        "Set on a host. Whether a repair may cut its power when it hangs. It needs a BMC, or a C(force_off) command.",
+        default=False,
+        per_host=True,
+    )
+    repair_out_of_service_taint: bool = option(
+        "Set on a host. Whether a repair may set C(node.kubernetes.io/out-of-service) while it is off, which "
+        "force-deletes its pods and detaches their volumes. It needs a BMC, or a C(status) command.",
+        default=False,
+        per_host=True,
+    )
     node_selector: Object = option(
-        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet.",
+        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet. It never "
+        "runs on a machine that may sleep or be repaired.",
         default={},
         form=forms.labels,
     )
