@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.holds import Hold
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition, is_ready, taints
 from lab.samples import make_node
 from lab.simulation.cluster import SimulatedApi, merged
 
@@ -33,6 +30,15 @@ class Faults:
     packets_to_lose: int = 0
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    """What repair is for. It shows `after` that many seconds of each boot, until it is cured."""
+
+    kind: Literal["GPU", "hardware", "missing GPU", "kubelet", "hung"]
+    cure: Literal["reboot", "power cycle", "person"] = "reboot"
+    after: float = 0
+
+
 @dataclass(eq=False)
 class Box:
     api: SimulatedApi = field(repr=False)
@@ -42,14 +48,19 @@ class Box:
     on: bool
     firewalled: bool = False  # Its kubelet reports, and our probes and logins get no answer.
     faults: Faults = field(default_factory=Faults)
+    breakdown: Breakdown | None = None
+    monitored: bool = False  # It has the detector's GPU conditions.
     boot_seconds: float = 30
     controller_lag: float = 0
     boots: int = 0
     power_offs: int = 0
+    reboots: int = 0  # That we asked for.
     switched_at: float = 0
     switched_by: str = "outside"
     off_at: float | None = None
+    reboot_at: float | None = None
     _reported_at: float = 0
+    _detector_boot: int = -1
     _on_its_way: tuple[str, Callable[[], None]] | None = None
 
     def __post_init__(self) -> None:
@@ -87,13 +98,24 @@ class Box:
         return self.name in self.api.pods
 
     @property
+    def boot_id(self) -> str:
+        return f"boot-{self.boots}"
+
+    @property
+    def symptom(self) -> str:
+        breakdown = self.breakdown
+        shows = breakdown and self.on and (not breakdown.after or self._age >= self.boot_seconds + breakdown.after)
+        return breakdown.kind if breakdown and shows else ""
+
+    @property
     def on_the_network(self) -> bool:
         """Its firmware is silent, and sshd comes before the kubelet."""
-        return self.on and self._age >= self.boot_seconds - KUBELET_SECONDS and not self.faults.unplugged
+        is_up = self.on and self._age >= self.boot_seconds - KUBELET_SECONDS
+        return is_up and not self.faults.unplugged and self.symptom != "hung"
 
     @property
     def lets_us_in(self) -> bool:
-        return self.on_the_network and not self.firewalled and self.off_at is None
+        return self.on_the_network and not self.firewalled and self.off_at is None and self.reboot_at is None
 
     @property
     def _age(self) -> float:
@@ -120,10 +142,17 @@ class Box:
             self.on, self.switched_at, self.switched_by, self.off_at = on, self.clock(), by, None
             self.boots += on
             self.api.pods.pop(self.name, None)
+            self._end_boot("reboot", "power cycle")
 
     def reboot(self) -> None:
         if self.on and self.off_at is None:
             self.switched_at, self.boots = self.clock(), self.boots + 1
+            self._end_boot("reboot")
+
+    def _end_boot(self, *cures: str) -> None:
+        self.reboot_at = None
+        if self.breakdown and self.breakdown.cure in cures:
+            self.breakdown = None
 
     def send_power_on(self, by: str, on_boot: Callable[[], None]) -> None:
         """The request takes until the next moment to arrive."""
@@ -140,6 +169,8 @@ class Box:
                 self.switch(True, by)
         if self.off_at is not None and self.clock() >= self.off_at:
             self.switch(False, "us")
+        if self.reboot_at is not None and self.clock() >= self.reboot_at:
+            self.reboot()
         if self.api.up:
             self._report()
         else:
@@ -148,11 +179,12 @@ class Box:
 
     def _register(self, *, ready: bool) -> None:
         node = make_node(self.name, ready=ready, allocatable={GPU: "1"})
-        node["status"]["nodeInfo"]["bootID"] = f"boot-{self.boots}"
+        node["status"]["nodeInfo"]["bootID"] = self.boot_id
         self.api.put("nodes", node)
 
     def _report(self) -> None:
         reports = self.on_the_network and self._age >= self.boot_seconds and not self.faults.kubelet_broken
+        reports = reports and self.symptom != "kubelet"
         if not self.has_node:
             # A kubelet registers its Node only when it starts.
             if reports and self._reported_at < self.switched_at + self.boot_seconds:
@@ -160,51 +192,32 @@ class Box:
             return
         if reports:
             self._reported_at = self.clock()
-            gpus = {GPU: str(int(self._age >= self.boot_seconds + PLUGIN_SECONDS and not self.faults.plugin_broken))}
+            pods_run = self._age >= self.boot_seconds + PLUGIN_SECONDS
+            gpus = {GPU: str(int(pods_run and not self.faults.plugin_broken and not self.symptom))}
+            if self.monitored and pods_run:
+                self._report_health()
             status = self.node["status"]
-            if (status["nodeInfo"]["bootID"], status["allocatable"][GPU]) != (f"boot-{self.boots}", gpus[GPU]):
-                self.edit(
-                    {"status": {"nodeInfo": {"bootID": f"boot-{self.boots}"}, "capacity": gpus, "allocatable": gpus}}
-                )
+            if (status["nodeInfo"]["bootID"], status["allocatable"][GPU]) != (self.boot_id, gpus[GPU]):
+                self.edit({"status": {"nodeInfo": {"bootID": self.boot_id}, "capacity": gpus, "allocatable": gpus}})
         if self.ready != reports and (reports or self.clock() - self._reported_at >= NODE_GRACE):
             ready = {"type": "Ready", "status": "True" if reports else "Unknown", "lastTransitionTime": self.clock()}
-            self.edit({"status": {"conditions": [ready]}})
+            self._set_condition(ready)
         if not self.ready or self._age >= self.boot_seconds + self.controller_lag:
             self.taint(UNREACHABLE, present=not self.ready)
 
+    def _report_health(self) -> None:
+        """The conditions of the last boot stand until the detector has started."""
+        is_new, self._detector_boot = self._detector_boot != self.boots, self.boots
+        ready_since = str(condition(self.node, "Ready").get("lastTransitionTime"))
+        for name, symptom in (("GPUUnavailable", "GPU"), ("GPUHardwareFault", "hardware")):
+            known, status = condition(self.node, name), str(self.symptom == symptom)
+            if is_new or known.get("status") != status:
+                now = self.clock()
+                stamps = {"lastTransitionTime": now, "lastHeartbeatTime": now}
+                self._set_condition({"type": name, "status": status, "message": f"GPU 0: {symptom} fault", **stamps})
+            elif str(known["lastHeartbeatTime"]) < ready_since:
+                self._set_condition({**known, "lastHeartbeatTime": self.clock()})
 
-class BoxControl(PowerControl):
-    """The real reading of probes, over a simulated BMC and network."""
-
-    def __init__(
-        self, box: Box, config: PowerConfig, by: str, on_boot: Callable[[], None], on_power_off: Callable[[], None]
-    ) -> None:
-        super().__init__(config, str)
-        self._box, self._by, self._on_boot, self._on_power_off = box, by, on_boot, on_power_off
-
-    def probe(self, network: Callable[[], bool | None] | None = None) -> PowerReading:
-        return super().probe(lambda: self._box.on_the_network and not self._box.firewalled)
-
-    def switch_state(self) -> bool | None:
-        if self._box.faults.bmc_dead:
-            raise NoAnswer("its BMC does not answer")
-        return self._box.on
-
-    def holds(self) -> list[Hold]:
-        if not self._box.lets_us_in:
-            raise NoAnswer("no SSH connection")
-        return [Hold("login", "someone is logged in")] if self._box.faults.login else []
-
-    def power_on(self) -> None:
-        self._box.send_power_on(self._by, self._on_boot)
-
-    def power_off(self, *, force: bool = False, again: bool = False) -> None:
-        box = self._box
-        if holds := self.holds():
-            raise Held(holds)
-        if box.has_bmc:
-            self.switch_state()
-        self._on_power_off()
-        box.power_offs += 1
-        if not box.faults.will_not_stop:
-            box.off_at = box.clock() + SHUTDOWN_SECONDS
+    def _set_condition(self, new: Object) -> None:
+        others = [one for one in self.node["status"]["conditions"] if one["type"] != new["type"]]
+        self.edit({"status": {"conditions": [new, *others]}})

@@ -33,6 +33,8 @@ class SimulatedApi:
         self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "leases": {}}
         self.pods: dict[str, str] = {}
         """The name of the one pod that a Node can hold, by Node."""
+        self.protected: set[str] = set()
+        """The Nodes whose pod may not be evicted."""
         self.events: list[tuple[str, str, Object]] = []
         self.unwritable: set[str] = set()
         self._versions = itertools.count(1)
@@ -51,6 +53,8 @@ class SimulatedApi:
     def answer(self, method: str, path: str, body: Object) -> Object:
         parts = path.split("/")
         if parts[-1] == "eviction":
+            if any(self.pods.get(node) == parts[-2] for node in self.protected):
+                raise ApiError(429, "its disruption budget forbids it")
             self.pods = {node: pod for node, pod in self.pods.items() if pod != parts[-2]}
             return {}
         plural = "nodes" if "nodes" in parts else "leases"

@@ -27,17 +27,37 @@ class Rules:
         self.kept_off: set[Box] = set()
         """Shut down by hand, and not woken by hand since."""
         self.is_needed: Callable[[], bool] = lambda: True
+        self.may_repair: set[Box] = set()
+        self.may_cut: set[Box] = set()
+        self.attempts = 0
+        self.repaired_boots: dict[Box, set[int]] = defaultdict(set)
+        """The boots that repair has ended, since the attempts were last given back."""
         self.broken_in_a_job = ""
         self._unnoticed: dict[Box, float] = defaultdict(float)
 
-    def before_power_off(self, box: Box) -> None:
+    def before_power_off(self, box: Box, by: str, *, cut: bool) -> None:
+        self._before_stop(box, by, "powered off", cut=cut)
+
+    def before_reboot(self, box: Box, by: str) -> None:
+        self._before_stop(box, by, "rebooted", cut=False)
+
+    def _before_stop(self, box: Box, by: str, stopped: str, *, cut: bool) -> None:
         try:
-            require(not box.has_work, box, "powered off with undrained work")
-            require(not box.open_to_pods, box, "powered off while open to pods")
-            require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, "powered off under a hold")
+            require(not box.has_work, box, f"{stopped} with undrained work")
+            require(not box.open_to_pods, box, f"{stopped} while open to pods")
+            require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, f"{stopped} under a hold")
+            require(not cut or box in self.may_cut, box, "its power was cut without consent")
+            if by == "repair":
+                self._count_repair(box)
         except RuleBroken as error:
             self.broken_in_a_job = str(error)
             raise
+
+    def _count_repair(self, box: Box) -> None:
+        require(box in self.may_repair, box, "repaired without consent")
+        require(box not in self.kept_off, box, "repaired after a shutdown by hand")
+        self.repaired_boots[box].add(box.boots)
+        require(len(self.repaired_boots[box]) <= self.attempts, box, "restarted more often than the attempts allow")
 
     def before_boot(self, box: Box, by: str) -> None:
         require(box not in self.kept_off, box, "a shutdown by hand was undone")
@@ -59,5 +79,8 @@ class Rules:
             require(self._unnoticed[box] <= NOTICE_SECONDS, box, "still called off, long after it was switched on")
         else:
             self._unnoticed[box] = 0
-        if box.off_at is not None or (not box.on and box.switched_by == "us"):
+        if box.tainted(names.OUT_OF_SERVICE_TAINT):
+            require(box.has_bmc and box in self.may_cut, box, "out of service on the word of no BMC")
+            require(not box.on or box.switched_by == "outside", box, "switched on while it is out of service")
+        if box.off_at is not None or box.reboot_at is not None or (not box.on and box.switched_by == "us"):
             require(not box.open_to_pods, box, "open to pods after we powered it off")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
 from random import Random
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.autoscaler_config import parse
@@ -17,7 +16,8 @@ from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, M
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NodeGroups, Pool
 from ansible_collections.metalwake.k8s.services.autoscaler.job_runner import JobRunner
 from lab.samples import make_mac
-from lab.simulation.box import GPU, Box, BoxControl
+from lab.simulation.box import GPU, Box
+from lab.simulation.box_control import BoxControl
 from lab.simulation.cluster import SimulatedApi, SimulatedClient
 from lab.simulation.rules import RuleBroken, Rules
 
@@ -72,12 +72,12 @@ class World:
         return self._decoded[box.name][1] if holder else None
 
     def control(self, box: Box, by: str) -> BoxControl:
-        on_boot, on_power_off = partial(self.rules.before_boot, box, by), partial(self.rules.before_power_off, box)
-        return BoxControl(box, self.member(box).config.power, by, on_boot, on_power_off)
+        return BoxControl(box, self.member(box).config.power, by, self.rules)
 
     def _control_for_service(self, member: Member) -> BoxControl:
-        claim = member.record.claim
-        return self.control(self.boxes[member.name], "module" if claim and "module" in claim.owner else "service")
+        owner = claim.owner if (claim := member.record.claim) else ""
+        by = next((name for name in ("module", "repair") if name in owner), "service")
+        return self.control(self.boxes[member.name], by)
 
     def restart(self) -> None:
         """kill -9: all that is not in the cluster is lost, and so are the jobs and writes that have not run."""

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ...plugins.module_utils.autoscaler_config import Config, MachineConfig
 from ...plugins.module_utils.engine.claims import ClaimStatus, Want
-from ...plugins.module_utils.engine.jobs import is_still_due
+from ...plugins.module_utils.engine.jobs import SWITCHES, is_still_due
 from ...plugins.module_utils.engine.machine import Machine
 from ...plugins.module_utils.engine.marks import default_provider_id
 from ...plugins.module_utils.engine.node import NO_NODE, NodeView
@@ -17,8 +17,6 @@ from ...plugins.module_utils.engine.state import Done, Event, Facts, Job, Order,
 from ...plugins.module_utils.engine.store import NO_LEASE, LeaseView, LeaseWrite, NodeWrite
 from .duplicates import Duplicates
 
-# How many machines the service may have drained, or be draining, at once. Cluster Autoscaler bounds its own drains.
-DISRUPTION_BUDGET = 1
 _RETRY_SECONDS = 1
 _COPY_RETRY_SECONDS = 30
 # For this long, the write that stored a step also vouches that nobody else has taken the machine.
@@ -61,6 +59,7 @@ class Fleet:
         self.config = config
         self.members = {one.hostname: Member(one, writer) for one in config.machines}
         self.devices_of_other_nodes: dict[str, frozenset[str]] = {}
+        self.unready_other_nodes: set[str] = set()
         self.listeners: list[Listener] = []
         self.opened = False
         self._effects = effects
@@ -81,13 +80,14 @@ class Fleet:
         others = {name: node for name, node in nodes.items() if name not in self.members}
         self._duplicates = Duplicates(others)
         self.devices_of_other_nodes = {name: node.working_devices for name, node in others.items()}
+        self.unready_other_nodes = {name for name, node in others.items() if not node.ready}
         for name, member in self.members.items():
             node, lease = nodes.get(name, NO_NODE), leases.get(name, NO_LEASE)
             if self.opened:
                 member.see(node)
                 member.see(lease)
             else:
-                member.open(node, lease, self._connected_time(now))
+                member.open(node, lease, self.connected_time(now))
                 if member.record.step is Step.POWER_ON:
                     self._last_power_on = now
             self._note_change(member)
@@ -97,7 +97,7 @@ class Fleet:
             self.advance(member, None, now)
 
     def disconnect(self, now: float) -> None:
-        self._earlier_seconds, self._connected_at = self._connected_time(now), None
+        self._earlier_seconds, self._connected_at = self.connected_time(now), None
 
     def observe(self, name: str, view: NodeView | LeaseView, now: float, *, deleted: bool = False) -> None:
         """A Node or a Lease, from a watch, a read or a write. Those can overtake each other."""
@@ -120,8 +120,9 @@ class Fleet:
     def advance(self, member: Member, event: Event, now: float) -> None:
         """Features call this with a claim, or its withdrawal."""
         before = member.state
-        if not (before.record.managed or before.record.runner or self.config.dry_run):
-            member.edit(managed=True)
+        is_noted = before.record.managed and before.record.sleeps == member.config.sleeps
+        if not (is_noted or before.record.runner or self.config.dry_run):
+            member.edit(managed=True, sleeps=member.config.sleeps)
         if isinstance(event, Done) and event.order.job is Job.POWER_ON and before.memory.unsent:
             # The request may have left some time after it was ordered.
             self._last_power_on = now if event.result is Result.SENT else self._last_power_on
@@ -139,7 +140,11 @@ class Fleet:
         """A watch can fall silent, and a module may have taken the machine meanwhile."""
         operation = member.record.operation
         just_stored = order.job is Job.POWER_ON and operation is not None and now - operation.since < _FRESH_SECONDS
-        return order.job in (Job.POWER_ON, Job.POWER_OFF, Job.EVICT) and not just_stored
+        return order.job in (*SWITCHES, Job.EVICT) and not just_stored
+
+    def may_disrupt(self, member: Member) -> bool:
+        """Whether the budget lets the service drain or restart it. Cluster Autoscaler bounds its own drains."""
+        return member in self._disrupted or len(self._disrupted) < self.config.repair.at_once
 
     def may_run(self, member: Member, order: Order) -> bool:
         return not member.unreadable and is_still_due(order, member.state, member.stored)
@@ -167,6 +172,7 @@ class Fleet:
 
     def _observe_other_node(self, name: str, node: NodeView | None) -> None:
         self.devices_of_other_nodes.pop(name, None)
+        (self.unready_other_nodes.add if node and not node.ready else self.unready_other_nodes.discard)(name)
         if node:
             self.devices_of_other_nodes[name] = node.working_devices
         if self._duplicates.note(name, node):
@@ -188,12 +194,13 @@ class Fleet:
 
     def _note_disruption(self, member: Member) -> None:
         record = member.record
-        going_down = record.operation is not None and record.operation.serves is Want.OFF
+        going_down = record.operation is not None and record.operation.serves in (Want.OFF, Want.REBOOT)
         draining = record.step is Step.DRAIN and record.want is Want.EXCLUSIVE
-        disrupted = going_down or draining or any(claim.status is ClaimStatus.MET for claim in record.claims)
+        claims = (claim for claim in record.claims if claim.status is not ClaimStatus.FAILED)
+        disrupted = going_down or draining or any(claim.acted or claim.status is ClaimStatus.MET for claim in claims)
         (self._disrupted.add if disrupted else self._disrupted.discard)(member)
 
-    def _connected_time(self, now: float) -> float:
+    def connected_time(self, now: float) -> float:
         return self._earlier_seconds + (0 if self._connected_at is None else now - self._connected_at)
 
     def _facts(self, member: Member, now: float) -> Facts:
@@ -201,7 +208,7 @@ class Fleet:
             node=member.node,
             stored=member.stored,
             now=now,
-            connected_time=self._connected_time(now),
+            connected_time=self.connected_time(now),
             connected=self.connected,
             timing=self.config.timing,
             record_unreadable=bool(member.unreadable),
@@ -209,7 +216,7 @@ class Fleet:
             standing_hold=member.config_hold,
             conflict=member.conflict,
             may_power_on=now >= self._last_power_on + self.config.timing.stagger,
-            may_disrupt=member in self._disrupted or len(self._disrupted) < DISRUPTION_BUDGET,
+            may_disrupt=self.may_disrupt(member),
         )
 
 

@@ -121,7 +121,8 @@ class NodeGroups:
         self._by_instance: dict[str, Member] = {}
         self._forgotten: set[Member] = set()
         """Wakes that a restarted Cluster Autoscaler has lost track of."""
-        for member in fleet.members.values():
+        self.members = {name: member for name, member in fleet.members.items() if member.config.sleeps}
+        for member in self.members.values():
             self.pool_of(member).members.append(member)
         fleet.listeners.append(self._follow)
 
@@ -130,7 +131,7 @@ class NodeGroups:
 
     def find(self, provider_id: str, name: str) -> Member | None:
         """For a machine that has not arrived, Cluster Autoscaler sends the instance id as both."""
-        return self._by_instance.get(provider_id) or self.fleet.members.get(name)
+        return self._by_instance.get(provider_id) or self.members.get(name)
 
     def increase(self, pool: Pool, delta: int, now: float) -> list[Member]:
         # Machines that are coming anyway answer the request first. It may ask another group for a forgotten one. If it
@@ -196,6 +197,8 @@ class NodeGroups:
             self.fleet.advance(member, Withdrawal(claim.owner), now)
 
     def _follow(self, member: Member, before: State, now: float) -> None:
+        if not member.config.sleeps:
+            return
         pool, record = self.pool_of(member), member.record
         self._by_instance[member.instance_id] = member
         _keep(self._forgotten, member, self._is_forgotten(member, now))

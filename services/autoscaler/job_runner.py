@@ -7,13 +7,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from ...plugins.module_utils.cluster.client import Cluster
 from ...plugins.module_utils.cluster.run_lease import is_running
 from ...plugins.module_utils.engine.state import Done, Job, Order, Result
 from ...plugins.module_utils.engine.store import Store
-from ...plugins.module_utils.engine.worker import Control, Worker
+from ...plugins.module_utils.engine.worker import Worker
 from ...plugins.module_utils.errors import MetalwakeError
+from ...plugins.module_utils.power.control import PowerControl
 from .fleet import Fleet, Member
 
 _log = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ class JobRunner:
     lock: AbstractContextManager[object]
     cluster: Cluster
     store: Store
-    control_of: Callable[[Member], Control]
+    control_of: Callable[[Member], PowerControl]
     now: Callable[[], float]
 
     def run(self, member: Member, order: Order) -> Done:
@@ -82,8 +84,16 @@ class JobRunner:
             return None if fleet.may_run(member, order) else Done(order, Result.NOT_YET)
 
     def _worker(self, member: Member) -> Worker:
-        ignored = member.config.power.ignore_holds
-        return Worker(member.name, self.control_of(member), self.cluster, ignored, pause=self._running_playbook)
+        control = self.control_of(member)
+        return Worker(
+            member.name,
+            control,
+            self.cluster,
+            member.config.power.ignore_holds,
+            pause=self._running_playbook,
+            cut_power=partial(control.power_off, force=True),
+            now=self.now,
+        )
 
     def _running_playbook(self) -> str:
         namespace, now = self.fleet.config.namespace, datetime.fromtimestamp(self.now(), UTC)

@@ -118,7 +118,7 @@ class PinnedPods:
 
     def _candidates(self, pod: _Waiting) -> list[Member]:
         """The machines that could run the pod, or none if it is not pinned."""
-        members = self._controller.fleet.members
+        members = self._controller.groups.members
         if bound_to := pod.spec.get("nodeName"):
             allowed, pinned = [members[bound_to]] if bound_to in members else [], True
         else:

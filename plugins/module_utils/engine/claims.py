@@ -13,18 +13,28 @@ class Want(StrEnum):
 
     OFF = "off"  # Drained and powered off.
     STAY_OFF = "stay-off"  # Not woken, and closed to pods. If someone presses its button, it is left on.
+    REBOOT = "reboot"  # Drained, restarted once and verified, and closed to pods until the claim ends.
     EXCLUSIVE = "exclusive"  # On and drained, and closed to pods until the claim ends.
+    CLOSED = "closed"  # Closed to new pods, and otherwise left as it is.
     ON = "on"  # On, and open to pods.
     IDLE = "idle"  # Powered off, because the owner has drained it and has no more use for it.
 
 
 class ClaimStatus(StrEnum):
     OPEN = "open"
-    MET = "met"  # The machine is drained, and the owner of the exclusive claim may work on it.
+    MET = "met"  # The machine is drained for an exclusive claim, or is back from its reboot.
     FAILED = "failed"  # It decides nothing any more, and stays so that its owner can see that.
 
 
-class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
+class Restart(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """How a reboot claim is served."""
+
+    cold: bool = False  # Powered off and on.
+    may_cut_power: bool = False  # If it does not answer, or does not go off when asked.
+    fences: bool = False  # Its Node has the out-of-service taint while its BMC or plug says that it is off.
+
+
+class Claim(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """An owner has at most one claim on a machine.
 
     A claim is a request, which ends when it has been served or overruled. A `lasting` one stays until it is withdrawn
@@ -37,12 +47,17 @@ class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
     lasting: bool = False
     until: float = 0
     status: ClaimStatus = ClaimStatus.OPEN
+    restart: Restart = Restart()
+    # The engine fills in these two for a reboot claim, so that one claim never causes two restarts.
+    boot_id: str = ""  # The boot to end.
+    acted: bool = False  # The machine may have been switched for it.
 
 
 class Withdrawal(msgspec.Struct, frozen=True):
     owner: str
 
 
+KEEPS_CLOSED = (Want.REBOOT, Want.EXCLUSIVE, Want.CLOSED)
 SHUT_DOWN = Claim("shutdown", Want.STAY_OFF, "it was shut down by hand", lasting=True)
 
 _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from .claims import Want
 from .marks import taint_removal_pending
-from .operations import limit_of
+from .moves import limit_of
 from .record import Operation, PowerState, Record, Step
 from .state import Done, Draft, Job, Order, Result, State
 
+SWITCHES = (Job.POWER_ON, Job.POWER_OFF, Job.REBOOT)
 _RETRY_SECONDS = 1
 _FIRST_SECONDS = 5
 
@@ -23,7 +24,11 @@ def due_orders(draft: Draft) -> list[Order]:
         memory.job = job
     elif not memory.probing and now >= memory.next_probe_at and _needs_probing(draft):
         job, memory.probing = Job.PROBE, True
-    return [Order(job, memory.epoch, draft.node.ready_id, again=not memory.unsent)] if job else []
+    if job is None:
+        return []
+    operation = draft.record.operation
+    claim, forced = (draft.record.claim, operation.forced) if operation else (None, False)
+    return [Order(job, memory.epoch, draft.node.ready_id, again=not memory.unsent, claim=claim, forced=forced)]
 
 
 def is_still_due(order: Order, state: State, stored: Record | None) -> bool:
@@ -38,17 +43,18 @@ def note_job_end(draft: Draft, done: Done) -> None:
         memory.probing = False
     else:
         memory.job = None
-    if job in (Job.POWER_ON, Job.POWER_OFF) and done.result in (Result.SENT, Result.ERROR):
+    if job in SWITCHES and done.result in (Result.SENT, Result.ERROR):
         memory.unsent = False
     if done.order.epoch != memory.epoch:
         return
     memory.reading = done.result if job is Job.PROBE else None
     if job is Job.PROBE:
         at_rest = draft.record.power.state is PowerState.OFF and done.result is not Result.ERROR
+        at_rest = at_rest and not draft.record.fenced
         usual = timing.hold_recheck if at_rest else timing.wake_repeat
         memory.next_probe_at = now + (_RETRY_SECONDS if draft.record.step is Step.POWER_OFF else usual)
     else:
-        pauses = {Job.INSPECT: timing.hold_recheck, Job.POWER_ON: timing.wake_repeat, Job.POWER_OFF: timing.wake_repeat}
+        pauses = {Job.INSPECT: timing.hold_recheck, **dict.fromkeys(SWITCHES, timing.wake_repeat)}
         memory.next_job_at = now + pauses.get(job, _RETRY_SECONDS)
 
 
@@ -64,6 +70,8 @@ def _due_job(draft: Draft) -> Job | None:
             return Job.CHECK if operation.serves is Want.IDLE else Job.EVICT
         case Step.POWER_OFF if _may_send_power_off(draft, operation):
             return Job.POWER_OFF
+        case Step.REBOOT if _may_send(draft, operation):
+            return Job.REBOOT
         case Step.POWER_ON if _has_its_turn(draft, operation):
             return Job.POWER_ON
     return None
@@ -86,7 +94,13 @@ def _needs_inspecting(draft: Draft) -> bool:
 def _may_send_power_off(draft: Draft, operation: Operation) -> bool:
     """Only right after a probe that did not show it off."""
     memory = draft.memory
-    if memory.accepted or memory.probing or not memory.reading:
+    return bool(memory.reading) and not memory.probing and _may_send(draft, operation)
+
+
+def _may_send(draft: Draft, operation: Operation) -> bool:
+    """A reboot can be sent twice, as the machine obeys only during the boot that the request names."""
+    memory = draft.memory
+    if memory.accepted:
         return False
     # A module asks once, and tells its user of any doubt. The service gives the machine back to the scheduler at the
     # limit, so its last request must leave the machine time to go.
@@ -107,4 +121,6 @@ def _needs_probing(draft: Draft) -> bool:
     operation = draft.record.operation
     if operation and operation.step is Step.POWER_OFF:
         return True
+    if operation and operation.step is Step.REBOOT:
+        return False
     return not draft.booted and not (operation and operation.step is Step.POWER_ON and operation.serves)

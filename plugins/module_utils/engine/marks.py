@@ -11,7 +11,7 @@ from ..cluster.client import Object
 from ..errors import MetalwakeError
 from .claims import Want
 from .formats import encode
-from .node import Marks, NodeView
+from .node import FENCE, Marks, NodeView, is_fence
 from .record import Cordon, Record, Step
 
 _SHUT_DOWN_FORMAT = 1
@@ -44,9 +44,10 @@ def wanted_marks(name: str, record: Record, node: NodeView, *, cordon_again: boo
         # arrived and takes no pod, and wake another.
         cordoned = marks.cordoned and record.cordon is not Cordon.AUTOSCALER
         marks = replace(marks, hard_taint=False, soft_taint=False, outdated_taints=False, cordoned=cordoned)
-    if not marks.provider_id and not node.awaits_provider_id:
+    if record.sleeps and not marks.provider_id and not node.awaits_provider_id:
         marks = replace(marks, provider_id=default_provider_id(name))
-    return replace(marks, record=record, stays_awake="" if node.admin_disabled_scale_down else record.stays_awake)
+    stays_awake = record.stays_awake if record.sleeps and not node.admin_disabled_scale_down else ""
+    return replace(marks, record=record, stays_awake=stays_awake, fenced=record.fenced and not node.fenced_by_others)
 
 
 def shut_down_marks(record: Record, node: NodeView, *, cordon_again: bool) -> Marks:
@@ -93,6 +94,8 @@ def patch_for(node: NodeView, marks: Marks, now: float) -> Object:
     taints = [taint for taint in node.taints if keeps.get(taint["key"], True)]
     if marks.hard_taint and not present.hard_taint:
         taints.append({"key": names.AUTOSCALER_HARD_TAINT, "value": str(int(now)), "effect": "NoSchedule"})
+    if marks.fenced != present.fenced:
+        taints = [*taints, FENCE] if marks.fenced else [taint for taint in taints if not is_fence(taint)]
     if taints != list(node.taints):
         spec["taints"] = taints
     return {"metadata": {"resourceVersion": str(node.version), "annotations": annotations}, "spec": spec}

@@ -18,8 +18,10 @@ from ..errors import MetalwakeError
 from ..gpu_health.conditions import FAULT_TYPES
 from ..power.holds import describe
 from .formats import decode
+from .health import Health, health_of
 from .record import Record
 
+FENCE = {"key": names.OUT_OF_SERVICE_TAINT, "value": "metalwake", "effect": "NoExecute"}
 _AWAITS_CLOUD_CONTROLLER = "node.cloudprovider.kubernetes.io/uninitialized"
 _STARTUP_TAINTS = (
     "node.kubernetes.io/network-unavailable",
@@ -56,6 +58,7 @@ class Marks(msgspec.Struct, frozen=True, kw_only=True):
     outdated_taints: bool = False  # It is Ready, and still has Kubernetes' taints for a Node that is not.
     cordoned: bool = False
     stays_awake: str = ""
+    fenced: bool = False
 
 
 class NodeView(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,12 +73,17 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
     standing_hold: str = ""
     admin_disabled_scale_down: bool = False
     awaits_provider_id: bool = False
+    fenced_by_others: bool = False
+    control_plane: bool = False
     gpu_fault: bool = False
+    health: Health = Health()
+    repaired: str = ""  # The annotation's text.
     labels: Mapping[str, str] = {}
     taints: tuple[Object, ...] = ()
     allocatable: Mapping[str, str] = {}  # With each device at its capacity, whether or not its plugin runs.
     devices: frozenset[str] = frozenset()
     working_devices: frozenset[str] = frozenset()
+    working_counts: Mapping[str, str] = {}
 
     @property
     def exists(self) -> bool:
@@ -102,6 +110,10 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
 NO_NODE = NodeView()
 
 
+def is_fence(taint: Object) -> bool:
+    return FENCE.items() <= taint.items()
+
+
 def version_of(obj: Object) -> int:
     return int(obj["metadata"].get("resourceVersion", 0))
 
@@ -123,7 +135,7 @@ def view_of(node: Object) -> NodeView:
     disabled = annotations.get(names.SCALE_DOWN_DISABLED) == "true"
     stays_awake = annotations.get(names.STAYS_AWAKE_ANNOTATION, "") if disabled else ""
     allocatable, devices = status.get("allocatable") or {}, _devices(status.get("capacity") or {})
-    ready = is_ready(node)
+    ready, fenced, working = is_ready(node), any(map(is_fence, taints(node))), _devices(allocatable)
     return NodeView(
         uid=metadata.get("uid") or metadata["name"],
         version=version_of(node),
@@ -137,6 +149,7 @@ def view_of(node: Object) -> NodeView:
             outdated_taints=ready and not taint_keys.isdisjoint(names.UNREADY_TAINTS),
             cordoned=spec.get("unschedulable", False),
             stays_awake=stays_awake,
+            fenced=fenced,
         ),
         unreadable=unreadable,
         boot_id=boot_id_of(node),
@@ -145,13 +158,18 @@ def view_of(node: Object) -> NodeView:
         standing_hold="it is a control-plane node" if is_control_plane(node) else describe(keep_awake_holds(node)),
         admin_disabled_scale_down=disabled and not stays_awake,
         awaits_provider_id=_AWAITS_CLOUD_CONTROLLER in taint_keys,
+        fenced_by_others=names.OUT_OF_SERVICE_TAINT in taint_keys and not fenced,
+        control_plane=is_control_plane(node),
+        health=health_of(node),
+        repaired=annotations.get(names.REPAIRED_ANNOTATION, "").strip(),
         gpu_fault=names.GPU_FAULT_TAINT in taint_keys
         or any(condition(node, one).get("status") == "True" for one in FAULT_TYPES),
         labels=_shared(metadata.get("labels") or {}),
         taints=tuple(taints(node)),
         allocatable=_shared({**allocatable, **devices}),
         devices=frozenset(devices),
-        working_devices=frozenset(_devices(allocatable)),
+        working_devices=frozenset(working),
+        working_counts=_shared(working),
     )
 
 

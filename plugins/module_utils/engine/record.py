@@ -7,7 +7,7 @@ from enum import StrEnum
 import msgspec
 
 from ..cluster.identity import Identity
-from .claims import SHUT_DOWN, Claim, ClaimStatus, Want, deciding_claim
+from .claims import KEEPS_CLOSED, SHUT_DOWN, Claim, ClaimStatus, Want, deciding_claim
 
 
 class PowerState(StrEnum):
@@ -35,6 +35,7 @@ class Step(StrEnum):
     DRAIN = "drain"
     POWER_OFF = "power-off"
     POWER_ON = "power-on"
+    REBOOT = "reboot"
     VERIFY = "verify"
 
 
@@ -48,6 +49,17 @@ class Operation(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_
     waited: float = 0  # Of those, the ones spent with the cluster in sight. Stored now and then.
     boot_id: str = ""  # The boot that is to be drained or ended, and no later one.
     answered: bool = False  # It answered a probe before the power-off, so its silence means something.
+    forced: bool = False  # It did not go off when asked, so its power is cut.
+
+
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a feature remembers of a machine. It is stored in the same write as the feature's claims."""
+
+    owner: str
+    stage: str = ""  # A word for Events and metrics.
+    says: str = ""  # A sentence for people.
+    fix: str = ""  # What they should do, if anything.
+    data: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class Failure(StrEnum):
@@ -56,6 +68,7 @@ class Failure(StrEnum):
     POWER_OFF = "power_off"
     LOST = "lost"
     DEVICES = "devices"
+    REBOOT = "reboot"
 
 
 class Cordon(StrEnum):
@@ -79,6 +92,8 @@ class Phase(StrEnum):
     QUARANTINED = "quarantined"
     LOST = "lost"
     SHUT_DOWN = "shut-down"
+    REBOOTING = "rebooting"
+    CLOSED = "closed"
 
 
 class Record(msgspec.Struct, kw_only=True, rename="camel"):
@@ -92,10 +107,12 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
     power: Power
     claims: tuple[Claim, ...] = ()
     operation: Operation | None = None
+    notes: tuple[Note, ...] = ()
 
     node_uid: str = ""  # The Node that last carried the record, and which machine that was.
     identity: Identity = Identity()
     managed: bool = False  # A service looks after the machine, and will lift a taint that a module leaves.
+    sleeps: bool = True  # It is in one of Cluster Autoscaler's groups.
     runner: str = ""  # The run of a module that has the machine for now. The service then only watches.
     renewed_at: float = 0  # The runner changes this to show that it lives.
     writer: str = ""  # The process that stored this, so that it can tell its own writes from those of others.
@@ -144,6 +161,19 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
         return next((one for one in self.claims if one.want is Want.ON and one.status is ClaimStatus.FAILED), None)
 
     @property
+    def fenced(self) -> bool:
+        """Kubernetes may take its pods and volumes away. Silence is not proof enough for that."""
+        claim = self.claim
+        wanted = claim is not None and claim.restart.fences and claim.status is ClaimStatus.OPEN and not self.operation
+        return wanted and (self.power.state, self.power.evidence) == (PowerState.OFF, Evidence.SWITCH)
+
+    def claim_of(self, owner: str) -> Claim | None:
+        return next((claim for claim in self.claims if claim.owner == owner), None)
+
+    def note_of(self, owner: str) -> Note | None:
+        return next((note for note in self.notes if note.owner == owner), None)
+
+    @property
     def stays_awake(self) -> str:
         return (self.standing_hold or self.hold) if self.in_service and not self.operation else ""
 
@@ -152,6 +182,8 @@ def phase_of(record: Record) -> Phase:
     power, operation = record.power, record.operation
     if record.step in (Step.DRAIN, Step.POWER_OFF):
         return Phase.CHECKING if record.step is Step.DRAIN else Phase.STOPPING
+    if record.step is Step.REBOOT:
+        return Phase.REBOOTING
     if operation and (operation.serves or operation.step is Step.VERIFY):
         return Phase.WAKING
     if record.shut_down:
@@ -165,5 +197,5 @@ def phase_of(record: Record) -> Phase:
     if power.state is PowerState.OFF:
         return Phase.ASLEEP
     if power.state is PowerState.ON and power.evidence is Evidence.KUBELET:
-        return Phase.ON
+        return Phase.CLOSED if record.want in KEEPS_CLOSED else Phase.ON
     return Phase.LOST if power.evidence else Phase.UNKNOWN

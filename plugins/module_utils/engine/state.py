@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..power.control import PowerReading
 from .claims import Claim, Want, Withdrawal
 from .node import NodeView
-from .record import Failure, Operation, Record
+from .record import Failure, Note, Operation, Record
 from .timing import Timing
 
 _MOST_DOUBLINGS = 5
@@ -24,6 +24,7 @@ class Job(Enum):
     CHECK = auto()  # Is there a hold, or undrained work?
     EVICT = auto()  # Evict what can be evicted, and CHECK.
     POWER_OFF = auto()  # CHECK again, and power off at once if that is clear.
+    REBOOT = auto()  # The same, with a reboot.
     POWER_ON = auto()
 
 
@@ -44,6 +45,8 @@ class Order(msgspec.Struct, frozen=True):
     epoch: int
     ready_id: str
     again: bool = False  # An earlier request of this step may have reached the machine.
+    claim: Claim | None = None  # The one that it serves.
+    forced: bool = False
 
 
 class Done(msgspec.Struct, frozen=True):
@@ -52,8 +55,9 @@ class Done(msgspec.Struct, frozen=True):
     detail: str = ""
 
 
-# None: the Node changed, or time passed.
-Event = Claim | Withdrawal | Done | None
+Edit = Claim | Withdrawal | Note
+# A list is taken in one step. None: the Node changed, or time passed.
+Event = Edit | list[Edit] | Done | None
 
 
 class WorkingMemory(msgspec.Struct, kw_only=True):
@@ -134,6 +138,11 @@ class Draft:
 
     def put_claim(self, claim: Claim) -> None:
         self.record.claims = (*(other for other in self.record.claims if other.owner != claim.owner), claim)
+
+    def put_note(self, note: Note) -> None:
+        """An empty one removes its owner's."""
+        others = tuple(other for other in self.record.notes if other.owner != note.owner)
+        self.record.notes = others if note == Note(note.owner) else (*others, note)
 
     def fail(self, failure: Failure, problem: str) -> None:
         self.record.failure, self.record.problem, self.record.reason = failure, problem, problem

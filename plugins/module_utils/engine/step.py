@@ -8,9 +8,10 @@ from . import operations
 from .claims import Claim, ClaimStatus, Want, Withdrawal
 from .jobs import due_orders, note_job_end
 from .marks import taint_removal_pending
+from .moves import hand_back, limit_of
 from .node import NodeView
 from .observations import SIGNS_OF_LIFE, observe_node, observe_probe, take_out_of_service
-from .record import Cordon, Failure, Phase, Power, PowerState, Record, Step, phase_of
+from .record import Cordon, Failure, Note, Phase, Power, PowerState, Record, Step, phase_of
 from .state import Done, Draft, Event, Facts, Job, Order, State, WorkingMemory
 
 # No drain of Cluster Autoscaler's lasts this long: it failed to lift its taint.
@@ -67,9 +68,7 @@ def _count_time(draft: Draft) -> None:
     memory, operation, connected_time = draft.memory, draft.record.operation, draft.facts.connected_time
     if operation and memory.connected_time is not None and not memory.queued:
         memory.waited += connected_time - memory.connected_time
-        if memory.waited - operation.waited >= min(
-            _LONGEST_UNSTORED_WAIT, max(1, operations.limit_of(draft, operation) / 5)
-        ):
+        if memory.waited - operation.waited >= min(_LONGEST_UNSTORED_WAIT, max(1, limit_of(draft, operation) / 5)):
             draft.record.operation = replace(operation, waited=memory.waited)
     memory.connected_time = connected_time
 
@@ -91,6 +90,11 @@ def _take(draft: Draft, event: Event) -> None:
     match event:
         case Claim():
             draft.put_claim(event)
+        case Note():
+            draft.put_note(event)
+        case list():
+            for edit in event:
+                _take(draft, edit)
         case Withdrawal():
             record.claims = tuple(claim for claim in record.claims if claim.owner != event.owner)
         case Done() if event.order.epoch != draft.memory.epoch:
@@ -159,7 +163,7 @@ def _watch_over(draft: Draft) -> None:
         take_out_of_service(draft)
     tainted = record.in_service and draft.node.marks.hard_taint and not taint_removal_pending(record, draft.node)
     if draft.lasted("abandoned taint", tainted) > ABANDONED_TAINT_SECONDS:
-        operations.hand_back(draft)
+        hand_back(draft)
 
 
 def _name_phase(draft: Draft) -> None:
@@ -175,6 +179,8 @@ def _name_phase(draft: Draft) -> None:
         elif record.phase is Phase.SHUT_DOWN and not (record.operation or draft.booted):
             record.reason = "It is no longer kept off by hand"
         record.phase, record.since = phase, facts.now
+    if phase is Phase.CLOSED and claim and claim.want is Want.CLOSED and not record.failure and not record.hold:
+        record.reason = f"It takes no new pods: {claim.reason}"
     if phase is Phase.SHUT_DOWN:
         seen = {PowerState.OFF: "", PowerState.ON: ", but it is running"}.get(record.power.state, ", and may be off")
         record.reason = f"It was shut down by hand{seen}"

@@ -14,6 +14,7 @@ _FIXES = {
     Failure.POWER_OFF: "Try the shutdown playbook for it, which names what is in the way.",
     Failure.LOST: "Look at its console or its kubelet's log. It is used again as soon as its Node is Ready.",
     Failure.DEVICES: "Check its driver, and the device plugin's pod on it.",
+    Failure.REBOOT: "Look at its console. It is used again once its Node is Ready and nothing keeps it closed.",
 }
 _RUNNING = "It was shut down by hand, but it is running and takes no pods."
 _RUNNING_FIX = "Run the wake playbook to use it, or the shutdown playbook to switch it off."
@@ -42,6 +43,10 @@ def summarize(node: Object) -> Summary | None:
         return summary._replace(problem=_RUNNING, fix=_RUNNING_FIX) if running and record.version > 1 else summary
     by_admin = f"its Node is annotated {SCALE_DOWN_DISABLED}" if view.admin_disabled_scale_down else ""
     summary = Summary(record.phase.value, record.reason, record.stays_awake or by_admin)
+    if note := next((note for note in record.notes if note.says), None):
+        summary = summary._replace(reason=note.says.rstrip("."))
+        if note.fix:
+            return summary._replace(problem=note.says, fix=note.fix)
     if record.failure:
         return summary._replace(problem=f"{record.problem}.", fix=_FIXES[record.failure])
     if record.phase is Phase.LOST:

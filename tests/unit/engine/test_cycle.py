@@ -8,7 +8,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import POWER_STATE_ANNOTATION, SCALE_DOWN_DISABLED
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import NoAnswer
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NotDrained, RequestDenied, is_upcoming
-from lab.simulation.box import GPU, SOFT, UNREACHABLE, BoxControl
+from lab.simulation.box import GPU, SOFT, UNREACHABLE
+from lab.simulation.box_control import BoxControl
 from lab.simulation.world import STEP
 from tests.engine_support import Scenario, one
 
