@@ -52,12 +52,12 @@ class SimulatedSite:
     def play(self, playbook: str = "site.yml") -> str:
         return play(playbook=playbook, env=self.environment)
 
-    def install(self, *arguments: str) -> None:
+    def install(self, *arguments: str) -> str:
         with ThreadPoolExecutor(1) as pool:
             run = pool.submit(play, *arguments, env=self.environment)
             while not wait([run], timeout=0.3).done:
                 self._finish_rollouts()
-            run.result()
+            return run.result()
 
     def _add_host(self, number: int) -> Object:
         name, mac, vendor = f"host{number}", make_mac(number), list(_DEVICES)[number % len(_DEVICES)]
