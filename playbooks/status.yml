@@ -20,5 +20,6 @@
           metalwake_status:
             machines: "{{ __status.machines }}"
             problems: "{{ __status.problems }}"
+            faults: "{{ __status.faults }}"
         aggregate: false
       run_once: true # noqa: run-once[task]

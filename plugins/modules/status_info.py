@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: status_info
-short_description: Tell each machine's power state, GPUs, resources and health
+short_description: Tell each machine's power state, GPUs, resources, health and past faults
 version_added: 0.1.0
 description:
   - Reads the cluster alone, so it wakes no machine and keeps none awake. It runs on the controller.
@@ -55,8 +55,24 @@ problems:
   contains:
     subject: {description: The Node or workload., type: str}
     problem: {description: What is wrong and what to do., type: str}
+faults:
+  description: The remembered faults of all nodes, newest first.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    node: {description: The Node's name., type: str}
+    time: {description: When it began., type: str, sample: "2026-03-01T04:12:09Z"}
+    kind: {description: The condition that showed it or a word such as V(unreachable)., type: str}
+    gpu: {description: The GPU's PCI slot. Empty for a fault of the driver or the machine., type: str}
+    uuid: {description: The GPU's UUID if it is known., type: str}
+    cause: {description: What was seen., type: str, sample: XID 79}
+    pods: {description: The pods that had a GPU on that node or all its workloads if it was unreachable., type: list}
+    ended: {description: When it was seen to end. Empty until then., type: str}
+    outcome: {description: What became of it., type: str, sample: gone after a reboot}
+    evidence: {description: The XIDs and the last readings. Otherwise its key C(missing) says why not., type: dict}
 report:
-  description: The same as a table and a list.
+  description: The same as a table and lists.
   returned: success
   type: str
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,12 +11,20 @@ from ..module_utils.cluster.client import POD, Object
 from ..module_utils.cluster.nodes import condition, is_awake, is_ready
 from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
+from ..module_utils.engine.maintenance_note import MaintenanceSummary, summarize_maintenance
 from ..module_utils.engine.summary import summarize
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
-from ..module_utils.names import GPU_RESOURCE_DOMAINS, KEEP_AWAKE_ANNOTATION, gpu_label
+from ..module_utils.names import (
+    GPU_RESOURCE_DOMAINS,
+    KEEP_AWAKE_ANNOTATION,
+    MAY_REPAIR_LABEL,
+    MAY_SLEEP_LABEL,
+    gpu_label,
+)
 from .components.common import facts
 from .components.common.device_plugin import offered_and_known
 from .components.common.nvidia_runtime import NvidiaRuntimes
+from .fault_report import FaultReport
 from .site import Site, SiteMachine
 
 _TIME_TO_START = timedelta(minutes=2)
@@ -23,26 +32,38 @@ _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
 
 
 def status(site: Site) -> dict[str, Any]:
-    machines = [_row(machine) for machine in site.machines]
-    runtimes = NvidiaRuntimes(site)
-    found = [(machine.name, problem) for machine in site.machines for problem in _problems(machine, runtimes)]
+    now = time.time()
+    runtimes, faults = NvidiaRuntimes(site), FaultReport(site, now)
+    maintained = {node["metadata"]["name"]: one for node in site.nodes if (one := summarize_maintenance(node, now))}
+    machines = [_row(machine, maintained.get(machine.name)) for machine in site.machines]
+    found = [(name, f"{one.problem} {one.fix}") for name, one in maintained.items() if one.problem]
+    found += [
+        (machine.name, problem)
+        for machine in site.machines
+        for problem in _problems(machine, runtimes, faults, maintained.get(machine.name))
+    ]
     found += [
         (host, "Nothing is known of it. Run site.yml while it is on: that finds it, or says why not.")
         for host in site.left_out
     ]
     found += site.stale_node_problems.items()
     found += _stuck_pods(site)
+    found += [(site.namespace, problem) for problem in faults.unreadable]
     problems = [{"subject": subject, "problem": problem} for subject, problem in found]
     lines = [f"- {subject}: {problem}" for subject, problem in found]
-    report = "\n".join([*_table(machines), "", "Problems:" if lines else "No problems.", *lines])
-    return {"machines": machines, "problems": problems, "report": report}
+    report = "\n".join([*_table(machines), "", "Problems:" if lines else "No problems.", *lines, *faults.lines()])
+    return {"machines": machines, "problems": problems, "faults": faults.entries(), "report": report}
 
 
-def _row(machine: SiteMachine) -> Object:
+def _row(machine: SiteMachine, maintenance: MaintenanceSummary | None) -> Object:
     summary = summarize(machine.node)
     annotations = machine.node["metadata"].get("annotations", {})
     power = summary.state if summary else "on" if is_ready(machine.node) else "not ready"
     stays_awake = summary.stays_awake if summary else "it is not enrolled"
+    if maintenance:
+        stays_awake = maintenance.text
+    elif MAY_REPAIR_LABEL in machine.labels and MAY_SLEEP_LABEL not in machine.labels:
+        stays_awake = "it is enrolled for repair only"
     if KEEP_AWAKE_ANNOTATION in annotations and not stays_awake:
         stays_awake = f"its Node is annotated {KEEP_AWAKE_ANNOTATION}"
     devices = {name: advertised(machine.node, name) for name in machine.node["status"]["allocatable"] if "/" in name}
@@ -62,21 +83,30 @@ def _faults(machine: SiteMachine) -> list[Object]:
     return [found for found in conditions if found.get("status") == "True"]
 
 
-def _problems(machine: SiteMachine, runtimes: NvidiaRuntimes) -> Iterator[str]:
+def _problems(
+    machine: SiteMachine, runtimes: NvidiaRuntimes, faults: FaultReport, maintenance: MaintenanceSummary | None
+) -> Iterator[str]:
     yield from facts.problems(machine.hardware)
     # A node that offers its GPUs has some way to the driver, though maybe none that we know.
     offers_none = gpu_label("nvidia") in machine.labels and not advertised(machine.node, GPU_RESOURCE_DOMAINS["nvidia"])
     if offers_none and (obstacle := runtimes.obstacle(machine)):
         yield obstacle
+    # A maintenance cordons and reboots its machine, and says by itself what went wrong.
+    if not maintenance:
+        yield from _power_problems(machine)
+    yield from faults.problems(machine.name, awake=machine.awake)
+    if machine.awake:
+        yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
+    if machine.awake and not (maintenance and maintenance.state == "running"):
+        yield from _missing_gpus(machine)
+
+
+def _power_problems(machine: SiteMachine) -> Iterator[str]:
     summary = summarize(machine.node)
     if summary and summary.problem:
         yield f"{summary.problem} {summary.fix}"
     elif not (summary or is_ready(machine.node)):
         yield "Its Node is not Ready, and Metalwake did not switch it off. Check its power and its kubelet's log."
-    if not machine.awake:
-        return
-    yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
-    yield from _missing_gpus(machine)
 
 
 def _missing_gpus(machine: SiteMachine) -> Iterator[str]:

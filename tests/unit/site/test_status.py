@@ -1,10 +1,16 @@
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import Found, Holder, Note, put_note
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.faults import Fault, NodeFaults
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import KEY, config_map_name
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.status import status
 from lab.samples import make_gpu
 from tests.support import EmptyCluster, make_machine, make_site
+
+XID_79 = "Check the driver, or reboot. GPU 0000:01:00: XID 79"
 
 
 def problems(machine, *objects):
@@ -51,3 +57,71 @@ def test_a_gpu_that_is_faulty_and_not_advertised():
 def test_only_a_machine_that_we_did_not_switch_off_is_a_problem():
     assert problems(make_machine("a", ready=False, annotations={"metalwake.io/shut-down": "{}"})) == []
     assert "did not switch it off" in problems(make_machine("a", ready=False))[0]
+
+
+class CountingCluster(EmptyCluster):
+    calls = 0
+
+    def list(self, kind, namespace=None, **selectors):
+        self.calls += 1
+        return super().list(kind, namespace, **selectors)
+
+
+def faulty_machine(name, state, boot="first", **node):
+    machine = make_machine(name, **node)
+    machine.node["status"]["conditions"].append({"type": "GPUUnavailable", "status": state, "message": XID_79})
+    machine.node["status"]["nodeInfo"]["bootID"] = boot
+    return machine
+
+
+def remembered(name, **more):
+    fault = Fault(number=1, time=0, kind="GPUUnavailable", gpu="0000:01:00", causes=["XID 79"], boot_id="first", **more)
+    text = msgspec.json.encode(NodeFaults(node=name, faults=[fault])).decode()
+    return {"kind": "ConfigMap", "metadata": {"name": config_map_name(name)}, "data": {KEY: text}}
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_the_fault_of_a_machine_that_sleeps_is_a_problem(recorded):
+    machine = faulty_machine("a", "True", ready=False, annotations={"metalwake.io/shut-down": "{}"})
+    [problem] = problems(machine, *[remembered("a")] * recorded)
+    assert "GPUUnavailable of GPU 0000:01:00: XID 79" in problem
+
+
+def test_a_fault_is_a_problem_until_a_clean_boot_and_history_after_it():
+    record = remembered("a", pods=["ml/training"])
+    assert "not been seen healthy" in problems(faulty_machine("a", "Unknown", "second"), record)[0]
+    found = status(make_site([faulty_machine("a", "False", "second")], EmptyCluster(record)))
+    assert found["problems"] == []
+    assert [(one["node"], one["time"], one["outcome"]) for one in found["faults"]] == [
+        ("a", "1970-01-01T00:00:00Z", "gone after a reboot")
+    ]
+    assert found["report"].endswith(": XID 79. Pods: ml/training. Outcome: gone after a reboot.")
+
+
+def test_the_fault_of_a_node_that_is_no_longer_watched_is_only_history():
+    found = status(make_site([make_machine("a")], EmptyCluster(remembered("a"), remembered("deleted"))))
+    assert (found["problems"], [one["node"] for one in found["faults"]]) == ([], ["a", "deleted"])
+
+
+def test_a_damaged_record_is_a_problem_that_hides_no_other():
+    damaged = remembered("b") | {"data": {KEY: "[]"}}
+    found = problems(faulty_machine("a", "Unknown"), damaged, remembered("a"))
+    assert ["XID 79" in found[0], "faults.b is damaged" in found[1]] == [True, True]
+
+
+def test_more_faulty_machines_take_no_more_calls():
+    def calls(count):
+        names = [f"gpu{number}" for number in range(count)]
+        cluster = CountingCluster(*map(remembered, names))
+        assert len(status(make_site([faulty_machine(name, "True") for name in names], cluster))["faults"]) == count
+        return cluster.calls
+
+    assert calls(1) == calls(30)
+
+
+def test_a_failed_maintenance_is_the_one_problem_of_its_machine():
+    machine = make_machine("a", ready=False)
+    failed = Note(found=Found.ON, was_cordoned=False, holder=Holder("laptop", 1), failure="it did not boot")
+    put_note(machine.node, failed)
+    [problem] = problems(machine)
+    assert problem.startswith("Its maintenance failed: it did not boot. Run the maintain playbook again")
