@@ -44,3 +44,23 @@ def nvml(nvml_build, tmp_path, monkeypatch):
     monkeypatch.setenv("NVML_SCENARIO", str(stand_in.path))
     stand_in.play(data_centre())
     return stand_in
+
+
+class HostFiles:
+    """The /sys and /usr of a host with one GPU, whose driver and library are of one version."""
+
+    def __init__(self, root, libraries="lib64"):
+        self.root = root
+        self._version = root / "sys/module/nvidia/version"
+        self._library = root / "usr" / libraries / "libnvidia-ml.so.1"
+        for folder in (root / "sys/bus/pci/drivers/nvidia/0000:01:00.0", self._version.parent, self._library.parent):
+            folder.mkdir(parents=True)
+        self.load("580.82.07")
+        self.install("580.82.07")
+
+    def load(self, version):
+        self._version.write_text(f"{version}\n")
+
+    def install(self, version):
+        self._library.unlink(missing_ok=True)
+        self._library.symlink_to(f"libnvidia-ml.so.{version}")

@@ -13,13 +13,15 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.gpu_health.expectations import Expectations, parse_expectations
 from ...plugins.module_utils.gpu_health.xids import XidClass
 from ..nvml.backend import NvmlBackend
-from ..nvml.readings import DriverState, Snapshot
+from ..nvml.readings import VERSION_MISMATCH, DriverState, Snapshot, XidEvent
 from ..nvml.sampler import Sampler, count_bound_gpus
 from ..stop_signal import StopSignal
 from . import kernel_log
 from .checks import Limits
+from .evidence_log import EvidenceLog
 from .external_monitor import ExternalMonitor, serve
 from .gpu_monitor import GpuMonitor
+from .host_driver import HostDriver, set_fallback
 from .latches import Latches
 from .monitor import Event, Health, Monitor, Verdict
 from .tun import TunMonitor
@@ -44,6 +46,7 @@ class DaemonOptions:
     pause_file: Path
     expectations: Path | None
     tun_device: Path | None
+    host_root: Path | None
     limits: Limits
     xid_classes: Mapping[int, XidClass]
 
@@ -63,11 +66,13 @@ class Daemon:
         )
         self._monitors: list[Monitor] = [self._gpus, *([TunMonitor(options.tun_device)] if options.tun_device else [])]
         self._files = VerdictFiles(options.verdict_dir)
+        self._evidence = EvidenceLog()
+        self._host = HostDriver(options.host_root) if options.host_root else None
         self._service = ExternalMonitor("gpu-monitor", self._monitors)
         self._expected = self._read_expectations()
         self._published: tuple[list[Verdict], float] = ([], 0)
         self._had_access = False
-        self._cut_off = False
+        self._needs_new_container = ""
 
     def run(self, stopping: StopSignal) -> None:
         options = self._options
@@ -79,11 +84,11 @@ class Daemon:
                 server = serve(self._service, options.socket)
                 stack.callback(lambda: server.stop(_TICK).wait())
                 stack.callback(self._service.leave, _FAREWELL_SECONDS)
-            sampler = stack.enter_context(Sampler(backend, self._observe, self._gpus.nvml_xid, options.pause_file))
+            sampler = stack.enter_context(Sampler(backend, self._observe, self._nvml_xid, options.pause_file))
             while sampler.alive:
                 self._publish()
-                if self._cut_off:
-                    raise MetalwakeError("This container has lost access to the GPUs. Exiting, so as to get a new one.")
+                if self._needs_new_container:
+                    raise MetalwakeError(f"This container {self._needs_new_container}. Exiting, to get a new one.")
                 if stopping.wait(_TICK):
                     return
         raise MetalwakeError("The sampler has stopped. The lines above say why.")
@@ -97,9 +102,30 @@ class Daemon:
             self._expected = self._read_expectations()
         except MetalwakeError as error:
             log.warning("%s", error)
+        self._evidence.observe(snapshot)
+        mismatch = self._check_host(snapshot)
         self._gpus.observe(snapshot, self._expected)
         self._had_access |= snapshot.driver is DriverState.OK
-        self._cut_off = self._had_access and snapshot.driver is DriverState.NO_ACCESS
+        if self._had_access and snapshot.driver is DriverState.NO_ACCESS:
+            self._needs_new_container = "has lost access to the GPUs"
+        elif self._had_access and snapshot.detail == VERSION_MISMATCH and mismatch == "":
+            self._needs_new_container = "still has the library of the driver that was replaced"
+
+    def _check_host(self, snapshot: Snapshot) -> str | None:
+        """Whoever pauses us may be in the middle of changing the driver."""
+        if not self._host or snapshot.driver in (DriverState.STARTING, DriverState.PAUSED):
+            return None
+        mismatch = self._host.mismatch()
+        if not self._host.has_matched:
+            mismatch = None
+        self._gpus.observe_mismatch(mismatch)
+        # An upgrade can also cut this container off, and while the mismatch lasts no new one will start.
+        set_fallback(self._options.verdict_dir, mismatch)
+        return mismatch
+
+    def _nvml_xid(self, event: XidEvent) -> None:
+        self._evidence.nvml_xid(event)
+        self._gpus.nvml_xid(event)
 
     def _read_expectations(self) -> Expectations:
         path = self._options.expectations
@@ -110,6 +136,7 @@ class Daemon:
     def _follow_kernel_log(self) -> None:
         try:
             for xid in kernel_log.follow(self._options.kernel_log):
+                self._evidence.logged_xid(xid)
                 self._gpus.logged_xid(xid)
         except OSError as error:
             log.warning("Cannot read the kernel log (%s), so XIDs from before this start are missed.", error)
@@ -125,6 +152,7 @@ class Daemon:
         if starting and not asked_to_clear:
             verdicts = [verdict for verdict in verdicts if verdict.state is Health.PROBLEM]
         self._gpus.save()
+        self._evidence.log_new_faults(verdicts)
         if (verdicts, expiry) != self._published:
             self._files.publish(verdicts, expiry)
             for verdict in verdicts:

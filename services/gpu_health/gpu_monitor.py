@@ -65,7 +65,7 @@ class GpuMonitor:
         self._snapshot = Snapshot(DriverState.STARTING, "The first collection has not ended yet.")
         self._expected = Expectations()
         self._parameters: dict[str, str] = {}
-        self._troubled_cycles = 0
+        self._troubled_cycles = self._mismatched_cycles = 0
         self._quiet_until: dict[str, float] = {}
         self.expiry = clock() + lifetime
 
@@ -81,6 +81,15 @@ class GpuMonitor:
             if not self.starting:
                 self.expiry = self._clock() + self._lifetime
 
+    def observe_mismatch(self, complaint: str | None) -> None:
+        """What the host's files say at each collection. Our own library, loaded before an upgrade, goes on working."""
+        with self._lock:
+            self._mismatched_cycles = self._mismatched_cycles + 1 if complaint else 0
+            if complaint and self._mismatched_cycles >= PATIENCE_CYCLES:
+                self._latches.hold(Latch("", "mismatch", UNAVAILABLE.type, complaint))
+            elif complaint == "":
+                self._latches.release("", "mismatch")
+
     def nvml_xid(self, event: XidEvent) -> None:
         with self._lock:
             self._xid(gpu_key(event.gpu), event.code, "")
@@ -94,7 +103,8 @@ class GpuMonitor:
     def clear(self) -> None:
         """The operator's word ends every fault, except those that the readings still show."""
         with self._lock:
-            self._latches.release_where(lambda latch: not (latch.cause == "driver" and self._troubled_cycles))
+            still_shown = {"driver": self._troubled_cycles, "mismatch": self._mismatched_cycles}
+            self._latches.release_where(lambda latch: not still_shown.get(latch.cause))
             self._judge_gpus()
 
     def save(self) -> None:

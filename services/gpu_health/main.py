@@ -45,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--memory-threshold", type=number, metavar="PERCENT", help="raise an event when a GPU's memory is fuller")
     add("--xid", action="append", default=[], metavar="CODE=CLASS", help="reclassify an XID, as in 109=application")
     add("--tun-device", type=Path, help="also report whether this TUN device is usable")
+    add("--host-root", type=Path, help="where the host's sys and usr are, to notice an upgrade of the driver")
     return parser
 
 
@@ -74,6 +75,7 @@ def _options(arguments: argparse.Namespace) -> DaemonOptions:
         pause_file=arguments.pause_file,
         expectations=arguments.expectations,
         tun_device=arguments.tun_device,
+        host_root=arguments.host_root,
         limits=Limits(temperature=arguments.temperature_threshold, memory_percent=arguments.memory_threshold),
         xid_classes=parse_overrides(arguments.xid),
     )

@@ -44,14 +44,14 @@ class VerdictFiles:
 
     def publish(self, verdicts: Iterable[Verdict], expiry: float) -> None:
         for verdict in verdicts:
-            self._write(verdict.condition.type, verdict.state, math.ceil(expiry), verdict.message)
+            self.write(verdict.condition.type, verdict.state, math.ceil(expiry), verdict.message)
 
     def publish_events(self, now: float) -> None:
         """The detector raises an event each time that it finds the notice, so a notice lasts for one of its rounds."""
         if self._events and now >= self._notice_expiry:
             self._notice_expiry = math.ceil(now) + NOTICE_SECONDS
             messages = [self._events.popleft().message for _ in range(len(self._events))]
-            self._write(NOTICE, Health.PROBLEM, self._notice_expiry, one_line("; ".join(messages)))
+            self.write(NOTICE, Health.PROBLEM, self._notice_expiry, one_line("; ".join(messages)))
 
-    def _write(self, name: str, state: Health, expiry: int, message: str) -> None:
+    def write(self, name: str, state: Health, expiry: int, message: str) -> None:
         replace_file(self._directory / name, f"{_FORMAT} {state.value} {expiry} {message}\n")

@@ -15,17 +15,14 @@ import pynvml
 
 from .device import Device
 from .messages import HEARTBEAT, ChildConfig, Progress
-from .readings import DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
+from .readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
 
 # Validating the InfoROM reads flash.
 _INFOROM_PERIOD = 6 * 3600
 
 _DRIVER_TROUBLE = {
     pynvml.NVML_ERROR_DRIVER_NOT_LOADED: (DriverState.ABSENT, "The NVIDIA driver is not loaded."),
-    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (
-        DriverState.ABSENT,
-        "The NVIDIA driver was upgraded but not reloaded. Reboot the machine.",
-    ),
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (DriverState.ABSENT, VERSION_MISMATCH),
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
         DriverState.NO_ACCESS,
         "libnvidia-ml.so.1 was not found. A pod needs NVIDIA's container runtime: check its runtime class.",

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 
+VERSION_MISMATCH = "Driver and library mismatch: the NVIDIA driver was upgraded but not reloaded. Reboot the machine."
+
 
 class DriverState(StrEnum):
     OK = "ok"

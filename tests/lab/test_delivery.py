@@ -132,5 +132,10 @@ def test_the_services_run_from_the_containerfile(lab, installed, tmp_path):
     objects = json.loads(lab.kubectl("get", "pods,configmaps", "-n", "metalwake-system", "--output=json"))["items"]
     pods = [obj for obj in objects if obj["kind"] == "Pod" and image in [c["image"] for c in obj["spec"]["containers"]]]
     services = {pod["metadata"]["labels"]["app.kubernetes.io/name"] for pod in pods}
-    assert services == {"metalwake-autoscaler", "metalwake-gpu-exporter", "metalwake-gpu-health"}
+    assert services == {
+        "metalwake-autoscaler",
+        "metalwake-gpu-exporter",
+        "metalwake-gpu-health",
+        "metalwake-gpu-keeper",
+    }
     assert not [obj["metadata"]["name"] for obj in objects if "-code" in obj["metadata"]["name"]]

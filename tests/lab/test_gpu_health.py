@@ -2,11 +2,14 @@
 
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import (
     VERDICT_DIR,
 )
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.taint import is_tainted
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT_NAMESPACE
 from lab.health import PATIENCE, clear, node, offered_gpus, on_daemon, restore_gpu, statuses, wait_for
 from lab.host import eventually
 from lab.playbooks import play
@@ -55,13 +58,19 @@ def test_the_detector_is_given_its_kernel_monitors(lab, gpu1):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_a_reboot_ends_a_fault(lab, gpu1):
+def test_a_reboot_ends_a_fault_which_is_remembered(lab, gpu1):
+    def latest():
+        return FaultHistory(connect(str(lab.kubeconfig)), DEFAULT_NAMESPACE).read_all().get("gpu1", [])[-1:]
+
     gpu1.nvml.xid(0, 79)
     wait_for(lab, "TFFFF")
+    [fault] = eventually(lambda: [one for one in latest() if one.is_open and one.evidence], PATIENCE)
+    assert (fault.cause, fault.evidence["gpus"][0]["temperature"]) == ("XID 79", 41)
     boots = gpu1.boots
     gpu1.run("systemctl", "reboot", "--no-block")
     eventually(lambda: gpu1.boots > boots, PATIENCE)
     wait_for(lab, "FFFFF")
+    eventually(lambda: latest()[0].ending == "gone after a reboot", PATIENCE)
 
 
 @pytest.mark.slow

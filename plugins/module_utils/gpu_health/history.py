@@ -95,16 +95,6 @@ class FaultHistory:
 
         self._update(node_name, edit)
 
-    def stop_watching(self, node_name: str, now: float) -> None:
-        """End the faults of a node whose conditions are removed, since no clean boot will ever be reported."""
-
-        def edit(record: NodeFaults) -> None:
-            for fault in record.faults:
-                if fault.is_open and fault.from_condition:
-                    fault.end(now, "still there when the node's GPUs were last watched")
-
-        self._update(node_name, edit)
-
     def read_all(self, on_unreadable: Callable[[MetalwakeError], object] = log.warning) -> dict[str, list[Fault]]:
         """The faults by node name, oldest first. A record that cannot be read hides no other."""
         found = {}
@@ -115,6 +105,13 @@ class FaultHistory:
             except MetalwakeError as error:
                 on_unreadable(error)
         return found
+
+    def delete_all(self, *, dry_run: bool) -> bool:
+        """Whether there were any."""
+        found = self._cluster.list(CONFIG_MAP, self._namespace, labels=FAULTS_LABEL)
+        for config_map in () if dry_run else found:
+            self._cluster.delete(CONFIG_MAP, config_map["metadata"]["name"], self._namespace)
+        return bool(found)
 
     def _update(self, node_name: str, edit: Callable[[NodeFaults], None]) -> NodeFaults:
         """The write holds only if nobody wrote since the read. Whoever loses edits the winner's record."""
@@ -230,7 +227,7 @@ def _affected(pods: list[Object], fault: Fault) -> list[str]:
 def _ran_at(pod: Object, time: float) -> bool:
     status = pod.get("status", {})
     if status.get("phase") != "Failed":
-        return status.get("phase") != "Succeeded"
+        return bool(status.get("phase") != "Succeeded")
     ends = (one["state"].get("terminated", {}).get("finishedAt") for one in status.get("containerStatuses", []))
     return any(end and datetime.fromisoformat(end).timestamp() >= time - _JUST_BEFORE_SECONDS for end in ends)
 

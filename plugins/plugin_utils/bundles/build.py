@@ -18,7 +18,7 @@ PACKAGE = "ansible_collections.metalwake.k8s"
 _ENTRY_POINTS = {
     "autoscaler": ("autoscaler/main.py",),
     "exporter": ("exporter/main.py", "exporter/pod_resources.py"),
-    "gpu-health": ("gpu_health/main.py", "gpu_health/tainter.py"),
+    "gpu-health": ("gpu_health/main.py", "gpu_health/keeper.py"),
 }
 
 

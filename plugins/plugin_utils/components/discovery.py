@@ -19,6 +19,7 @@ from ..power.settings import machine_settings, wakes_without_discovery
 from ..power.stranding import leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
 from .common.facts import describe, problems, remarks, schedulable_gpus
+from .gpu_health.expectations import without_their_gpus
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
@@ -48,13 +49,14 @@ class DiscoverySettings(ComponentSettings):
 
 
 def plan(site: Site, settings: DiscoverySettings) -> Plan:
-    result = Plan()
+    result, lost_gpus = Plan(), without_their_gpus(site)
     for machine in site.machines:
         host = machine.host or machine.records["hardware"]["host"]
         record = {"host": host, "hardware": _stable_facts(machine.hardware)}
         result.objects.append(record_object("hardware", machine.name, record))
         result.node_labels[machine.name] = {
             **_own_labels(machine),
+            **(_labels_of_lost_gpus(machine) if machine.name in lost_gpus else {}),
             **_rule_labels(record["hardware"], settings.labels),
         }
         result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
@@ -86,6 +88,13 @@ def _own_labels(machine: SiteMachine) -> dict[str, str]:
             labels[gpu_label(vendor, "count")] = str(len(gpus))
             labels[gpu_label(vendor, "model")] = _label_value(models.pop()) if len(models) == 1 else "mixed"
     return labels
+
+
+def _labels_of_lost_gpus(machine: SiteMachine) -> dict[str, str]:
+    """The health daemon and the device plugin follow these, and are there when the GPU comes back."""
+    model = gpu_label("nvidia", "model")
+    kept = {model: machine.labels[model]} if model in machine.labels else {}
+    return {gpu_label("nvidia"): "true", gpu_label("nvidia", "count"): "0", **kept}
 
 
 def _rule_labels(hardware: object, rules: Mapping[str, str]) -> dict[str, str]:

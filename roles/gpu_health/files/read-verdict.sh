@@ -26,6 +26,12 @@ detector_age() {
   age=$((now - fields[19] / 100))
 }
 
+# Why the daemon's container cannot start, where the host's own files show that. Its time is the earliest to say so.
+report_fallback() {
+  [[ -e $path.fallback ]] && IFS= read -r line <"$path.fallback" || return
+  [[ $line =~ ^1\ 1\ ([1-9][0-9]{0,11})\ (.*)$ ]] && ((now >= BASH_REMATCH[1])) && finish 1 "${BASH_REMATCH[2]}"
+}
+
 mode=$1 path=$2 grace=$3 scope=$4
 read -r now _ </proc/uptime || exit
 now=${now%.*}
@@ -38,18 +44,20 @@ if [[ -e $path ]]; then
   else
     message='the verdict file is damaged or has a newer format: run site.yml again'
   fi
-elif [[ $scope == gpu-nodes-only ]] && ! has_nvidia_device; then
+elif [[ $scope == gpu-nodes-only && ! -e ${path%/*}/GPUUnavailable.fallback ]] && ! has_nvidia_device; then
   finish 0 'no NVIDIA GPU'
 fi
 
 case $mode in
   condition)
+    ((now >= expiry && state != 1)) && report_fallback
     ((now < expiry || expiry == 0)) && finish "$state" "$message"
     ((state == 1)) && finish 1 "(stale) $message"
     finish 2 'the GPU health daemon has stopped reporting'
     ;;
   stale)
     ((now < expiry)) && finish 0 ''
+    report_fallback
     detector_age
     [[ ! -e $path ]] && ((age < grace)) && finish 2 'waiting for the GPU health daemon to start'
     finish 1 'the GPU health daemon is not reporting: look at the metalwake-gpu-health pod on this node'

@@ -17,8 +17,8 @@ def start():
     """Starts a program, and ends it with the test."""
     processes = []
 
-    def start_one(*command):
-        processes.append(subprocess.Popen(list(map(str, command)), cwd=CHECKOUT))
+    def start_one(*command, **options):
+        processes.append(subprocess.Popen(list(map(str, command)), cwd=CHECKOUT, **options))
         return processes[-1]
 
     yield start_one
@@ -42,10 +42,10 @@ class Daemon:
         self.kernel_log = os.open(folder / "kmsg", os.O_RDWR)
         (folder / "expected").write_text('{"format": 1, "gpus": 1}')
 
-    def start(self, *arguments):
+    def start(self, *arguments, **options):
         files = {"socket": self.socket, "kernel-log": "kmsg", "pause-file": self.pause_file, "expectations": "expected"}
         paths = [f"--{name}={self.folder / path}" for name, path in files.items()]
-        self.process = self._start(*self.command, *paths, "--interval=0.1", *arguments)
+        self.process = self._start(*self.command, *paths, "--interval=0.1", *arguments, **options)
 
     def clear(self, *arguments):
         return subprocess.run([*self.command, "clear", *arguments], capture_output=True, text=True, check=False)

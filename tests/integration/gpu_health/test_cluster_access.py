@@ -1,16 +1,18 @@
 """The role's objects on a real API server: what its accounts may do, the taint, and removal."""
 
 import json
+import os
 import sys
 from dataclasses import replace
 
 import pytest
 import yaml
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, ApiError
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, EVENT, NODE, POD, ApiError
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     APP_LABEL,
     GPU_FAULT_TAINT,
@@ -21,15 +23,19 @@ from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gp
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import (
     DAEMON,
     DETECTOR,
-    TAINTER,
+    KEEPER,
 )
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.monitors import MONITORS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.manifests import rule
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.workloads import Workload
+from ansible_collections.metalwake.k8s.services.gpu_health.verdict_files import read_problem
 from lab.host import eventually
 from lab.samples import make_gpu, make_node
+from lab.stand_ins.kubelet_logs import serve_logs
 from tests.support import make_machine, make_site, role_settings
 
-TAINTER_MODULE = "ansible_collections.metalwake.k8s.services.gpu_health.tainter"
+SERVICE = "ansible_collections.metalwake.k8s.services.gpu_health"
 
 
 @pytest.fixture
@@ -101,16 +107,63 @@ def test_the_detector_may_report_on_its_own_node_alone(cluster, node, kubeconfig
     assert not refusal(detector, own, fault)
 
 
-def test_the_taint_follows_the_faults_and_the_tainter_may_do_nothing_else(cluster, node, kubeconfig_of, start):
-    kubeconfig = kubeconfig_of(TAINTER)
-    start(sys.executable, "-m", TAINTER_MODULE, f"--kubeconfig={kubeconfig}")
-    tainter = connect(kubeconfig)
+@pytest.mark.parametrize("command", [["keeper", "--taint", "--namespace={}"], ["tainter"]], ids=lambda words: words[0])
+def test_the_taint_follows_the_faults_and_nothing_else_may_change(cluster, node, site, kubeconfig_of, start, command):
+    kubeconfig, (module, *flags) = kubeconfig_of(KEEPER), (word.format(site.namespace) for word in command)
+    start(sys.executable, "-m", f"{SERVICE}.{module}", f"--kubeconfig={kubeconfig}", *flags)
+    keeper = connect(kubeconfig)
+    script = CONFIG_MAP.path(MONITORS, site.namespace)
+    eventually(lambda: "may write only" in refusal(keeper, script, {"data": {"new": "text"}}))
     for patch in ({"spec": {"taints": []}}, {"spec": {"unschedulable": True}}, {"metadata": {"labels": {"a": "b"}}}):
-        eventually(lambda patch=patch: "may change only" in refusal(tainter, NODE.path(node), patch))
+        eventually(lambda patch=patch: "may change only" in refusal(keeper, NODE.path(node), patch))
     report(cluster, node, GPUResetRequired="True", GPUDegraded="True")
     eventually(lambda: taint_keys(cluster, node) == {"theirs", GPU_FAULT_TAINT})
     report(cluster, node, GPUResetRequired="False")
     eventually(lambda: taint_keys(cluster, node) == {"theirs"})
+
+
+def test_a_node_whose_taint_is_refused_starves_no_other(cluster, node, kubeconfig_of, start, request):
+    refused = cluster.create(NODE, make_node(f"a-{node}"))["metadata"]["name"]
+    request.addfinalizer(lambda: cluster.delete(NODE, refused))
+    kubeconfig, roles = kubeconfig_of(KEEPER), cluster.kinds("rbac.authorization.k8s.io/v1")["ClusterRole"]
+    granted = cluster.get(roles, KEEPER)["rules"]
+    only_one = [rule("", "nodes", "get list watch"), rule("", "nodes", "patch", [node])]
+    cluster.patch(roles, KEEPER, {"rules": only_one})
+    eventually(lambda: "forbidden" in refusal(connect(kubeconfig), NODE.path(refused), {}))
+    for name in (refused, node):
+        report(cluster, name, GPUUnavailable="True")
+    start(sys.executable, "-m", f"{SERVICE}.tainter", f"--kubeconfig={kubeconfig}")
+    eventually(lambda: GPU_FAULT_TAINT in taint_keys(cluster, node))
+    assert not taint_keys(cluster, refused)
+    cluster.patch(roles, KEEPER, {"rules": granted})
+    eventually(lambda: GPU_FAULT_TAINT in taint_keys(cluster, refused))
+
+
+def test_the_keeper_saves_the_evidence_until_it_is_deleted(cluster, site, kubeconfig_of, start, daemon, nvml):
+    node, history, log = site.machines[0].name, FaultHistory(cluster, site.namespace), daemon.folder / "log"
+    spec = {"nodeName": node, "containers": [{"name": "gpu-health", "image": "none"}]}
+    cluster.create(POD, {"metadata": {"name": "daemon", "labels": {APP_LABEL: DAEMON}}, "spec": spec}, site.namespace)
+    flags = (f"--kubeconfig={kubeconfig_of(KEEPER)}", f"--namespace={site.namespace}")
+    start(sys.executable, "-m", f"{SERVICE}.keeper", *flags)
+    verdict = daemon.verdicts / "GPUUnavailable"
+    with log.open("w") as stderr, serve_logs({"gpu-health": log}, daemon.folder) as kubelet:
+        cluster.patch(NODE, node, {"status": kubelet}, subresource="status")
+        nvml.set(0, temperature=83)
+        daemon.start(stderr=stderr)
+        eventually(lambda: verdict.exists() and verdict.read_text().startswith("1 0"))
+        os.write(daemon.kernel_log, b"4,9,1,-;NVRM: Xid (PCI:0000:01:00): 79, pid=7, GPU has fallen off the bus.\n")
+        message = eventually(lambda: read_problem(verdict))
+        conditions = [{"type": "Ready", "status": "True"}, {"type": verdict.name, "status": "True", "message": message}]
+        cluster.patch(NODE, node, {"status": {"conditions": conditions}}, subresource="status")
+        [fault] = eventually(lambda: [one for one in history.read_all().get(node, []) if one.announced])
+    assert (fault.gpu, fault.cause, fault.no_evidence) == ("0000:01:00", "XID 79", "")
+    assert fault.evidence["xids"] == ["Xid (PCI:0000:01:00): 79, pid=7, GPU has fallen off the bus."]
+    assert fault.evidence["gpus"][0].items() >= {"temperature": 83, "power_watts": 71.5, "ecc_uncorrected": 0}.items()
+    assert [one["reason"] for one in cluster.list(EVENT, fields=f"involvedObject.name={node}")] == ["GPUFault"]
+    assert GPU_FAULT_TAINT not in taint_keys(cluster, node)
+    assert history.delete_all(dry_run=True)
+    assert history.delete_all(dry_run=False)
+    assert not history.read_all()
 
 
 @pytest.fixture

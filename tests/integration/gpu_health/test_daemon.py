@@ -8,9 +8,11 @@ import pytest
 
 from ansible_collections.metalwake.k8s.services.gpu_health import external_monitor_pb2 as wire
 from ansible_collections.metalwake.k8s.services.gpu_health.external_monitor import SERVICE
+from ansible_collections.metalwake.k8s.services.gpu_health.host_driver import FALLBACK
 from ansible_collections.metalwake.k8s.services.rpc import unary_call
 from lab.host import eventually
 from lab.stand_ins.nvml import scenario
+from tests.nvml_support import HostFiles
 
 TYPES = ("GPUUnavailable", "GPUResetRequired", "GPUHardwareFault", "GPUDegraded")
 
@@ -131,3 +133,35 @@ def test_the_labs_faults_last_one_boot_or_return_at_each(nvml, daemon):
     wait_for(daemon, "0100")
     reboot()
     wait_for(daemon, "0100")
+
+
+def test_an_upgrade_shows_although_the_daemons_own_library_still_works(nvml, daemon, tmp_path):
+    host = HostFiles(tmp_path)
+    daemon.start(f"--host-root={host.root}")
+    wait_for(daemon, "0000")
+    host.install("580.95.05")
+    wait_for(daemon, "1000", "version 580.82.07 is loaded, but 580.95.05 is installed")
+    assert "still show GPUUnavailable" in daemon.clear("--timeout=60").stdout
+    assert (daemon.verdicts / FALLBACK).exists()
+    host.load("580.95.05")
+    wait_for(daemon, "0000")
+    eventually(lambda: not (daemon.verdicts / FALLBACK).exists())
+    # The host is now in order, so a new container cures this, and no reboot is asked for.
+    nvml.set_driver(error=scenario.VERSION_MISMATCH)
+    assert daemon.process.wait(60) == 1
+    assert verdicts(daemon)[0][1] != "1"
+
+
+def test_a_leftover_library_is_no_fault_but_nvmls_mismatch_and_a_missing_gpu_are(nvml, daemon, tmp_path):
+    host = HostFiles(tmp_path)
+    host.install("470.256.02")
+    nvml.play()
+    daemon.start(f"--host-root={host.root}")
+    wait_for(daemon, "1222", "0 of 1 expected")
+    nvml.play(scenario.data_centre())
+    wait_for(daemon, "0000")
+    wait_for_a_collection(daemon)
+    wait_for_a_collection(daemon)
+    wait_for(daemon, "0000")
+    nvml.mismatch_until_boot()
+    wait_for(daemon, "1222", "Driver and library mismatch")

@@ -5,8 +5,8 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.expectations import parse_expectations
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import gpu_health
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import DAEMON, DETECTOR
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import discovery, gpu_health
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import DAEMON, DETECTOR, KEEPER
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.monitors import MONITORS
 from lab.samples import make_gpu
 from tests.support import EmptyCluster, make_machine, make_site, role_settings
@@ -34,8 +34,17 @@ def test_without_an_nvidia_gpu_there_is_nothing():
 
 def test_the_daemon_has_no_credentials_and_the_taint_is_opt_in():
     assert not pod(plan(taint=True), DAEMON)["automountServiceAccountToken"]
-    assert named(plan(taint=True), "Deployment")
-    assert not named(plan(), "Deployment")
+    for taint in (True, False):
+        result = plan(taint=taint)
+        [keeper] = named(result, "Deployment")[KEEPER]["spec"]["template"]["spec"]["containers"]
+        assert ("--taint" in keeper["args"]) == taint
+        assert ("patch" in named(result, "ClusterRole")[KEEPER]["rules"][0]["verbs"]) == taint
+
+
+def test_the_check_of_the_driver_does_not_ask_for_the_driver():
+    check = pod(plan(), DAEMON)["initContainers"][-1]
+    assert check["command"][-1].endswith("host_driver")
+    assert "NVIDIA" not in json.dumps(check)
 
 
 def test_without_the_kernel_log_nothing_is_privileged():
@@ -91,8 +100,48 @@ def test_a_run_made_while_a_card_is_dead_does_not_lower_the_count():
     assert ["gpu1 has 2 of 3" in warning for warning in short.warnings] == [True]
     accepted = plan(EmptyCluster(three), variables={"gpu_health_expected_gpus": 2})
     assert (expectations(accepted), accepted.warnings) == (expectations(plan()), [])
-    bare = gpu_health.plan(make_site([make_machine("gpu1")], EmptyCluster(three)), role_settings("gpu_health"))
-    assert ["gpu1 has no usable" in warning for warning in bare.warnings] == [True]
+
+
+class Runs:
+    """Runs discovery and this role again and again on one node, each time with so many GPUs."""
+
+    def __init__(self):
+        self.labels, self.stored = {}, []
+
+    def __call__(self, count, **variables):
+        machine = make_machine("gpu1", gpus=[make_gpu(model="L4")] * count, labels=self.labels, variables=variables)
+        site = make_site([machine], EmptyCluster(*self.stored))
+        self.labels = discovery.plan(site, role_settings("discovery")).node_labels["gpu1"]
+        machine.node["metadata"]["labels"] = dict(self.labels)
+        result = gpu_health.plan(site, role_settings("gpu_health"))
+        self.stored = [obj for obj in result.objects if obj["metadata"]["name"] == f"{DAEMON}-expectations"]
+        return result
+
+    @property
+    def expected(self):
+        return parse_expectations(self.stored[0]["data"]["gpu1"].encode(), "").gpus
+
+
+def test_the_expected_gpus_go_8_0_7_and_stay_8():
+    run = Runs()
+    for count in (8, 0, 7):
+        run(count)
+        assert run.expected == 8
+    run(7, gpu_health_forget_missing_gpus=True)
+    assert run.expected == 7
+
+
+def test_a_node_that_lost_its_only_gpu_is_watched_as_before_until_the_user_lets_go():
+    run = Runs()
+    healthy, labels = run(1), run.labels
+    for _ in range(2):
+        lost = run(0)
+        assert (lost.objects, lost.not_waited_for) == (healthy.objects, {"gpu1"})
+        assert run.labels == labels | {gpu_label("nvidia", "count"): "0"}
+        assert ["gpu_health_forget_missing_gpus" in warning for warning in lost.warnings] == [True]
+    assert not run(0, gpu_health_forget_missing_gpus=True).objects
+    assert not run(0).objects
+    assert gpu_label("nvidia") not in run.labels
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cached_property
 
 from ....module_utils.cluster.client import Kind, Object
-from ....module_utils.names import NVIDIA_HANDLER_LABEL
+from ....module_utils.names import NVIDIA_HANDLER_LABEL, gpu_label
 from ...manifests import manifest
 from ...site import Site, SiteMachine, is_ours
 from .variants import Split, narrowed
@@ -29,7 +29,7 @@ class NvidiaRuntimes:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._chosen = site.shared.nvidia_runtime_class
-        self._machines = [m for m in site.machines if any(gpu["vendor"] == "nvidia" for gpu in m.hardware["gpus"])]
+        self._machines = [m for m in site.machines if _is_nvidia_node(m)]
         self._handlers = {machine.name: name for machine in self._machines if (name := _nvidia_handler(machine))}
 
     @cached_property
@@ -96,6 +96,12 @@ class NvidiaRuntimes:
 
     def _is_theirs(self, name: str) -> bool:
         return name in self._existing and not is_ours(self._existing[name])
+
+
+def _is_nvidia_node(machine: SiteMachine) -> bool:
+    """One that has lost its last GPU keeps its labels, and its pods need their class when the GPU comes back."""
+    has_gpu = any(gpu["vendor"] == _NVIDIA for gpu in machine.hardware["gpus"])
+    return has_gpu or gpu_label(_NVIDIA, "count") in machine.labels
 
 
 def _handlers_on_node(machine: SiteMachine) -> list[str]:

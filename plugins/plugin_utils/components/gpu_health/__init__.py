@@ -1,4 +1,4 @@
-"""The GPU health daemon, Node Problem Detector, and the optional tainter."""
+"""The GPU health daemon, Node Problem Detector, and the keeper of the faults and their taint."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..common.gpu_driver import without_nvidia_driver
 from ..common.nvidia_runtime import NvidiaRuntimes
 from ..common.xid_classes import read_xid_classes
 from . import pods, removal
-from .access import DAEMON, detector_access, tainter_access
+from .access import DAEMON, detector_access, keeper_access
 from .expectations import EXPECTATIONS, expect
 from .monitors import CONFIG_DIR, MONITORS, Monitors
 from .settings import GpuHealthSettings
@@ -34,7 +34,7 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
     machines = site.labelled(_GPU_LABEL)
     expected, warnings = expect(site, settings, machines)
     if not machines:
-        return Plan(warnings=warnings)
+        return Plan(objects=[config_map(EXPECTATIONS, expected)] if expected else [], warnings=warnings)
     code = service_pod(site, "gpu-health")
     runtimes, daemon = NvidiaRuntimes(site), pods.daemon(settings, code, monitors)
     result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(runtimes, machines))
@@ -59,8 +59,7 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
         )
     else:
         result.objects += [*detector_access(site), *pods.detector(site, settings, monitors)]
-    if settings.taint:
-        result.objects += [*tainter_access(site), pods.tainter(site, code)]
+    result.objects += [*keeper_access(site, taint=settings.taint), pods.keeper(site, settings, code)]
     return result
 
 

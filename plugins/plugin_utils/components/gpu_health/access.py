@@ -1,4 +1,4 @@
-"""What the detector and the tainter may do. RBAC can grant only all Nodes, so admission policies narrow it."""
+"""What the detector and the keeper may do. RBAC can grant only all Nodes, so admission policies narrow it."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from ...site import Site
 
 DAEMON = GPU_HEALTH_APP
 DETECTOR = "metalwake-node-problem-detector"
+KEEPER = "metalwake-gpu-keeper"
+# What 0.1.0 ran in the keeper's place.
 TAINTER = "metalwake-gpu-tainter"
 
 _RBAC = "rbac.authorization.k8s.io/v1"
@@ -32,12 +34,13 @@ def detector_access(site: Site) -> list[Object]:
     ]
 
 
-def tainter_access(site: Site) -> list[Object]:
+def keeper_access(site: Site, *, taint: bool) -> list[Object]:
     others = f"spec.?taints.orValue([]).filter(taint, taint.key != '{GPU_FAULT_TAINT}' || taint.effect != 'NoSchedule')"
     fields = (*_METADATA, "spec.?unschedulable", "spec.?providerID", "spec.?podCIDRs", others)
     return [
-        *rbac(site, TAINTER, [rule("", "nodes", "get list watch patch")]),
-        *_policy(site, TAINTER, "nodes", [*map(_unchanged, fields)], f"the tainter may change only {GPU_FAULT_TAINT}"),
+        *rbac(site, KEEPER, [rule("", "nodes", "get list watch patch" if taint else "list watch")]),
+        *_policy(site, KEEPER, "nodes", [*map(_unchanged, fields)], f"the keeper may change only {GPU_FAULT_TAINT}"),
+        *history_access(site, KEEPER),
     ]
 
 

@@ -1,9 +1,9 @@
-"""The workloads of GPU health: the daemon, the detector and the tainter."""
+"""The workloads of GPU health: the daemon, the detector and the keeper."""
 
 from __future__ import annotations
 
 from ....module_utils.cluster.client import Object
-from ....module_utils.gpu_health.conditions import VERDICT_DIR
+from ....module_utils.gpu_health.conditions import HEALTH_CONTAINER, VERDICT_DIR
 from ....module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
 from ...manifests import (
     NODE_RELABELING,
@@ -21,12 +21,13 @@ from ...manifests import (
 from ...service_pod import ServicePod
 from ...site import Site
 from ..common.gpu_driver import DRIVER_ENVIRONMENT, PAUSE_MOUNT, PAUSE_VOLUME
-from .access import DETECTOR, TAINTER
+from .access import DETECTOR, KEEPER
 from .expectations import EXPECTATIONS
 from .monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
 from .settings import GpuHealthSettings
 
 _EXPECTATIONS_DIR = "/metalwake/expectations"
+_HOST_ROOT = "/host"
 _METRICS_PORT = 20257
 _GPU_LABEL = gpu_label("nvidia")
 _ON_GPU_NODES = {
@@ -34,6 +35,14 @@ _ON_GPU_NODES = {
     "tolerations": TOLERATE_ALL,
     "priorityClassName": "system-node-critical",
 }
+# A cluster whose only always-on nodes are its control plane, or whose only workers have GPUs, must have room for it.
+_KEEPER_TOLERATES = (
+    GPU_FAULT_TAINT,
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "CriticalAddonsOnly",
+    "nvidia.com/gpu",
+)
 _VERDICTS = host_path("verdicts", VERDICT_DIR, "DirectoryOrCreate")
 # Kubernetes lets only a privileged container open a device that no device plugin hands out.
 _PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True}
@@ -41,18 +50,21 @@ _PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": Tru
 
 def daemon(settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
     """Its pod spec, still without the runtime class."""
+    shared_arguments = [f"--verdict-dir={VERDICT_DIR}", f"--host-root={_HOST_ROOT}"]
+    host_folders = ("sys", "usr")
+    shared_mounts = [
+        mount("verdicts", VERDICT_DIR),
+        *(mount(name, f"{_HOST_ROOT}/{name}", read_only=True) for name in host_folders),
+    ]
     arguments = [
-        f"--verdict-dir={VERDICT_DIR}",
+        *shared_arguments,
         f"--expectations={_EXPECTATIONS_DIR}/$(NODE_NAME)",
         *(f"--{name.replace('_', '-')}={value}" for name, value in monitors.parameters.items()),
         *(f"--xid={code}={xid_class.value}" for code, xid_class in sorted(monitors.xid_classes.items())),
     ]
     volumes = [_VERDICTS, PAUSE_VOLUME, config_volume("expectations", EXPECTATIONS)]
-    mounts = [
-        mount("verdicts", VERDICT_DIR),
-        PAUSE_MOUNT,
-        mount("expectations", _EXPECTATIONS_DIR, read_only=True),
-    ]
+    volumes += [host_path(name, f"/{name}") for name in host_folders]
+    mounts = [*shared_mounts, PAUSE_MOUNT, mount("expectations", _EXPECTATIONS_DIR, read_only=True)]
     if monitors.external:
         arguments.append(f"--socket={VERDICT_DIR}/{SOCKET_NAME}")
     if not settings.kernel_log:
@@ -62,18 +74,28 @@ def daemon(settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) ->
         arguments.append("--tun-device=/host/dev/net/tun")
         volumes.append(host_path("tun", "/dev/net", "DirectoryOrCreate"))
         mounts.append(mount("tun", "/host/dev/net"))
+    security = _PRIVILEGED if settings.kernel_log or settings.check_tun else hardened(user=None)
+    # It does not ask for the driver, so it starts even where NVIDIA's runtime refuses the daemon.
+    driver_check = code.container(
+        "check-driver",
+        "gpu_health.host_driver",
+        shared_arguments,
+        resources=settings.resources,
+        securityContext=security,
+        volumeMounts=shared_mounts,
+    )
     container = code.container(
-        "gpu-health",
+        HEALTH_CONTAINER,
         "gpu_health.main",
         arguments,
         env=environment(DRIVER_ENVIRONMENT, NODE_NAME="spec.nodeName"),
         resources=settings.resources,
-        securityContext=_PRIVILEGED if settings.kernel_log or settings.check_tun else hardened(user=None),
+        securityContext=security,
         volumeMounts=mounts,
     )
     return {
         **_ON_GPU_NODES,
-        "initContainers": code.init_containers,
+        "initContainers": [*code.init_containers, driver_check],
         "containers": [container],
         "volumes": [*code.volumes, *volumes],
     }
@@ -111,7 +133,7 @@ def detector(site: Site, settings: GpuHealthSettings, monitors: Monitors) -> lis
     ]
 
 
-def tainter(site: Site, code: ServicePod) -> Object:
+def keeper(site: Site, settings: GpuHealthSettings, code: ServicePod) -> Object:
     def without(label: str) -> Object:
         return {"matchExpressions": [{"key": label, "operator": "NotIn", "values": ["true"]}]}
 
@@ -120,14 +142,17 @@ def tainter(site: Site, code: ServicePod) -> Object:
         {"weight": 100, "preference": without(MAY_SLEEP_LABEL)},
         {"weight": 50, "preference": without(_GPU_LABEL)},
     ]
-    tolerated = (GPU_FAULT_TAINT, "node-role.kubernetes.io/control-plane")
-    resources = {"requests": {"cpu": "5m", "memory": "96Mi"}}
+    arguments = [f"--namespace={site.namespace}", *(["--taint"] if settings.taint else [])]
+    resources = {"requests": {"cpu": "5m", "memory": "64Mi"}}
     spec = {
-        "serviceAccountName": TAINTER,
+        "serviceAccountName": KEEPER,
         "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": places}},
-        "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
+        "tolerations": [{"key": key, "operator": "Exists"} for key in _KEEPER_TOLERATES],
         "initContainers": code.init_containers,
-        "containers": [code.container("tainter", "gpu_health.tainter", resources=resources)],
+        "containers": [code.container("keeper", "gpu_health.keeper", arguments, resources=resources)],
         "volumes": code.volumes,
     }
-    return deployment(site, TAINTER, spec)
+    workload = deployment(site, KEEPER, spec)
+    # Its emptyDir would otherwise keep Cluster Autoscaler from putting its machine to sleep.
+    workload["spec"]["template"]["metadata"]["annotations"] = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+    return workload

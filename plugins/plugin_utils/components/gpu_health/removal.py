@@ -1,4 +1,4 @@
-"""The detector never removes a condition, and a tainter that is gone removes no taint, so we do."""
+"""The detector never removes a condition, and a keeper that is gone removes no taint, so we do."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ....module_utils.gpu_health.taint import is_tainted, set_taint
 from ....module_utils.names import APP_LABEL, SET_LABEL
 from ....module_utils.polling import wait_out
 from ...site import Site, set_name
-from .access import DAEMON, DETECTOR, TAINTER
+from .access import DAEMON, DETECTOR, KEEPER, TAINTER
 
 OUR_TYPES = frozenset(each.type for each in (*GPU_CONDITIONS, STALE, TUN_UNAVAILABLE))
 KERNEL_TYPES = frozenset(("KernelDeadlock", "XfsShutdown", "CperHardwareErrorFatal", "ReadonlyFilesystem"))
@@ -34,10 +34,10 @@ def has_our_detector(site: Site) -> bool:
 def stop_pods(site: Site) -> None:
     """While a pod lives, it may write again what we remove, and the kubelet makes its host directory anew."""
     # Without their bindings, the pods that sleeping nodes still hold can write nothing either.
-    bindings = ((_BINDING, DETECTOR), (_BINDING, TAINTER))
+    bindings = [(_BINDING, name) for name in (DETECTOR, KEEPER, TAINTER)]
     of_daemon = site.cluster.list(DAEMON_SET, site.namespace, labels=f"{APP_LABEL}={DAEMON}")
     daemons = [(DAEMON_SET, obj["metadata"]["name"]) for obj in of_daemon]
-    for kind, name in (*bindings, (DAEMON_SET, DETECTOR), *daemons, (DEPLOYMENT, TAINTER)):
+    for kind, name in (*bindings, (DAEMON_SET, DETECTOR), *daemons, (DEPLOYMENT, KEEPER), (DEPLOYMENT, TAINTER)):
         if found := _ours(site, kind, name):
             site.cluster.delete(kind, name, site.namespace, uid=found["metadata"]["uid"])
     if left := wait_out(lambda: _running_pods(site), site.shared.wait_timeout):

@@ -11,9 +11,10 @@ from ...options import ComponentSettings, option
 
 @dataclass(frozen=True, kw_only=True)
 class GpuHealthSettings(ComponentSettings):
-    """Report GPU faults as Node conditions.
+    """Report GPU faults as Node conditions, and remember them.
 
-    Runs the GPU health daemon and Node Problem Detector on each node with a usable NVIDIA GPU.
+    Runs the GPU health daemon and Node Problem Detector on each node with an NVIDIA GPU, and one pod that records the
+    faults.
     """
 
     role = "gpu_health"
@@ -38,6 +39,11 @@ class GpuHealthSettings(ComponentSettings):
         default=0,
         per_host=True,
         form=forms.COUNT,
+    )
+    forget_missing_gpus: bool = option(
+        "For each host, set it for one run after you took NVIDIA GPUs out, even the last one. Those left are expected.",
+        default=False,
+        per_host=True,
     )
     expected_nvlinks: int = option(
         "For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.",
