@@ -5,10 +5,10 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: power_host
-short_description: The part of a shutdown that runs on the host (for the shutdown module)
+short_description: The part of a shutdown or reboot that runs on the host (for other modules)
 description:
-  - Makes sure that this is the intended machine and reports what holds it, or powers it off when nothing does.
-  - It drains nothing. Use M(metalwake.k8s.shutdown), which calls it.
+  - Makes sure that this is the intended machine and reports what holds it, and powers it off or reboots it when nothing does.
+  - It drains nothing. Use M(metalwake.k8s.shutdown) or M(metalwake.k8s.maintenance), which call it.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
@@ -18,8 +18,10 @@ options:
     description:
       - V(identify) returns only RV(ids).
       - V(power-off) also arms the cards, and powers off unless something holds the host.
+      - V(reboot) reboots the host unless something holds it.
+      - V(needs-reboot) returns only RV(reboot_reason), and fails if the system cannot tell.
     type: str
-    choices: [identify, check, power-off]
+    choices: [identify, check, power-off, reboot, needs-reboot]
     default: check
   machine_id:
     description: The machine ID that the host must have.
@@ -44,6 +46,15 @@ options:
     type: list
     elements: str
     default: [systemctl, poweroff]
+  reboot_command:
+    description: What reboots the host.
+    type: list
+    elements: str
+    default: [systemctl, reboot]
+  boot_id:
+    description: The boot that V(reboot) is to end. Any other is left running.
+    type: str
+    default: ""
 """
 
 EXAMPLES = r"""
@@ -70,6 +81,10 @@ runs_kubernetes:
   description: Whether a kubelet or a pod runs here.
   returned: success
   type: bool
+reboot_reason:
+  description: Why the system asks for a reboot, or an empty string.
+  returned: for V(needs-reboot)
+  type: str
 ids:
   description: Its host name, machine ID, system UUID and boot ID, as M(metalwake.k8s.hardware_facts) gives them.
   returned: success
@@ -84,18 +99,23 @@ from ..module_utils.errors import MetalwakeError
 from ..module_utils.hardware.host_ids import read_host_ids
 from ..module_utils.power.node.arming import wakeable_cards
 from ..module_utils.power.node.busy import control_plane_program, runs_kubernetes
-from ..module_utils.power.node.guard import arming_holds, lasting_holds, power_off, require_identity
+from ..module_utils.power.node.guard import arming_holds, lasting_holds, power_off, require_boot, require_identity
+from ..module_utils.power.node.reboot_required import reboot_reason
+
+_ACTIONS = ["identify", "check", "power-off", "reboot", "needs-reboot"]
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            "action": {"type": "str", "choices": ["identify", "check", "power-off"], "default": "check"},
+            "action": {"type": "str", "choices": _ACTIONS, "default": "check"},
             "machine_id": {"type": "str", "default": ""},
             "system_uuid": {"type": "str", "default": ""},
             "ignore_holds": {"type": "list", "elements": "str", "default": []},
             "macs": {"type": "list", "elements": "str", "default": []},
             "power_off_command": {"type": "list", "elements": "str", "default": ["systemctl", "poweroff"]},
+            "reboot_command": {"type": "list", "elements": "str", "default": ["systemctl", "reboot"]},
+            "boot_id": {"type": "str", "default": ""},
         },
         supports_check_mode=True,
     )
@@ -103,9 +123,13 @@ def main() -> None:
     if module.params["action"] == "identify":
         module.exit_json(changed=False, ids=ids)
     macs, ignored = module.params["macs"], module.params["ignore_holds"]
-    powers_off = module.params["action"] == "power-off"
+    powers_off, reboots = (module.params["action"] == action for action in ("power-off", "reboot"))
     try:
         require_identity(module.params["machine_id"], module.params["system_uuid"])
+        if module.params["action"] == "needs-reboot":
+            module.exit_json(changed=False, reboot_reason=reboot_reason())
+        if reboots:
+            require_boot(module.params["boot_id"])
         holds = lasting_holds(ignored)
         report = {
             "wakeable": bool(macs) and any(card.mac in macs for card in wakeable_cards()),
@@ -117,9 +141,11 @@ def main() -> None:
             holds = arming_holds(macs, ignored)
             if not holds:
                 power_off(module.params["power_off_command"])
+        if reboots and not (holds or module.check_mode):
+            power_off(module.params["reboot_command"])
     except MetalwakeError as error:
         module.fail_json(msg=str(error), refused=True)
-    module.exit_json(changed=powers_off and not holds, holds=[list(hold) for hold in holds], **report)
+    module.exit_json(changed=(powers_off or reboots) and not holds, holds=[list(hold) for hold in holds], **report)
 
 
 if __name__ == "__main__":

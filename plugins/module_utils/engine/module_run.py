@@ -148,7 +148,7 @@ class ModuleRun:
 
     def _require_machine(self) -> None:
         if self.record.runner != self.id:
-            other = "another wake or shutdown" if self.record.runner else "the autoscaler"
+            other = "another wake, shutdown or maintenance" if self.record.runner else "the autoscaler"
             raise TakenOver(f"{other} has taken the machine over. See the status playbook, and try again")
 
     def _turn(self, event: Event) -> None:

@@ -1,10 +1,12 @@
-"""How `shutdown` reaches its machine: through Ansible's connection, and through the machine's BMC or commands."""
+"""How a module reaches its machine: through Ansible's connection, and through the machine's BMC or commands."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
@@ -20,11 +22,17 @@ from .role_settings import PowerSettings
 from .settings import describe_power, wake_macs, wakes_without_discovery
 from .target import HostAction
 
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
 
 def identify(action: HostAction) -> HostIds:
     action.ensure_root()
     ids: HostIds = _ask_host(action, {"action": "identify"})["ids"]
     return ids
+
+
+def runs_ansible(ids: HostIds) -> bool:
+    return _BOOT_ID.exists() and ids["boot_id"] == _BOOT_ID.read_text().strip()
 
 
 def holds_in(report: dict[str, Any]) -> list[Hold]:
@@ -53,7 +61,7 @@ class HostControl:
             )
         self._logged_in = False
         self._request: str = "none"
-        """What became of the power-off: none, accepted or doubtful."""
+        """What became of the power-off or reboot: none, accepted or doubtful."""
 
     def check(self) -> dict[str, Any]:
         self._logged_in = True
@@ -81,20 +89,29 @@ class HostControl:
     def probe(self) -> PowerReading:
         return self._switch.probe(self._shows_life)
 
-    def holds(self) -> list[Hold]:
-        """They were asked for before the drain, and are again with the power-off."""
+    def holds(self, *, for_power_off: bool = True) -> list[Hold]:
+        """They were asked for before the drain, and are again with the power-off or reboot."""
         return []
 
     def power_on(self) -> None:
         raise Refused("shutdown powers nothing on")
 
     def power_off(self, *, again: bool) -> None:
-        answers_directly = self._answers_directly
-        try:
+        with self._going_down():
             if self._logged_in:
                 self._require_no_holds("check" if self.by_switch else "power-off")
             if self.by_switch:
                 self._power_off_by_switch(again=again)
+
+    def reboot(self, boot_id: str) -> None:
+        with self._going_down():
+            self._require_no_holds("reboot", boot_id=boot_id, reboot_command=self._settings.reboot_command)
+
+    @contextmanager
+    def _going_down(self) -> Iterator[None]:
+        answers_directly = self._answers_directly
+        try:
+            yield
         except NoAnswer:
             self._request = "doubtful"
             raise
@@ -112,8 +129,8 @@ class HostControl:
                 raise
             self._require_no_holds("power-off")
 
-    def _require_no_holds(self, action: str) -> None:
-        if holds := holds_in(self._ask(action)):
+    def _require_no_holds(self, action: str, **details: object) -> None:
+        if holds := holds_in(self._ask(action, **details)):
             raise Held(holds)
 
     @cached_property
@@ -129,7 +146,7 @@ class HostControl:
             return shows_life(*action.ssh_address)
         return not action.login_problem()
 
-    def _ask(self, what: str) -> dict[str, Any]:
+    def _ask(self, what: str, **details: object) -> dict[str, Any]:
         settings = self._settings
         arguments = {
             "action": what,
@@ -138,13 +155,14 @@ class HostControl:
             "ignore_holds": [*self._ignored, *(["wake-on-lan"] if wakes_without_discovery(settings) else [])],
             "macs": self._macs,
             "power_off_command": settings.off_command,
+            **details,
         }
         return _ask_host(self._action, arguments)
 
 
 def _ask_host(action: HostAction, arguments: dict[str, Any]) -> dict[str, Any]:
     # Only the module's own refusal is sure. Anything else may be the machine going down under a power-off.
-    unsure = NoAnswer if arguments["action"] == "power-off" else Refused
+    unsure = NoAnswer if arguments["action"] in ("power-off", "reboot") else Refused
     try:
         report = action.run_module("metalwake.k8s.power_host", arguments)
     except AnsibleConnectionFailure as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from ...module_utils.engine.module_run import ModuleRun
@@ -12,12 +11,11 @@ from ...module_utils.engine.worker import Worker
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.power.holds import HOLD_KINDS, describe
 from ...module_utils.power.objections import cluster_objections
-from .host_control import HostControl, holds_in, identify
+from .host_control import HostControl, holds_in, identify, runs_ansible
 from .settings import control_plane_group, host_settings, wakes_without_discovery
 from .target import HostAction
 from .wake_ports import why_no_port_wakes
 
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # The engine takes a limit of 0 for none of its own.
 _SHORTEST_LIMIT = 0.001
 _BY_NAME = "overrides a reason by the name in brackets"
@@ -127,7 +125,7 @@ class Shutdown:
         action, node = self._action, self._action.remembered.node
         drains = self._options["drain"]
         reasons = cluster_objections(action.cluster, node, self._ignored, will_drain=drains) if node else []
-        if _BOOT_ID.exists() and report["ids"]["boot_id"] == _BOOT_ID.read_text().strip():
+        if runs_ansible(report["ids"]):
             reasons.append("it is the machine that runs Ansible")
         if group := control_plane_group(self._settings, action.task_vars["group_names"]):
             reasons.append(f"it is in the control-plane group {group}")

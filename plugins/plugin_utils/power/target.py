@@ -1,4 +1,4 @@
-"""What `wake` and `shutdown` share: all that is known of the task's host, whether it is on or not."""
+"""What the power modules share: all that is known of the task's host, whether it is on or not."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Remembered:
 
 
 class HostAction(SiteAction):
-    """All that `Wake` and `Shutdown` ask of Ansible goes through here."""
+    """All that the power modules ask of Ansible goes through here."""
 
     # A load balancer answers 503 for as long as the cluster is off, and the engine must get on with waking it.
     retry_seconds = 5

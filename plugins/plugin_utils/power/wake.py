@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...module_utils.cluster.client import NODE, ApiError, Object, Unreachable
-from ...module_utils.cluster.nodes import condition, is_awake, is_ready, taints
+from ...module_utils.cluster.nodes import condition, is_ready, taints
 from ...module_utils.engine.module_run import ModuleRun, TakenOver
 from ...module_utils.engine.timing import Timing
 from ...module_utils.engine.wake import NotUp, WakeByHand
@@ -21,34 +21,20 @@ from ...module_utils.power.control import PowerControl, PowerReading
 from ...module_utils.power.errors import Refused
 from ...module_utils.power.holds import Hold
 from ...module_utils.power.lan import accepts_connections, shows_life
-from ..matching import Host
+from .means import REPEAT_SECONDS, Means, choose_means
 from .role_settings import PowerSettings
-from .senders import Peer, first_on_lan, reachable_from_here
-from .settings import describe_power, host_settings, parse_macs, wake_macs
+from .settings import describe_power, host_settings, parse_macs
 from .target import HostAction
-from .wake_ports import why_no_port_wakes
 
-_REPEAT_SECONDS = 3
-_MOST_PEERS = 8
 _CONTROLLER = ("localhost", "127.0.0.1")
 _WAITS = {"ssh": "ssh", "ready": "ready", "none": "none", "true": "ssh", "yes": "ssh", "false": "none", "no": "none"}
 _PACKET_OPTIONS = ("mac", "broadcast", "port", "source", "secure_on")
 
 
-class _Means(NamedTuple):
-    """How a machine is to be powered on."""
-
-    attempt: Callable[[], None]
-    sent: dict[str, Any]
-    """The return values that tell of the magic packets."""
-    off_lan: bool
-    """Whether packets must leave from outside its LAN."""
-
-
 class _WakeControl:
     """How `wake` reaches its machine."""
 
-    def __init__(self, action: HostAction, settings: PowerSettings, choose_means: Callable[[], _Means]) -> None:
+    def __init__(self, action: HostAction, settings: PowerSettings, choose_means: Callable[[], Means]) -> None:
         self._action, self._settings, self.choose_means = action, settings, cache(choose_means)
 
     def probe(self) -> PowerReading:
@@ -59,11 +45,14 @@ class _WakeControl:
     def power_on(self) -> None:
         self.choose_means().attempt()
 
-    def holds(self) -> list[Hold]:
+    def holds(self, *, for_power_off: bool = True) -> list[Hold]:
         return []
 
     def power_off(self, *, again: bool) -> None:
         raise Refused("wake powers nothing off")
+
+    def reboot(self, boot_id: str) -> None:
+        raise Refused("wake reboots nothing")
 
 
 class Wake:
@@ -97,7 +86,7 @@ class Wake:
     def _wake_stranger(self, settings: PowerSettings) -> dict[str, Any]:
         """The task's host is only the sender, and nothing tells whether the machine is up."""
         via = self._via() or (None if self._host_is_controller() else self._host)
-        means = self._choose_means(settings, via, address=None)
+        means = choose_means(self._action, settings, via, address=None)
         if not self._action.check_mode:
             means.attempt()
         return {"changed": True, "msg": "Sent a magic packet. Nothing confirms that it arrived.", **means.sent}
@@ -105,7 +94,7 @@ class Wake:
     def _wake_host(self, settings: PowerSettings, wait: str) -> dict[str, Any]:
         action = self._action
         control = _WakeControl(
-            action, settings, lambda: self._choose_means(settings, self._via(), action.ssh_address[0])
+            action, settings, lambda: choose_means(action, settings, self._via(), action.ssh_address[0])
         )
         # The Node is read before the host is tried, so that a Ready from after that try is not taken for a stale one.
         run = self._engine(control)
@@ -129,7 +118,7 @@ class Wake:
 
     def _engine(self, control: _WakeControl) -> ModuleRun:
         action = self._action
-        timing = Timing(boot=max(self._options["timeout"], Timing().boot), wake_repeat=_REPEAT_SECONDS)
+        timing = Timing(boot=max(self._options["timeout"], Timing().boot), wake_repeat=REPEAT_SECONDS)
         return ModuleRun(Worker(action.remembered.name, control, None), action.store(), timing, dry=action.check_mode)
 
     def _run(self, run: ModuleRun, control: _WakeControl, *, was_up: bool, timeout: float | None) -> bool:
@@ -180,48 +169,6 @@ class Wake:
             raise MetalwakeError(f"{via} cannot send the packet: it is not in the inventory.")
         return None if via in _CONTROLLER else via
 
-    def _choose_means(self, settings: PowerSettings, via: str | None, address: str | None) -> _Means:
-        hardware = self._action.remembered.hardware if address else None
-        config, secrets = describe_power(self._host, settings, hardware, wake_macs(settings, hardware))
-        if not config.can_power_on:
-            cause = self._action.remembered.problem and f" {self._action.remembered.problem}"
-            raise MetalwakeError(f"{self._host} cannot be woken: {why_no_port_wakes(hardware)}.{cause}")
-
-        targets, run = config.wake_on_lan, self._action.run_on_peer
-        peer = Peer(via, run, address) if via and targets else None
-        local = reachable_from_here(targets, address)
-        if targets and address and not (peer or local or self._options["via"]):
-            peer = first_on_lan((Peer(host, run, address) for host in self._likely_peers(address)), targets)
-        # With no one on its LAN, a router that forwards directed broadcasts is the last hope.
-        config.wake_on_lan = [] if peer else local or targets
-
-        def attempt() -> None:
-            try:
-                if peer:
-                    peer.send(targets, secrets.__getitem__)
-            except MetalwakeError as error:
-                if not config.can_power_on:
-                    raise
-                self._action.warn(str(error))
-            if config.can_power_on:
-                PowerControl(config, secrets.__getitem__).power_on()
-
-        sent = {"macs": sorted({one.mac for one in targets}), "via": peer.host if peer else "localhost"}
-        return _Means(attempt, sent if targets else {}, off_lan=bool(targets) and not (peer or local))
-
-    def _likely_peers(self, address: str) -> list[str]:
-        """Hosts that are not known to be off: the nearest by address first, and of them those that never sleep."""
-
-        def rank(host: Host) -> tuple[int, bool]:
-            theirs = str(host.variable("ansible_host", host.name)).split(".")
-            return -sum(theirs[:length] == address.split(".")[:length] for length in (1, 2, 3)), host.may_sleep
-
-        def may_be_on(host: Host) -> bool:
-            node = self._action.remembered.matcher.likely_node(host)
-            return host.name != self._host and (node is None or is_awake(node))
-
-        return [host.name for host in sorted(filter(may_be_on, self._action.hosts()), key=rank)[:_MOST_PEERS]]
-
     def _await_ready(self, *, woken: bool) -> None:
         """A Node stays Ready for a while after its machine went off, so only a newer report counts."""
         stale_heartbeat = _heartbeat(self._action.remembered.node or {}) if woken else None
@@ -242,7 +189,7 @@ class Wake:
         return action.remembered.problem or "Look at the kubelet's log on it."
 
 
-def _hint(means: _Means, problem: str | None) -> str:
+def _hint(means: Means, problem: str | None) -> str:
     if means.off_lan:
         return "Neither the controller nor any awake host is on its LAN: name a host that is, as `via`."
     return problem or "Check its power and cable, and that its firmware has Wake-on-LAN on and ErP off."
