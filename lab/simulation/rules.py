@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase, PowerState, Record
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.config import RepairConsent, RepairLimits
 from lab.simulation.box import Box
 
 # The time between probes of a sleeper, with room for the service's turns that the simulation skips.
@@ -27,11 +28,10 @@ class Rules:
         self.kept_off: set[Box] = set()
         """Shut down by hand, and not woken by hand since."""
         self.is_needed: Callable[[], bool] = lambda: True
-        self.may_repair: set[Box] = set()
-        self.may_cut: set[Box] = set()
-        self.attempts = 0
-        self.repaired_boots: dict[Box, set[int]] = defaultdict(set)
-        """The boots that repair has ended, since the attempts were last given back."""
+        self.consents: dict[Box, RepairConsent | None] = {}
+        self.limits = RepairLimits()
+        self.repaired_boots: dict[Box, dict[int, float]] = defaultdict(dict)
+        """The boots that repair has ended and when, since the attempts were last given back."""
         self.broken_in_a_job = ""
         self._unnoticed: dict[Box, float] = defaultdict(float)
 
@@ -46,18 +46,24 @@ class Rules:
             require(not box.has_work, box, f"{stopped} with undrained work")
             require(not box.open_to_pods, box, f"{stopped} while open to pods")
             require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, f"{stopped} under a hold")
-            require(not cut or box in self.may_cut, box, "its power was cut without consent")
+            require(not cut or self._consent(box).cut_power, box, "its power was cut without consent")
             if by == "repair":
                 self._count_repair(box)
         except RuleBroken as error:
             self.broken_in_a_job = str(error)
             raise
 
+    def _consent(self, box: Box) -> RepairConsent:
+        return self.consents.get(box) or RepairConsent()
+
     def _count_repair(self, box: Box) -> None:
-        require(box in self.may_repair, box, "repaired without consent")
+        require(self.consents.get(box) is not None, box, "repaired without consent")
         require(box not in self.kept_off, box, "repaired after a shutdown by hand")
-        self.repaired_boots[box].add(box.boots)
-        require(len(self.repaired_boots[box]) <= self.attempts, box, "restarted more often than the attempts allow")
+        now, boots = box.clock(), self.repaired_boots[box]
+        boots[box.boots] = now
+        # An attempt is counted before the drain, and so leaves the window that much earlier.
+        recent = sum(now - at < self.limits.window - NOTICE_SECONDS for at in boots.values())
+        require(recent <= self.limits.attempts, box, "restarted more often than the attempts allow")
 
     def before_boot(self, box: Box, by: str) -> None:
         require(box not in self.kept_off, box, "a shutdown by hand was undone")
@@ -80,7 +86,8 @@ class Rules:
         else:
             self._unnoticed[box] = 0
         if box.tainted(names.OUT_OF_SERVICE_TAINT):
-            require(box.has_bmc and box in self.may_cut, box, "out of service on the word of no BMC")
+            require(self._consent(box).out_of_service_taint, box, "out of service without consent")
+            require(box.has_bmc, box, "out of service on the word of no BMC")
             require(not box.on or box.switched_by == "outside", box, "switched on while it is out of service")
         if box.off_at is not None or box.reboot_at is not None or (not box.on and box.switched_by == "us"):
             require(not box.open_to_pods, box, "open to pods after we powered it off")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from random import Random
 
@@ -12,13 +12,16 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import r
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Record
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Order
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store, lease_view_of, machine_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Repair, repair_of
 from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, Member
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NodeGroups, Pool
 from ansible_collections.metalwake.k8s.services.autoscaler.job_runner import JobRunner
+from ansible_collections.metalwake.k8s.services.autoscaler.repairs import Repairs
 from lab.samples import make_mac
 from lab.simulation.box import GPU, Box
 from lab.simulation.box_control import BoxControl
-from lab.simulation.cluster import SimulatedApi, SimulatedClient
+from lab.simulation.cluster import SimulatedApi, SimulatedClient, merged
 from lab.simulation.rules import RuleBroken, Rules
 
 STEP = 5
@@ -30,6 +33,7 @@ class World:
 
     fleet: Fleet
     groups: NodeGroups
+    repairs: Repairs
 
     def __init__(
         self,
@@ -38,14 +42,23 @@ class World:
         on: bool = False,
         chance: Random | None = None,
         group: Object | None = None,
+        machines: Mapping[str, Object] | None = None,
         prepare: Callable[[World], None] | None = None,
         **config: object,
     ) -> None:
+        """`machines` adds to the config of those that it names."""
         self.now, self.chance = 1e9, chance
         self.api, self.rules = SimulatedApi(), Rules()
         self.client = SimulatedClient(self.api)
         self.boxes = {f"m{n}": Box(self.api, lambda: self.now, f"m{n}", bool(n % 2), on) for n in range(count)}
-        self.config = parse({"nodeGroup": {"id": "g", **(group or {})}, "nodes": [*map(_entry, self)], **config})
+        nodes = [_entry(box, (machines or {}).get(box.name, {})) for box in self]
+        self.config = parse({"nodeGroup": {"id": "g", **(group or {})}, "nodes": nodes, **config})
+        self.rules.limits = self.config.repair
+        for box, machine in zip(self, self.config.machines, strict=True):
+            box.monitored = machine.repair is not None
+            self.rules.consents[box] = machine.repair
+        self.chores_done: list[tuple[str, Chore]] = []
+        self.test_pod_report = Report(Verdict.DONE)
         self.dry_run_notices: list[tuple[str, str]] = []
         self.every_step: list[Callable[[], None]] = []
         self.service_runs, self.watch_hangs = True, False
@@ -71,6 +84,10 @@ class World:
             self._decoded[box.name] = holder, record_in(holder, "It")[0]
         return self._decoded[box.name][1] if holder else None
 
+    def repair(self, box: Box) -> Repair:
+        stored = self.stored(box)
+        return repair_of(stored) if stored else Repair()
+
     def control(self, box: Box, by: str) -> BoxControl:
         return BoxControl(box, self.member(box).config.power, by, self.rules)
 
@@ -83,6 +100,8 @@ class World:
         """kill -9: all that is not in the cluster is lost, and so are the jobs and writes that have not run."""
         self.fleet = Fleet(self.config, self)
         self.groups = NodeGroups(self.fleet, lambda member, action: self.dry_run_notices.append((member.name, action)))
+        self._chores: list[tuple[Member, Chore, Repair]] = []
+        self.repairs = Repairs(self.fleet, lambda *chore: self._chores.append(chore))
         self._jobs: list[tuple[Member, Order]] = []
         self._writes: list[Member] = []
         self._job_runner = JobRunner(
@@ -143,6 +162,11 @@ class World:
             self.fleet.advance(member, None, self.now)
 
     def work(self) -> None:
+        chores, self._chores = self._chores, []
+        for member, chore, repair in chores:
+            report = self.test_pod_report if chore is Chore.RUN_TEST_POD else Report(Verdict.DONE)
+            self.chores_done += [(member.name, chore)] * self.api.up
+            self.repairs.report(member, chore, repair, report if self.api.up else Report(Verdict.NOT_STARTED), self.now)
         jobs, self._jobs = self._jobs, []
         for member, order in jobs:
             done = self._job_runner.run(member, order)
@@ -164,8 +188,8 @@ class World:
         self._writes.append(member)
 
 
-def _entry(box: Box) -> Object:
+def _entry(box: Box, more: Object) -> Object:
     bmc = {"ipmi": {"host": box.name, "user": "u", "passwordFile": "p"}} if box.has_bmc else {}
-    ssh = {"host": box.name, "user": "u", "keyFile": "k", "hostKeys": ["k"]}
+    ssh = {"host": box.name, "user": "u", "keyFile": "k", "hostKeys": ["k"], "reboots": "repair" in more}
     mac = make_mac(int(box.name[1:]))
-    return {"hostname": box.name, "mac": mac, "resources": {GPU: 1}, "power": {"ssh": ssh, **bmc}}
+    return merged({"hostname": box.name, "mac": mac, "resources": {GPU: 1}, "power": {"ssh": ssh, **bmc}}, more)

@@ -20,9 +20,13 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.names import DEFAULT_NAMESPACE, MACHINE_LEASE_LABEL
 from ...plugins.module_utils.power.control import PowerControl
 from ...plugins.module_utils.power.secrets import Secrets
+from ...plugins.module_utils.repair.situation import Chore
+from ...plugins.module_utils.repair.state import Repair
 from .fleet import Fleet, Member
 from .groups import NodeGroups
 from .job_runner import JobRunner
+from .repair_chores import RepairChores
+from .repairs import Repairs
 from .reporter import Reporter
 from .threads import run_or_exit
 
@@ -44,6 +48,7 @@ class Controller:
         self.fleet = Fleet(config, self)
         self.fleet.listeners.append(reporter.changed)
         self.groups = NodeGroups(self.fleet, reporter.would)
+        self.repairs, self._chores = Repairs(self.fleet, self._start_chore), RepairChores(cluster, config)
         self.lock = Condition()
         """Guards the fleet, and is notified when a Node changes or a write ends."""
         self.synced = Event()
@@ -147,6 +152,14 @@ class Controller:
             unneeded = member.node.marks.soft_taint and member.phase is Phase.ON
             if self.fleet.config.dry_run and done.result is Result.CLEAR and unneeded:
                 self._reporter.would(member, "power it off, once Cluster Autoscaler had drained it")
+
+    def _start_chore(self, member: Member, chore: Chore, repair: Repair) -> None:
+        self._jobs.submit(partial(run_or_exit, self._do_chore, member, chore, repair))
+
+    def _do_chore(self, member: Member, chore: Chore, repair: Repair) -> None:
+        report = self._chores.do(member.name, chore, repair, time.time())
+        with self.lock:
+            self.repairs.report(member, chore, repair, report, time.time())
 
     def _write(self, member: Member) -> None:
         failure = self._job_runner.write(member)

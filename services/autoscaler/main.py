@@ -80,7 +80,9 @@ def _serve(arguments: argparse.Namespace) -> None:
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     checks.set("", health_pb2.HealthCheckResponse.NOT_SERVING)
     if arguments.metrics_address:
-        _serve_metrics(arguments.metrics_address, FleetCollector(controller.groups, reporter.failures))
+        _serve_metrics(
+            arguments.metrics_address, FleetCollector(controller.groups, controller.repairs, reporter.failures)
+        )
     for stop in (signal.SIGTERM, signal.SIGINT):
         # The state is in the cluster, and every step is safe to cut short. Waiting for a dead BMC would gain nothing.
         signal.signal(stop, lambda *_arguments: os._exit(0))

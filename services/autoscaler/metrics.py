@@ -9,7 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ...plugins.module_utils.engine.record import Failure, Phase
+from ...plugins.module_utils.repair.state import repair_of
 from .groups import NodeGroups
+from .repairs import Repairs
 
 _MACHINE = ["node", "group"]
 
@@ -17,9 +19,9 @@ _MACHINE = ["node", "group"]
 class FleetCollector(Collector):
     """Takes no lock: a state is immutable, and the set of machines is fixed."""
 
-    def __init__(self, groups: NodeGroups, failures: Mapping[tuple[str, Failure], int]) -> None:
+    def __init__(self, groups: NodeGroups, repairs: Repairs, failures: Mapping[tuple[str, Failure], int]) -> None:
         self._fleet, self._pools = groups.fleet, groups.pools
-        self._failures = failures
+        self._repairs, self._failures = repairs, failures
 
     def collect(self) -> Iterator[Metric]:
         def gauge(name: str, meaning: str, *more_labels: str) -> GaugeMetricFamily:
@@ -36,6 +38,8 @@ class FleetCollector(Collector):
         energy = counter("energy_saved_joules", "Time spent asleep, times the machine's idle watts.")
         wakes = counter("wakes", "Times that the machine was woken.")
         failures = counter("failures", "Failures since the service started.", "kind")
+        stages = gauge("repair", "1 for the stage that the machine's repair is in.", "stage")
+        attempts = gauge("repair_attempts", "Attempts to repair the machine that count against its limit.")
         now = time.time()
         for member in self._fleet.members.values():
             record, labels = member.record, [member.name, member.config.group]
@@ -52,9 +56,16 @@ class FleetCollector(Collector):
                 boot.add_metric(labels, record.boot_seconds)
             if member.config.watts:
                 energy.add_metric(labels, slept * member.config.watts)
+            repair = repair_of(record)
+            if repair.stage:
+                stages.add_metric([*labels, repair.stage], 1)
+            if member.config.repair is not None:
+                attempts.add_metric(labels, len(repair.attempts))
             for kind in filter(None, Failure):
                 failures.add_metric([*labels, kind], self._failures.get((member.name, kind), 0))
-        yield from (phases, power, held, boot, asleep, energy, wakes, failures)
+        yield from (phases, power, held, boot, asleep, energy, wakes, failures, stages, attempts)
+        paused = bool(self._repairs.paused)
+        yield GaugeMetricFamily("metalwake_repair_paused", "1 while too many machines fail at once.", paused)
 
         sizes = GaugeMetricFamily("metalwake_group_target_size", "Machines that are on or waking.", labels=["group"])
         for group, pool in self._pools.items():

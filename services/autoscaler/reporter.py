@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ...plugins.module_utils.cluster.client import EVENT, Cluster, Object
-from ...plugins.module_utils.engine.record import Failure, Phase
+from ...plugins.module_utils.engine.record import Failure, Note, Phase
 from ...plugins.module_utils.engine.state import State
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.names import AUTOSCALER_APP
@@ -44,6 +44,10 @@ class Reporter:
         elif record.stays_awake != before.stays_awake:
             why = f"It stays on: {record.stays_awake}" if record.stays_awake else "Nothing keeps it on any more"
             self._tell(member, "MachineHeld" if record.stays_awake else "MachineReleased", why)
+        for note in record.notes:
+            if note.says and note.says != (before.note_of(note.owner) or Note("")).says:
+                reason = f"{note.owner}-{note.stage}".title().replace("-", "")
+                self._tell(member, reason, f"{note.says} {note.fix}".strip(), warning=bool(note.fix))
         if obstacle and obstacle != earlier.memory.obstacle and record.operation:
             self.complain(member, f"Still {record.phase}: {obstacle}")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..cluster.client import Object
 from ..names import SCALE_DOWN_DISABLED
-from .node import view_of
+from .node import NodeView, view_of
 from .record import Cordon, Failure, Phase, PowerState
 
 _FIXES = {
@@ -31,6 +31,18 @@ class Summary(NamedTuple):
 def summarize(node: Object) -> Summary | None:
     """None for a Node that neither the autoscaler nor a shutdown by hand has marked."""
     view = view_of(node)
+    summary, notes = _of_power(view), view.marks.record.notes if view.marks.record else ()
+    note = next((note for note in notes if note.says), None)
+    if summary is None or note is None:
+        return summary
+    return (
+        summary._replace(problem=note.says, fix=note.fix)
+        if note.fix
+        else summary._replace(reason=note.says.rstrip("."))
+    )
+
+
+def _of_power(view: NodeView) -> Summary | None:
     record = view.marks.record
     if view.unreadable:
         return Summary(Phase.UNKNOWN.value, view.unreadable, "", "The autoscaler leaves it alone.", view.unreadable)
@@ -43,10 +55,6 @@ def summarize(node: Object) -> Summary | None:
         return summary._replace(problem=_RUNNING, fix=_RUNNING_FIX) if running and record.version > 1 else summary
     by_admin = f"its Node is annotated {SCALE_DOWN_DISABLED}" if view.admin_disabled_scale_down else ""
     summary = Summary(record.phase.value, record.reason, record.stays_awake or by_admin)
-    if note := next((note for note in record.notes if note.says), None):
-        summary = summary._replace(reason=note.says.rstrip("."))
-        if note.fix:
-            return summary._replace(problem=note.says, fix=note.fix)
     if record.failure:
         return summary._replace(problem=f"{record.problem}.", fix=_FIXES[record.failure])
     if record.phase is Phase.LOST:

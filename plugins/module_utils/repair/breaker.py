@@ -1,0 +1,42 @@
+"""When many machines fail at once, the cause is seldom in the machines. Restarting them would only lose work."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+
+class Breaker:
+    """Sleepers are left out of every count. One machine may always fail, so that a fleet of two is repaired too."""
+
+    def __init__(self, max_failing: float) -> None:
+        self._share = max_failing
+        self._awake: set[Hashable] = set()
+        self._unready: set[Hashable] = set()
+        self._repairable: set[Hashable] = set()
+        self._failing: set[Hashable] = set()
+
+    def note(self, machine: Hashable, *, awake: bool, unready: bool, may_repair: bool, failing: bool) -> None:
+        """`unready`: it should be Ready, and is not."""
+        for machines, belongs in (
+            (self._awake, awake or failing or unready),
+            (self._unready, unready),
+            (self._repairable, may_repair and (awake or failing)),
+            (self._failing, may_repair and failing),
+        ):
+            (machines.add if belongs else machines.discard)(machine)
+
+    def why_paused(self) -> str:
+        failing, of = len(self._failing), len(self._repairable)
+        return f"{failing} of {of} machines fail at once" if self._too_many(failing, of) else ""
+
+    def why_silence_proves_nothing(self, other_nodes: int, unready_other_nodes: int) -> str:
+        """A broken switch or control plane silences Nodes that are none of ours too."""
+        unready, of = len(self._unready) + unready_other_nodes, len(self._awake) + other_nodes
+        return f"{unready} of {of} Nodes are not Ready at once" if self._too_many(unready, of) else ""
+
+    @property
+    def has_silent_candidates(self) -> bool:
+        return not self._failing.isdisjoint(self._unready)
+
+    def _too_many(self, count: int, of: int) -> bool:
+        return count > max(1, self._share * of)

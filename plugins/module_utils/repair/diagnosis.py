@@ -1,0 +1,71 @@
+"""What is wrong with a machine, by what its Node and its record show now."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..cluster.quantity import parse_quantity
+from ..engine.node import NodeView
+from ..engine.record import Cordon, Failure, PowerState, Record, Step
+from ..gpu_health.conditions import HARDWARE_FAULT
+from ..names import GPU_RESOURCE_DOMAINS
+from .state import Cause, Kind
+
+MAINTENANCE_OWNER = "maintenance"
+
+
+def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, awaits_gpus: bool) -> Cause | None:
+    """However briefly it has shown. `promised` has the devices that the config says it offers.
+
+    A GPU that was offered in this boot is not missing when it goes: that is what a restart of its plugin looks like.
+    """
+    if not node.exists or node.control_plane:
+        return None
+    if not node.has_booted_since(record):
+        return None if is_at_rest(record) or record.operation else Cause(Kind.UNREACHABLE, "its Node is not Ready")
+    if record.step is Step.POWER_OFF:
+        return None
+    if faults := sorted(node.health.faults, key=lambda fault: fault.type != HARDWARE_FAULT.type):
+        return Cause(
+            Kind.HARDWARE if faults[0].type == HARDWARE_FAULT.type else Kind.GPU, faults[0].message.rstrip(".")
+        )
+    never_came = (awaits_gpus or record.failure is Failure.DEVICES) and not record.operation
+    if never_came and (absent := absent_gpus(node, record, promised)):
+        return Cause(Kind.GPU_MISSING, f"it has booted without {', '.join(absent)}")
+    return None
+
+
+def absent_gpus(node: NodeView, record: Record, promised: Mapping[str, str]) -> list[str]:
+    return [name for name in sorted({*promised, *record.devices} - node.working_devices) if _is_gpu(name)]
+
+
+def is_at_rest(record: Record) -> bool:
+    """A machine that may sleep is not at fault for being silent, unless something shows that it is on."""
+    return record.sleeps and record.power.state is not PowerState.ON
+
+
+def why_not_healthy(node: NodeView, record: Record, promised: Mapping[str, str]) -> str:
+    if not node.has_booted_since(record):
+        return "its Node is not Ready"
+    if node.health.faults:
+        return node.health.faults[0].message.rstrip(".")
+    if node.health.unreported:
+        return "the health of its GPUs is not reported"
+    for name in filter(_is_gpu, sorted({*promised, *record.devices})):
+        expected, found = promised.get(name, "1"), node.working_counts.get(name, "0")
+        if parse_quantity(found) < parse_quantity(expected):
+            return f"it offers {found} of {expected} {name}"
+    return ""
+
+
+def who_has_it(node: NodeView, record: Record) -> str:
+    """Someone else is at work on the machine, and may be the cause of what it shows."""
+    if record.shut_down:
+        return "it was shut down by hand"
+    if any(claim.owner.startswith(MAINTENANCE_OWNER) for claim in record.claims):
+        return "it is in maintenance"
+    return "its Node is cordoned" if node.marks.cordoned and record.cordon is Cordon.ADMIN else ""
+
+
+def _is_gpu(resource: str) -> bool:
+    return resource.startswith(tuple(GPU_RESOURCE_DOMAINS.values()))

@@ -1,0 +1,78 @@
+"""What is remembered of a machine's repairs. It is a note in the machine's record."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+import msgspec
+
+from ..engine.record import Note, Record
+
+OWNER = "repair"  # Of the note, and of the claim that keeps the machine closed.
+STEP_OWNER = "repair-step"  # Of the claim that drains or restarts it.
+
+
+class Stage(StrEnum):
+    NONE = ""
+    WAITING = "waiting"
+    REBOOTING = "rebooting"
+    POWER_CYCLING = "power-cycling"
+    VERIFYING = "verifying"
+    PROBATION = "probation"
+    NEEDS_PERSON = "needs-person"
+
+
+class Way(StrEnum):
+    REBOOT = "reboot"
+    POWER_CYCLE = "power cycle"
+
+
+class Kind(StrEnum):
+    GPU = "gpu"  # A restart may cure it.
+    HARDWARE = "hardware"
+    GPU_MISSING = "gpu-missing"
+    UNREACHABLE = "unreachable"
+
+
+class Cause(msgspec.Struct, frozen=True):
+    kind: Kind
+    text: str
+
+
+class Repair(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
+    """Times are Unix seconds."""
+
+    attempts: tuple[float, ...] = ()  # Of earlier repairs too, until they leave the window.
+    stage: Stage = Stage.NONE
+    since: float = 0  # In this stage.
+    began: float = 0
+    cause: Cause | None = None
+    closed: bool = False
+    tried: tuple[Way, ...] = ()
+    refused: tuple[Way, ...] = ()  # These turned out not to be possible, so they were not counted.
+    boot_id: str = ""  # In which this stage began.
+    setback: str = ""  # Why the last attempt did not help, or could not be made.
+    waits_for: str = ""
+    not_before: float = 0
+    drained: bool = False  # After it was given up.
+
+    @property
+    def ticket(self) -> str:
+        """What a person quotes to hand the machine back. An earlier repair's does not count."""
+        return str(int(self.since))
+
+    def attempts_within(self, window: float, now: float) -> tuple[float, ...]:
+        return tuple(attempt for attempt in self.attempts if now - attempt < window)
+
+
+def repair_of(record: Record) -> Repair:
+    note = record.note_of(OWNER)
+    try:
+        return msgspec.json.decode(note.data, type=Repair) if note else Repair()
+    except msgspec.DecodeError as error:
+        setback = f"what was stored of its repairs cannot be read ({error})"
+        return Repair(stage=Stage.NEEDS_PERSON, since=record.since, closed=True, drained=True, setback=setback)
+
+
+def note_of(repair: Repair, says: str, fix: str) -> Note:
+    return Note(OWNER, repair.stage.value, says, fix, msgspec.Raw(msgspec.json.encode(repair)))

@@ -1,0 +1,133 @@
+"""Repair for the whole fleet: it reviews a machine after each of its steps. No I/O and no clock; not thread-safe."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ...plugins.module_utils.engine.record import Evidence, Failure, PowerState
+from ...plugins.module_utils.engine.state import State
+from ...plugins.module_utils.repair.breaker import Breaker
+from ...plugins.module_utils.repair.diagnosis import symptom_of, who_has_it
+from ...plugins.module_utils.repair.ladder import Review
+from ...plugins.module_utils.repair.situation import Chore, Memory, Report, Situation, Verdict
+from ...plugins.module_utils.repair.state import OWNER, Cause, Repair, Stage, repair_of
+from .fleet import Fleet, Member
+
+_CHORE_PAUSE_SECONDS = 2
+_UNDER_WAY = (Stage.WAITING, Stage.REBOOTING, Stage.POWER_CYCLING, Stage.VERIFYING)
+
+StartChore = Callable[[Member, Chore, Repair], None]
+"""Must not block. Soon do the chore, and call `Repairs.report`."""
+
+
+@dataclass
+class _Watch:
+    memory: Memory = field(default_factory=Memory)
+    busy: bool = False
+    next_chore_at: float = 0
+
+
+class Repairs:
+    def __init__(self, fleet: Fleet, start_chore: StartChore) -> None:
+        config = fleet.config
+        self._fleet, self._start_chore = fleet, start_chore
+        self._limits = replace(config.repair, dry_run=config.repair.dry_run or config.dry_run)
+        self._breaker = Breaker(config.repair.max_failing)
+        self._watches: dict[Member, _Watch] = defaultdict(_Watch)
+        self._promised = {
+            member: {name: member.config.allocatable[name] for name in member.promised_devices}
+            for member in fleet.members.values()
+            if member.config.repair is not None
+        }
+        self._counted_all = self._reviewing = False
+        fleet.listeners.append(self._follow)
+
+    @property
+    def paused(self) -> str:
+        """Why a machine that fails is not repaired, when that is because of the others."""
+        breaker = self._breaker
+        return breaker.why_paused() or (self._why_silence_proves_nothing() if breaker.has_silent_candidates else "")
+
+    def report(self, member: Member, chore: Chore, asked_in: Repair, report: Report, now: float) -> None:
+        watch, repair = self._watches[member], repair_of(member.record)
+        watch.busy = False
+        if (repair.stage, repair.since) == (asked_in.stage, asked_in.since):
+            watch.memory.reports[chore] = report
+            watch.next_chore_at = now + _CHORE_PAUSE_SECONDS * (report.verdict is not Verdict.DONE)
+        self._fleet.advance(member, None, now)
+
+    def _follow(self, member: Member, before: State, now: float) -> None:
+        if self._promised:
+            # No machine is judged before all are counted.
+            for one in (member,) if self._counted_all else self._fleet.members.values():
+                self._count(one, now)
+            self._counted_all = True
+        has_repairs = member.config.repair is not None or member.record.note_of(OWNER)
+        is_ours = self._fleet.connected and not (member.unreadable or member.record.runner)
+        if has_repairs and is_ours and not self._reviewing:
+            self._reviewing = True
+            try:
+                self._review(member, now)
+            finally:
+                self._reviewing = False
+
+    def _review(self, member: Member, now: float) -> None:
+        watch = self._watches[member]
+        review = Review(self._situation(member, now), watch.memory)
+        if edits := review.run():
+            self._fleet.advance(member, edits, now)
+        if review.chore and not (watch.busy or self._fleet.config.dry_run) and now >= watch.next_chore_at:
+            watch.busy = True
+            self._start_chore(member, review.chore, review.repair)
+
+    def _count(self, member: Member, now: float) -> None:
+        record, node, may_repair = member.record, member.node, member.config.repair is not None
+        repair = repair_of(record) if record.notes else None
+        booted, is_free = node.has_booted_since(record), node.exists and not who_has_it(node, record)
+        # One that fell silent is not known to sleep. One that is being switched is not known to be unready.
+        is_asleep = record.sleeps and (record.power.state is PowerState.OFF or not record.power.evidence)
+        awake = is_free and (booted or not (is_asleep or record.operation))
+        if repair and repair.stage is Stage.NEEDS_PERSON:
+            # An old case says nothing of what is going wrong now.
+            awake = awake and booted
+            failing = now - repair.since < self._limits.verify
+        else:
+            shows_fault = may_repair and awake and (not booted or self._symptom(member))
+            failing = is_free and bool(shows_fault or (repair and repair.stage in _UNDER_WAY))
+        # With no BMC to ask, a machine behind a broken switch is taken for off.
+        fell_silent = record.failure in (Failure.LOST, Failure.WAKE) and record.power.evidence is not Evidence.SWITCH
+        unready = not booted and (awake or (is_free and fell_silent and not record.notes))
+        self._breaker.note(member, awake=awake, unready=unready, may_repair=may_repair, failing=failing)
+
+    def _symptom(self, member: Member) -> Cause | None:
+        awaits_gpus = self._watches[member].memory.awaits_gpus
+        return symptom_of(member.node, member.record, self._promised[member], awaits_gpus=awaits_gpus)
+
+    def _why_silence_proves_nothing(self) -> str:
+        fleet = self._fleet
+        return self._breaker.why_silence_proves_nothing(
+            len(fleet.devices_of_other_nodes), len(fleet.unready_other_nodes)
+        )
+
+    def _situation(self, member: Member, now: float) -> Situation:
+        fleet, config = self._fleet, member.config
+        return Situation(
+            name=member.name,
+            record=member.record,
+            node=member.node,
+            power=config.power,
+            promised=self._promised.get(member, {}),
+            consent=config.repair,
+            limits=self._limits,
+            now=now,
+            connected_time=fleet.connected_time(now),
+            retry_seconds=fleet.config.timing.hold_recheck,
+            conflict=member.conflict or ("" if member.node.exists else "it has no Node"),
+            paused=self._breaker.why_paused(),
+            silence_explained=self._why_silence_proves_nothing(),
+            has_turn=fleet.may_disrupt(member),
+        )
