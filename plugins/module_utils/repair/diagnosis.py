@@ -29,7 +29,7 @@ def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, a
         return Cause(
             Kind.HARDWARE if faults[0].type == HARDWARE_FAULT.type else Kind.GPU, faults[0].message.rstrip(".")
         )
-    never_came = (awaits_gpus or record.failure is Failure.DEVICES) and not record.operation
+    never_came = (awaits_gpus or record.failure is Failure.DEVICES) and record.step is not Step.VERIFY
     if never_came and (absent := absent_gpus(node, record, promised)):
         return Cause(Kind.GPU_MISSING, f"it has booted without {', '.join(absent)}")
     return None
