@@ -12,6 +12,7 @@ from ..module_utils.cluster.nodes import condition, is_awake, is_ready
 from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
 from ..module_utils.cluster.wait import advertised
 from ..module_utils.engine.maintenance_note import MaintenanceSummary, summarize_maintenance
+from ..module_utils.engine.node import view_of
 from ..module_utils.engine.summary import summarize
 from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from ..module_utils.names import (
@@ -51,7 +52,9 @@ def status(site: Site) -> dict[str, Any]:
     found += [(site.namespace, problem) for problem in faults.unreadable]
     problems = [{"subject": subject, "problem": problem} for subject, problem in found]
     lines = [f"- {subject}: {problem}" for subject, problem in found]
-    report = "\n".join([*_table(machines), "", "Problems:" if lines else "No problems.", *lines, *faults.lines()])
+    report = "\n".join(
+        [*_table(machines), "", "Problems:" if lines else "No problems.", *lines, *_repairs(site), *faults.lines()]
+    )
     return {"machines": machines, "problems": problems, "faults": faults.entries(), "report": report}
 
 
@@ -76,6 +79,14 @@ def _row(machine: SiteMachine, maintenance: MaintenanceSummary | None) -> Object
         "health": (", ".join(fault["type"] for fault in _faults(machine)) or "ok") if on else "",
         "stays_awake": stays_awake if on else "",
     }
+
+
+def _repairs(site: Site) -> list[str]:
+    """What is being done about a machine. Once that needs a person, it is among the problems."""
+    records = {machine.name: view_of(machine.node).marks.record for machine in site.machines}
+    notes = [(name, note) for name, record in records.items() if record for note in record.notes]
+    lines = [f"- {name}: {note.says}" for name, note in notes if note.says and not note.fix]
+    return ["", "Repairs:", *lines] if lines else []
 
 
 def _faults(machine: SiteMachine) -> list[Object]:

@@ -401,3 +401,12 @@ def test_a_new_policy_restarts_the_descheduler():
         return of_kind(result, "Deployment")[0]["spec"]["template"]
 
     assert template(1) == template(1) != template(2)
+
+
+@pytest.mark.parametrize("role", ["nvidia_gpu_plugin", "gpu_exporter", "gpu_health"])
+def test_a_node_that_lost_its_only_gpu_keeps_its_pods_and_is_not_waited_for(role):
+    healthy = make_machine("a", gpus=[make_gpu()])
+    before = plan(role, [healthy])
+    lost = make_machine("a", labels=healthy.labels | {"metalwake.io/nvidia-gpu-count": "0"})
+    after = plan(role, [lost])
+    assert (of_kind(after, "DaemonSet"), after.not_waited_for) == (of_kind(before, "DaemonSet"), {"a"})

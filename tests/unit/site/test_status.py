@@ -3,6 +3,9 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine import record
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.formats import encode
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import Found, Holder, Note, put_note
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.faults import Fault, NodeFaults
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import KEY, config_map_name
@@ -88,9 +91,9 @@ def test_the_fault_of_a_machine_that_sleeps_is_a_problem(recorded):
 
 
 def test_a_fault_is_a_problem_until_a_clean_boot_and_history_after_it():
-    record = remembered("a", pods=["ml/training"])
-    assert "not been seen healthy" in problems(faulty_machine("a", "Unknown", "second"), record)[0]
-    found = status(make_site([faulty_machine("a", "False", "second")], EmptyCluster(record)))
+    stored = remembered("a", pods=["ml/training"])
+    assert "not been seen healthy" in problems(faulty_machine("a", "Unknown", "second"), stored)[0]
+    found = status(make_site([faulty_machine("a", "False", "second")], EmptyCluster(stored)))
     assert found["problems"] == []
     assert [(one["node"], one["time"], one["outcome"]) for one in found["faults"]] == [
         ("a", "1970-01-01T00:00:00Z", "gone after a reboot")
@@ -125,3 +128,14 @@ def test_a_failed_maintenance_is_the_one_problem_of_its_machine():
     put_note(machine.node, failed)
     [problem] = problems(machine)
     assert problem.startswith("Its maintenance failed: it did not boot. Run the maintain playbook again")
+
+
+@pytest.mark.parametrize("fix", ["", "Hand it back."])
+def test_the_repair_of_a_machine_that_never_sleeps(fix):
+    note = record.Note("repair", says="It was rebooted for XID 79.", fix=fix)
+    state = record.Record(power=record.Power(), phase=record.Phase.CLOSED, managed=True, sleeps=False, notes=(note,))
+    marks = {"labels": {names.MAY_REPAIR_LABEL: "true"}, "annotations": {names.POWER_STATE_ANNOTATION: encode(state)}}
+    found = status(make_site([make_machine("a", **marks)]))
+    [row] = found["machines"]
+    assert (row["power"], row["stays_awake"]) == ("closed", "it is enrolled for repair only")
+    assert found["report"].endswith(f"{'Problems' if fix else 'Repairs'}:\n- a: {note.says} {fix}".rstrip())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....module_utils.cluster.client import Object
 from ....module_utils.gpu_health.conditions import HEALTH_CONTAINER, VERDICT_DIR
-from ....module_utils.names import GPU_FAULT_TAINT, MAY_SLEEP_LABEL, gpu_label
+from ....module_utils.names import GPU_FAULT_TAINT, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL, gpu_label
 from ...manifests import (
     NODE_RELABELING,
     TOLERATE_ALL,
@@ -141,6 +141,7 @@ def keeper(site: Site, settings: GpuHealthSettings, code: ServicePod) -> Object:
     places = [
         {"weight": 100, "preference": without(MAY_SLEEP_LABEL)},
         {"weight": 50, "preference": without(_GPU_LABEL)},
+        {"weight": 25, "preference": without(MAY_REPAIR_LABEL)},
     ]
     arguments = [f"--namespace={site.namespace}", *(["--taint"] if settings.taint else [])]
     resources = {"requests": {"cpu": "5m", "memory": "64Mi"}}
