@@ -52,9 +52,11 @@ class Rack:
         machines: Sequence[SimulatedMachine] = (),
         timing: Mapping[str, float] | None = None,
         group: Object | None = None,
+        each_machine: Object | None = None,
         **more: object,
     ) -> None:
-        nodes = [{"hostname": one.name, "watts": 100, "power": one.power} for one in machines or self.machines]
+        shared = {"watts": 100, **(each_machine or {})}
+        nodes = [{"hostname": one.name, "power": one.power, **shared} for one in machines or self.machines]
         timing = {"wakeRepeat": 0.3, **(timing or {})}
         config = {"nodeGroup": {"id": "g", **(group or {})}, "nodes": nodes, "timing": timing, **more}
         self.config.write_text(json.dumps(config))

@@ -20,9 +20,9 @@ def soak(chance: Random, cycles: int) -> tuple[int, list[Figure]]:
     first = chance.randrange(10**6)
     for seed in range(first, first + cycles // _CYCLES_FOR_EACH_CHAOS):
         try:
-            Chaos(seed).recover()
+            Chaos(seed, with_repairs=seed % 8 < 4).recover()
         except Exception as error:
-            error.add_note(f"In Chaos({seed}).")
+            error.add_note(f"In Chaos({seed}, with_repairs={seed % 8 < 4}).")
             raise
     print(f"  and {cycles // _CYCLES_FOR_EACH_CHAOS} runs of 60 faults that overlap")
     return run.cycles.total(), []

@@ -16,6 +16,8 @@ GPU = "nvidia.com/gpu"
 HARD, SOFT = names.AUTOSCALER_HARD_TAINT, names.AUTOSCALER_SOFT_TAINT
 UNREACHABLE = "node.kubernetes.io/unreachable"
 NODE_GRACE, SHUTDOWN_SECONDS, PLUGIN_SECONDS, KUBELET_SECONDS = 50, 20, 10, 10
+Symptom = Literal["GPU", "hardware", "missing GPU", "kubelet", "hung"]
+Cure = Literal["reboot", "power cycle", "person"]
 
 
 @dataclass
@@ -34,8 +36,8 @@ class Faults:
 class Breakdown:
     """What repair is for. It shows `after` that many seconds of each boot, until it is cured."""
 
-    kind: Literal["GPU", "hardware", "missing GPU", "kubelet", "hung"]
-    cure: Literal["reboot", "power cycle", "person"] = "reboot"
+    kind: Symptom
+    cure: Cure = "reboot"
     after: float = 0
 
 

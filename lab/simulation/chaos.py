@@ -6,28 +6,47 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from random import Random
+from typing import get_args
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from lab.simulation.autoscaler import SimulatedAutoscaler
-from lab.simulation.box import SOFT, Box, Faults
+from lab.simulation.box import SOFT, Box, Breakdown, Cure, Faults, Symptom
 from lab.simulation.person import Killed, Person
 from lab.simulation.rules import require
 from lab.simulation.world import STEP, World
 
 _FAULTS = [one.name for one in fields(Faults) if one.type == "bool"]
+_BREAKDOWNS: tuple[Symptom, ...] = ("GPU", "GPU", "GPU", "hardware", "missing GPU", "kubelet", "hung")
+_CURES: tuple[Cure, ...] = get_args(Cure)
 _TIMING = {"boot": 100, "devices": 30, "drain": 20, "powerOff": 80, "refusalPause": 10, "quarantine": 20}
+_REPAIR = {"unreachable": 60, "verify": 60, "settle": 15, "probation": 100}
+_CONSENTS: dict[str, Object] = {
+    "m0": {"repair": {}},
+    "m1": {"repair": {}},
+    "m3": {"repair": {"cutPower": True, "outOfServiceTaint": True}},
+}
 
 
 class Chaos:
     """m0 has no BMC, m1 and m3 have one, and m2 has neither that nor a port that we can reach."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, *, with_repairs: bool = False) -> None:
         self._random = random = Random(seed)
-        self.world = world = World(4, on=bool(seed % 2), chance=random, timing=_TIMING, prepare=_put_up_firewall)
+        self._with_repairs = with_repairs
+        self.world = world = World(
+            4,
+            on=bool(seed % 2),
+            chance=random,
+            timing=_TIMING,
+            machines=_CONSENTS if with_repairs else None,
+            repair={**_REPAIR, "maxFailing": (0.4, 1)[seed // 2 % 2]},
+            prepare=_put_up_firewall,
+        )
         self._autoscaler = SimulatedAutoscaler(world)
         self._modules_running = self.shutdowns = 0
         for _round in range(60):
@@ -49,13 +68,18 @@ class Chaos:
             at_rest = not box.on and member in world.pool.wakeable
             reported = summary.problem if summary else member.record.problem
             require(usable or at_rest or reported or member.phase is Phase.SHUT_DOWN, box, f"stranded: {member.state}")
-            box.faults, box.firewalled = Faults(), False
+            box.faults, box.firewalled, box.breakdown = Faults(), False, None
             if not box.has_node:
                 box.reboot()
+        world.api.protected.clear()
         world.run(60)
         for box in world:
             if world.member(box).record.shut_down:
                 Person(world).wake(box)
+        if self._with_repairs:
+            for box in world:
+                box.annotate(names.KEEP_AWAKE_ANNOTATION, None)
+            world.every_step.append(world.hand_back_mended)
         self._autoscaler.wanted_pods = len(world.boxes)
         world.every_step.append(self._autoscaler.loop)
         world.run_until(lambda: all(box.on and box.has_work for box in world))
@@ -86,9 +110,23 @@ class Chaos:
             (2, lambda: self._by_hand(lambda person: person.shut_down(box))),
             (2, lambda: self._by_hand(lambda person: person.wake(box, random.choice((None, 60))))),
         ]
+        if self._with_repairs:
+            weighted += [
+                (5, lambda: self._break_down(box)),
+                (0.5, lambda: world.api.protected.symmetric_difference_update({box.name})),
+                (0.5, box.reboot),
+                (0.5, world.hand_back_mended),
+                (4, lambda: world.run(100) if not self._modules_running else None),
+            ]
         weights, actions = zip(*weighted, strict=True)
         with suppress(MetalwakeError):
             random.choices(actions, weights)[0]()
+
+    def _break_down(self, box: Box) -> None:
+        random, kind = self._random, self._random.choice(_BREAKDOWNS)
+        if box.name in _CONSENTS and (box.has_bmc or kind != "hung"):
+            cure = random.choice(_CURES)
+            box.breakdown = Breakdown(kind, cure, random.choice((0, 0, 30))) if random.random() < 0.8 else None
 
     def _delete_node(self, box: Box) -> None:
         # The firewalled machine's Node is its only witness.

@@ -10,20 +10,23 @@ from random import Random
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import POWER_STATE_ANNOTATION
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Stage
 from lab.simulation.autoscaler import SimulatedAutoscaler
-from lab.simulation.box import Box, Faults
+from lab.simulation.box import Box, Breakdown, Faults
 from lab.simulation.person import Killed, Person
-from lab.simulation.rules import RuleBroken
+from lab.simulation.rules import RuleBroken, require
 from lab.simulation.world import STEP, World
 
 MACHINES = 6
 _TIMING = {"boot": 180, "devices": 30, "drain": 20, "powerOff": 80, "refusalPause": 10, "quarantine": 20}
+_REPAIR = {"unreachable": 500, "verify": 60, "settle": 15, "probation": 60, "window": 7200}
+_CONSENTS = {f"m{n}": {"repair": {"cutPower": bool(n % 2), "outOfServiceTaint": bool(n % 2)}} for n in range(MACHINES)}
 
 
 class Soak:
     def __init__(self, chance: Random) -> None:
         self.chance = chance
-        self.world = world = World(MACHINES, chance=chance, timing=_TIMING)
+        self.world = world = World(MACHINES, chance=chance, timing=_TIMING, machines=_CONSENTS, repair=_REPAIR)
         self.autoscaler, self.person = SimulatedAutoscaler(world), Person(world, chance)
         self.cycles: Counter[str] = Counter()
         """Machines that were woken for a pod and went back to sleep, by the round's fault."""
@@ -50,6 +53,13 @@ class Soak:
             "shutdown and wake by hand": self._use_modules,
             "killed module": self._kill_module,
             "deleted Node": self._delete_node,
+            "GPU fault": lambda box: self._break_down(box, Breakdown("GPU")),
+            "GPU fault that needs a power cycle": lambda box: self._break_down(box, Breakdown("GPU", "power cycle")),
+            "GPU fault at every boot": lambda box: self._break_down(box, Breakdown("GPU", "person")),
+            "hardware fault": lambda box: self._break_down(box, Breakdown("hardware", "person")),
+            "hung machine": lambda box: self._break_down(
+                box, Breakdown("hung" if box.has_bmc else "kubelet", "power cycle")
+            ),
         }
 
     def run(self, cycles: int) -> None:
@@ -113,6 +123,25 @@ class Soak:
         self._spoiled |= {box} if spoils else set()
         self._pass_time(400)
         box.faults = Faults()
+
+    def _break_down(self, box: Box, breakdown: Breakdown) -> None:
+        """The service is killed now and then while it repairs the machine."""
+        world, boots = self.world, box.boots
+        if not box.on or box.off_at is not None:
+            return
+        box.breakdown = breakdown
+        self._spoiled.add(box)
+
+        def is_over() -> bool:
+            if self.chance.random() < 0.02 and world.repair(box).stage:
+                world.restart()
+            stage = world.repair(box).stage
+            return stage is Stage.NEEDS_PERSON or (stage in (Stage.NONE, Stage.PROBATION) and not box.symptom)
+
+        world.run_until(is_over)
+        require(box.boots - boots <= world.config.repair.attempts + 1, box, "restarted again and again")
+        box.breakdown = None
+        world.hand_back_mended()
 
     def _cut_power(self, box: Box) -> None:
         self._spoiled.add(box)

@@ -12,8 +12,9 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import r
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Record
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Order
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store, lease_view_of, machine_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import REPAIRED_ANNOTATION
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
-from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Repair, repair_of
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Repair, Stage, repair_of
 from ansible_collections.metalwake.k8s.services.autoscaler.fleet import Fleet, Member
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import NodeGroups, Pool
 from ansible_collections.metalwake.k8s.services.autoscaler.job_runner import JobRunner
@@ -87,6 +88,13 @@ class World:
     def repair(self, box: Box) -> Repair:
         stored = self.stored(box)
         return repair_of(stored) if stored else Repair()
+
+    def hand_back_mended(self) -> None:
+        """What a person does for each machine that repair has given up, and that is no longer broken."""
+        for box in self:
+            if (repair := self.repair(box)).stage is Stage.NEEDS_PERSON and not box.breakdown and self.api.up:
+                box.annotate(REPAIRED_ANNOTATION, repair.ticket)
+                self.rules.repaired_boots.pop(box, None)
 
     def control(self, box: Box, by: str) -> BoxControl:
         return BoxControl(box, self.member(box).config.power, by, self.rules)

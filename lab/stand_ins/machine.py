@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ class SimulatedMachine:
         self.name, self.mac = f"{name}-{number}", make_mac(number)
         self.boot_seconds, self.devices = boot_seconds, devices or {}
         self.boots, self.packets, self.packets_to_lose = 0, 0, 0
+        self.gpu_fault_in_boots: Container[int] | None = None
+        """None for a machine whose GPUs nobody watches."""
         self.nic = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.nic.bind(("127.0.0.1", 0))
         self._cluster, self._switch = cluster, folder / self.name
@@ -97,12 +99,16 @@ class SimulatedMachine:
         """Like a kubelet: Ready first, and the devices a moment later."""
         now = time.monotonic()
         ready, has_devices = self.is_on and now >= self._ready_at, now >= self._ready_at + _PLUGIN_SECONDS
-        report = (ready, self.boots, ready and has_devices)
+        is_faulty = None if self.gpu_fault_in_boots is None else self.boots in self.gpu_fault_in_boots
+        report = (ready, self.boots, ready and has_devices, is_faulty)
         if report == self._reported and not (ready and now > self._reported_at + _HEARTBEAT_SECONDS):
             return
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         condition = {"type": "Ready", "status": "True" if ready else "Unknown", "lastHeartbeatTime": stamp}
         status: Object = {"conditions": [{**condition, "lastTransitionTime": "2020-01-01T00:00:00Z"}]}
+        if is_faulty is not None:
+            health = {"type": "GPUUnavailable", "status": str(is_faulty), "message": "GPU 0 has fallen off the bus"}
+            status["conditions"].append({**health, "lastHeartbeatTime": stamp})
         if ready:
             devices = self.devices if has_devices else dict.fromkeys(self.devices, "0")
             status |= {"nodeInfo": {"bootID": str(self.boots)}, "capacity": devices, "allocatable": devices}
