@@ -25,6 +25,8 @@ LEAVING_ANNOTATION = f"{PREFIX}/leaves-autoscaler"
 POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
 # A person sets this to the number of a repair that gave up, to hand the machine back.
 REPAIRED_ANNOTATION = f"{PREFIX}/repaired"
+# On the pod that tests a repaired machine.
+TEST_RUN_ANNOTATION = f"{PREFIX}/test-run"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # Says why we set SCALE_DOWN_DISABLED, and so tells ours from an admin's.
 STAYS_AWAKE_ANNOTATION = f"{PREFIX}/stays-awake"
