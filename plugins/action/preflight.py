@@ -38,7 +38,7 @@ class ActionModule(SiteAction):
         self._refuse_second_installation()
         matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace), lambda: hosts)
         # A host that could be either of two Nodes is visited, since its boot ID settles that.
-        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not _is_up(node)}
+        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not _is_up(host, node)}
         return {
             "to_visit": [host.name for host in hosts if host.name not in off],
             "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
@@ -73,15 +73,15 @@ class ActionModule(SiteAction):
                 )
 
 
-def _is_up(node: Object) -> bool:
+def _is_up(host: Host, node: Object) -> bool:
     """Also one that a repair has given up on: a person may be mending it, or taking it out of the repair group."""
     if is_awake(node) or not may_be_in_repair(node):
         return is_awake(node)
     # Imported inside the task, which can report that msgspec is missing.
     from ..module_utils.engine.node import view_of
-    from ..plugin_utils.power.repair_state import is_closed_but_up
+    from ..plugin_utils.power.repair_state import may_be_visited
 
-    return is_closed_but_up(view_of(node))
+    return may_be_visited(view_of(node), stays=host.may_repair)
 
 
 def _was_put_to_sleep(host: Host, node: Object) -> bool:

@@ -2,23 +2,36 @@
 
 from __future__ import annotations
 
-from ...module_utils.engine.claims import Want
+from ...module_utils.engine.claims import ClaimStatus
 from ...module_utils.engine.node import NodeView
 from ...module_utils.engine.record import Step
+from ...module_utils.repair.state import OWNER, STEP_OWNER, Stage, repair_of
 
 
 def why_closed(node: NodeView) -> str:
-    """Why a repair keeps pods from the machine. Empty if none does."""
-    claims = node.marks.record.claims if node.marks.record else ()
-    return next((one.reason for one in claims if one.owner == "repair" and one.want is not Want.ON), "")
-
-
-def is_power_cycling(node: NodeView) -> bool:
+    """The fault for which a repair keeps pods from the machine. Empty if none does."""
     record = node.marks.record
-    return bool(record and why_closed(node) and record.step in (Step.POWER_OFF, Step.POWER_ON))
+    if record is None or (claim := record.claim_of(OWNER)) is None:
+        return ""
+    cause = repair_of(record).cause
+    return cause.text if cause else claim.reason
 
 
-def is_closed_but_up(node: NodeView) -> bool:
-    """Its Node carries a sleeper's taint, and yet the host can be visited."""
+def is_restarting(node: NodeView) -> bool:
+    """A repair may have switched it off. If it came back while the service was down, its record does not say so."""
     record = node.marks.record
-    return bool(record and why_closed(node) and not record.operation and node.has_booted_since(record))
+    if record is None or (step := record.claim_of(STEP_OWNER)) is None:
+        return False
+    is_back = node.has_booted_since(record) and node.boot_id != step.boot_id
+    return step.acted and step.status is ClaimStatus.OPEN and not is_back
+
+
+def may_be_visited(node: NodeView, *, stays: bool) -> bool:
+    """Whether to read a host although a repair has given its Node a sleeper's taint.
+
+    Not while the repair goes on: a GPU that it is to bring back would be forgotten.
+    """
+    record = node.marks.record
+    if record is None or not (why_closed(node) and record.step in (None, Step.DRAIN) and node.has_booted_since(record)):
+        return False
+    return not stays or repair_of(record).stage is Stage.NEEDS_PERSON

@@ -71,15 +71,15 @@ def depends_on_a_wake(node: Object) -> bool:
 
 
 def refuse_stranding(site: Site, leavers: Iterable[Leaver]) -> None:
-    from .repair_state import is_power_cycling
+    from .repair_state import is_restarting
 
     # Check mode only pretends to wake the inventory's hosts.
     woken = {one.name for one in site.machines if one.host and site.check_mode and site.shared.wake_sleepers}
     live = [one for one in leavers if one.name not in site.stale_nodes]
-    if cycling := [one.name for one in live if one.ends_repair and is_power_cycling(_readable_view(one.node))]:
+    if restarting := [one.name for one in live if one.ends_repair and is_restarting(_readable_view(one.node))]:
         raise MetalwakeError(
-            f"This would end the repair of {', '.join(cycling)} in the middle of a power cycle, and nothing would "
-            "switch them on again. Run again when the status playbook shows that the cycle is over. "
+            f"This would end the repair of {', '.join(restarting)} in the middle of a restart, and nothing would "
+            "switch them on again. Run again when the status playbook shows that the restart is over. "
             "For a machine that is gone for good, delete its Node."
         )
     if sleepers := [

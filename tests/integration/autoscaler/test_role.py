@@ -200,3 +200,12 @@ def test_a_dry_run_finds_a_machine_unneeded_and_never_drains_it(installation, ra
     eventually(lambda: f"{asleep.name} [asleep] Dry run: would wake it" in rack.log("service"))
     assert "removing" not in rack.log("cluster-autoscaler")
     assert (idle.is_on, idle.tainted, asleep.packets) == (True, False, 0)
+
+
+def test_the_service_alone_looks_after_a_machine_with_the_rights_that_it_is_given(installation, rack, monkeypatch):
+    machine = rack.add("plain", on=True)
+    monkeypatch.setattr(planning, "repairable", lambda site: {machine.name: parse_config(machine.power, "")})
+    monkeypatch.setattr(installation, "restart_cluster_autoscaler", (rack.folder / "cluster-autoscaler.log").touch)
+    installation.start()
+    machine.reach("on")
+    assert not machine.tainted

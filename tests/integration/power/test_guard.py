@@ -1,8 +1,11 @@
 """The SSH driver, sshd, sudo and the installed guard together."""
 
 import json
+import socket
 import subprocess
+import threading
 
+import paramiko
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import Command, PowerConfig, Ssh
@@ -186,3 +189,28 @@ def test_a_machine_that_nothing_could_wake_gets_a_key_that_only_reboots(sandbox,
         power({"powers_off": False}).power_off()
     power({"reboots": True}).reboot(sandbox.boot_id)
     assert (sandbox.reboot_mark.exists(), sandbox.off_mark.exists()) == (True, False)
+
+
+def test_an_sshd_that_hangs_during_the_login_is_no_answer(tmp_path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    over = threading.Event()
+
+    class Hung(paramiko.ServerInterface):
+        def check_auth_publickey(self, username, key):
+            over.wait()
+            return paramiko.AUTH_FAILED
+
+    def serve():
+        with paramiko.Transport(listener.accept()[0]) as transport:
+            transport.add_server_key(paramiko.Ed25519Key(filename=tmp_path / "key"))
+            transport.start_server(server=Hung())
+            over.wait()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        ssh = Ssh("127.0.0.1", "u", "key", [(tmp_path / "key.pub").read_text()], listener.getsockname()[1], timeout=2)
+        try:
+            with pytest.raises(NoAnswer):
+                PowerControl(PowerConfig(ssh=ssh), secrets_in(tmp_path)).holds(for_power_off=False)
+        finally:
+            over.set()

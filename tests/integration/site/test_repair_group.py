@@ -5,16 +5,23 @@ import json
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_config, names
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, DEPLOYMENT, NODE
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, DEPLOYMENT, NODE, POD
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.formats import encode
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import (
-    Operation,
     Power,
     PowerState,
     Record,
-    Step,
+)
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import (
+    OWNER,
+    STEP_OWNER,
+    Cause,
+    Kind,
+    Repair,
+    Stage,
+    note_of,
 )
 from lab.playbooks import play
 from lab.simulated_site import simulated_site
@@ -22,11 +29,11 @@ from lab.simulated_site import simulated_site
 HOME = names.DEFAULT_NAMESPACE
 TAGS = ("--tags", "power,autoscaler")
 TEST_POD = {"metadata": {"namespace": "default"}, "spec": {"containers": [{"name": "test", "image": "none"}]}}
-CLAIMS = (Claim("repair", Want.EXCLUSIVE, "XID 79", lasting=True),)
-NEEDS_PERSON = Record(power=Power(PowerState.ON), claims=CLAIMS, managed=True)
-CYCLING = Record(
-    power=Power(PowerState.OFF), claims=CLAIMS, operation=Operation(step=Step.POWER_ON, since=1), managed=True
-)
+CLOSED = Claim(OWNER, Want.CLOSED, "it is being repaired", lasting=True)
+RESTART = Claim(STEP_OWNER, Want.REBOOT, "it is being repaired", lasting=True, acted=True)
+GAVE_UP = note_of(Repair(stage=Stage.NEEDS_PERSON, cause=Cause(Kind.GPU, "XID 79"), closed=True), "", "")
+NEEDS_PERSON = Record(power=Power(PowerState.ON), claims=(CLOSED,), notes=(GAVE_UP,), managed=True)
+CYCLING = Record(power=Power(PowerState.OFF), claims=(CLOSED, RESTART), managed=True)
 THEIR_TAINT = {"key": names.OUT_OF_SERVICE_TAINT, "value": "nodeshutdown", "effect": "NoSchedule"}
 
 
@@ -91,7 +98,7 @@ def test_the_service_runs_alone_and_may_create_pods_only_where_the_test_pod_goes
 @pytest.mark.parametrize(
     ("may_repair", "variables", "message"),
     [
-        (["host2"], {}, "end the repair of host1 in the middle of a power cycle"),
+        (["host2"], {}, "end the repair of host1 in the middle of a restart"),
         (["host1"], {"autoscaler_repair_test_pod": {"spec": {"containers": [{"name": "a", "imag": "b"}]}}}, "imag"),
     ],
     ids=["power cycle", "test pod"],
@@ -109,6 +116,8 @@ def test_it_is_refused_before_the_first_write(site, may_repair, variables, messa
 def test_one_that_needs_a_person_leaves_cordoned_while_another_is_off_and_stays(site):
     close(site, "host1", CYCLING, ready=False)
     close(site, "host2", NEEDS_PERSON, ready=True)
+    failed = {"name": "test", "annotations": {names.TEST_RUN_ANNOTATION: "1"}}
+    site.cluster.create(POD, {"metadata": failed, "spec": {**TEST_POD["spec"], "nodeName": "host2"}}, "default")
     set_groups(site, ["host1"])
     output = " ".join(site.install(*TAGS).split())
     assert "changes on the host wait: host1 " in output
@@ -122,3 +131,14 @@ def test_one_that_needs_a_person_leaves_cordoned_while_another_is_off_and_stays(
         None,
     )
     assert names.MAY_REPAIR_LABEL not in node["metadata"]["labels"]
+    assert site.cluster.get(POD, "test", "default")["metadata"]["deletionTimestamp"]
+
+
+def test_switching_the_role_off_says_so_too_and_lets_a_dead_machine_go(site):
+    close(site, "host1", NEEDS_PERSON, ready=False)
+    set_groups(site, ["host1"], autoscaler_enabled=False)
+    site.cluster.delete(POD, names.AUTOSCALER_APP, HOME)
+    assert "kubectl uncordon host1" in " ".join(play(*TAGS, env=site.environment).split())
+    node = site.cluster.get(NODE, "host1")
+    assert (node["spec"]["unschedulable"], taints(node)) == (True, [THEIR_TAINT])
+    assert not may(site, "create", "configmaps", HOME)

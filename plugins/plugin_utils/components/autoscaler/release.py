@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from ....module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
-from ....module_utils.cluster.nodes import edit_node, merge_into, taints
+from ....module_utils.cluster.nodes import edit_node, merge_into
 from ....module_utils.engine.marks import patch_for, unmanaged_marks
 from ....module_utils.engine.node import view_of
 from ....module_utils.errors import MetalwakeError
@@ -21,7 +21,7 @@ from ....module_utils.names import (
     GROUP_LABEL,
     LEAVING_ANNOTATION,
     MAY_REPAIR_LABEL,
-    OUT_OF_SERVICE_TAINT,
+    TEST_RUN_ANNOTATION,
 )
 from ....module_utils.polling import wait_out
 from ...power.repair_state import why_closed
@@ -61,6 +61,8 @@ def finish_release(site: Site) -> bool:
         labels = {node["metadata"]["name"]: node["metadata"].get("labels", {}) for node in nodes}
         refuse_stranding(site, _leavers(nodes, labels))
         for name in leaving:
+            if MAY_REPAIR_LABEL not in labels.get(name, {}):
+                _delete_test_pods(site, name)
             edit_node(site.cluster, name, partial(_unmark, site))
     return bool(leaving)
 
@@ -81,6 +83,13 @@ def _stays_closed(site: Site, node: Object) -> bool:
     return bool(why)
 
 
+def _delete_test_pods(site: Site, name: str) -> None:
+    """The service leaves one that failed, for its log."""
+    for metadata in (pod["metadata"] for pod in site.cluster.list(POD, fields=f"spec.nodeName={name}")):
+        if TEST_RUN_ANNOTATION in metadata.get("annotations", {}):
+            site.cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
+
+
 def _await_stop(site: Site) -> None:
     ours, alive = f"{APP_LABEL}={AUTOSCALER_APP}", "status.phase!=Failed"
     if wait_out(lambda: site.cluster.list(POD, site.namespace, labels=ours, fields=alive), site.shared.wait_timeout):
@@ -97,8 +106,5 @@ def _unmark(site: Site, node: Object) -> None:
     if GROUP_LABEL not in node["metadata"]["labels"]:
         view = view_of(node)
         merge_into(node, patch_for(view, unmanaged_marks(view), time.time()))
-    others = [one for one in taints(node) if (one["key"], one.get("value")) != (OUT_OF_SERVICE_TAINT, "metalwake")]
-    if others != taints(node):
-        node["spec"]["taints"] = others
     if stays_closed:
         node["spec"]["unschedulable"] = True
