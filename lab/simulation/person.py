@@ -54,12 +54,15 @@ class Person:
 
     def _run(self, box: Box) -> ModuleRun:
         world = self._world
-        client = SimulatedClient(world.api, self._before_call)
+        client = self._client()
         worker = Worker(box.name, world.control(box, "module"), client)
         timing = Timing(boot=world.config.timing.boot, drain=60, power_off=100)
         return ModuleRun(
             worker, Store(client, NAMESPACE), timing, clock=Clock(lambda: world.now + self.clock_error, self._wait)
         )
+
+    def _client(self) -> SimulatedClient:
+        return SimulatedClient(self._world.api, self._before_call)
 
     def _before_call(self) -> None:
         self.calls_left -= 1

@@ -36,7 +36,7 @@ class Holder(msgspec.Struct, frozen=True):
     host: str = ""
 
 
-class Note(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class MaintenanceNote(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     version: int = _FORMAT
     # As the first run found the machine. A later run keeps these.
     found: Found
@@ -57,7 +57,7 @@ class MaintenanceSummary(NamedTuple):
     fix: str = ""
 
 
-def read_note(node: Object) -> Note | None:
+def read_note(node: Object) -> MaintenanceNote | None:
     text = (node["metadata"].get("annotations") or {}).get(MAINTENANCE_ANNOTATION)
     if text is None:
         return None
@@ -66,17 +66,17 @@ def read_note(node: Object) -> Note | None:
         header = msgspec.json.decode(text, type=dict)
         if isinstance(version := header.get("version"), int) and version > _FORMAT:
             raise MetalwakeError(f"{where} is from a newer Metalwake. Upgrade this one.")
-        return msgspec.convert(header, Note)
+        return msgspec.convert(header, MaintenanceNote)
     except msgspec.DecodeError as error:
         raise MetalwakeError(f"{where} cannot be read ({error}). Remove it.") from error
 
 
-def put_note(node: Object, note: Note) -> None:
+def put_note(node: Object, note: MaintenanceNote) -> None:
     node["metadata"]["annotations"][MAINTENANCE_ANNOTATION] = msgspec.json.encode(note).decode()
     _set_cordon(node, cordoned=True)
 
 
-def remove_note(node: Object, note: Note) -> None:
+def remove_note(node: Object, note: MaintenanceNote) -> None:
     del node["metadata"]["annotations"][MAINTENANCE_ANNOTATION]
     _set_cordon(node, cordoned=note.was_cordoned and bool(node["spec"].get("unschedulable")))
 
