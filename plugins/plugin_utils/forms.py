@@ -69,7 +69,7 @@ class Number:
 
     def __str__(self) -> str:
         if self.most < math.inf:
-            return f"{self.what} from {self.least:g} to {self.most:g}"
+            return f"{self.what} from {self.least:.10g} to {self.most:.10g}"
         return f"{self.what}, {self.least:g} or more" if self.least > -math.inf else self.what
 
     def _fits(self, number: float) -> bool:
