@@ -1,22 +1,24 @@
-"""The whole job on the lab: install, let idle machines sleep, and wake one for a pod."""
+"""The whole job on the lab: install, let idle machines sleep, wake one for a pod, and repair it when its GPU fails."""
 
 from __future__ import annotations
 
 import subprocess
 import time
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT_NAMESPACE
 from lab import site
 from lab.client import Lab
 from lab.errors import LabError
 from lab.host import CHECKOUT, LONG_COMMAND, eventually, run_to_end
 from lab.layout import SLEEPERS
-
-_POD = "wants-nvidia"
+from lab.playbooks import IMPATIENT, REPAIR
+from lab.scene import PATIENCE, TRAINER, Scene
 
 
 class Demo:
     def __init__(self, lab: Lab) -> None:
-        self._lab = lab
+        self._lab, self._scene = lab, Scene(lab)
         self._started = time.monotonic()
         self._sleepers = [lab.machine(name) for name in SLEEPERS]
 
@@ -33,8 +35,8 @@ class Demo:
     def install(self) -> None:
         self.say("This inventory is all that Metalwake is told.")
         print(self._lab.inventory.read_text())
-        self.say("Installing. The extra variables only make idle machines sleep after seconds.")
-        self.show("ansible-playbook", "site.yml", "-e", "@lab/impatient.yml")
+        self.say("Installing. The extra variables let the NVIDIA machines be repaired, and shorten all waits.")
+        self.show("ansible-playbook", "site.yml", *IMPATIENT, *REPAIR)
         self.say("What was installed, and what was found.")
         self.show("kubectl", "--namespace=metalwake-system", "get", "daemonsets,deployments")
         self.show("ansible-playbook", "playbooks/status.yml")
@@ -46,14 +48,33 @@ class Demo:
             self.say(f"{machine.name} is off.")
 
     def wake(self) -> None:
-        self.say("A pod asks for an NVIDIA GPU.")
-        self.show("kubectl", "create", "--filename=lab/gpu-pod.yml")
+        self.say("A Deployment asks for an NVIDIA GPU.")
+        self.show("kubectl", "create", TRAINER)
         eventually(lambda: any(machine.is_on for machine in self._sleepers), 240, what="a machine to wake")
         self.say(f"A magic packet woke {', '.join(machine.name for machine in self._sleepers if machine.is_on)}.")
-        self.show("kubectl", "wait", f"pod/{_POD}", "--for=condition=Ready", "--timeout=240s")
-        self.say("The pod runs there, and the other machines sleep on.")
-        self.show("kubectl", "get", "pod", _POD, "--output=wide")
+        self._scene.trainer_on()
+        self.say("Its pod runs there, and the other machines sleep on.")
+        self.show("kubectl", "get", "pods", "--output=wide")
         self.show("ansible-playbook", "playbooks/status.yml")
+
+    def repair(self) -> None:
+        scene = self._scene
+        faulty = scene.trainer_on()
+        self.say(f"The GPU of {faulty} falls off the bus (XID 79). Nobody types anything from here on.")
+        self._lab.machine(faulty).nvml.fall_off_the_bus(0)
+        self.say(f"The pod has moved to {scene.trainer_on(other_than=faulty)}, which was woken for it.")
+        self.show("kubectl", "get", "pods", "--output=wide")
+        eventually(lambda: "repaired by" in self._outcome(faulty), PATIENCE, interval=1, what=f"the repair of {faulty}")
+        self.say(f"{faulty} was drained, rebooted and verified, and its fault is remembered.")
+        events = f"--field-selector=involvedObject.name={faulty},source=metalwake-autoscaler"
+        self.show(
+            "kubectl", "get", "events", events, "--sort-by=.firstTimestamp", "--output=custom-columns=:reason,:message"
+        )
+        self.show("ansible-playbook", "playbooks/status.yml")
+
+    def _outcome(self, name: str) -> str:
+        faults = FaultHistory(self._scene.cluster, DEFAULT_NAMESPACE).read_all().get(name, [])
+        return faults[-1].outcome if faults else ""
 
 
 def play(lab: Lab) -> None:
@@ -61,6 +82,7 @@ def play(lab: Lab) -> None:
     demo.install()
     demo.sleep()
     demo.wake()
+    demo.repair()
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ from typing import Literal, TypeVar
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD, Kind, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import view_of
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import Summary, summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import APP_LABEL, AUTOSCALER_APP, DEFAULT_NAMESPACE
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Repair, repair_of
 from lab.client import Lab
 from lab.errors import LabError
 from lab.host import eventually
@@ -20,6 +22,7 @@ NVIDIA, INTEL = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}
 # The brackets keep each pattern from matching the shell that looks for it.
 SERVICE, CLUSTER_AUTOSCALER = "[s]ervices.autoscaler.main", "[c]loud-provider=externalgrpc"
 PATIENCE = 180
+TRAINER = "--filename=lab/gpu-deployment.yml"
 
 _UNMANAGED = Summary("unmanaged", "The autoscaler has not marked it.")
 _T = TypeVar("_T")
@@ -67,6 +70,19 @@ class Scene:
             return str(found["spec"]["nodeName"]) if found["status"]["phase"] == "Running" else None
 
         return eventually(node_name, PATIENCE, what=f"the pod {pod} to run")
+
+    def trainer_on(self, *, other_than: str = "") -> str:
+        """Where the pod of `TRAINER` runs, once it does."""
+
+        def node_name() -> str | None:
+            pods = self.cluster.list(POD, "default", labels="app=trainer", fields="status.phase=Running")
+            return next((name for pod in pods if (name := str(pod["spec"]["nodeName"])) != other_than), None)
+
+        return eventually(node_name, 2 * PATIENCE, interval=0.5, what="the Deployment's pod to run")
+
+    def repair(self, name: str) -> Repair:
+        record = view_of(self.node(name)).marks.record
+        return repair_of(record) if record else Repair()
 
     def clear(self) -> None:
         while self._made:

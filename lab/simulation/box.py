@@ -39,6 +39,7 @@ class Breakdown:
     kind: Symptom
     cure: Cure = "reboot"
     after: float = 0
+    message: str = "GPU 0 is broken"
 
 
 @dataclass(eq=False)
@@ -216,7 +217,8 @@ class Box:
             if is_new or known.get("status") != status:
                 now = self.clock()
                 stamps = {"lastTransitionTime": now, "lastHeartbeatTime": now}
-                self._set_condition({"type": name, "status": status, "message": f"GPU 0: {symptom} fault", **stamps})
+                message = self.breakdown.message if self.breakdown else ""
+                self._set_condition({"type": name, "status": status, "message": message, **stamps})
             elif str(known["lastHeartbeatTime"]) < ready_since:
                 self._set_condition({**known, "lastHeartbeatTime": self.clock()})
 

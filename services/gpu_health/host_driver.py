@@ -12,7 +12,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...plugins.module_utils.gpu_health.conditions import CURES, UNAVAILABLE, VERDICT_DIR
+from ...plugins.module_utils.gpu_health.conditions import CURES, MISMATCH, UNAVAILABLE, VERDICT_DIR
 from .monitor import Health, one_line
 from .verdict_files import VerdictFiles, uptime
 
@@ -44,7 +44,7 @@ class HostDriver:
             self.has_matched = True
             return ""
         return (
-            f"Driver and library mismatch: version {loaded} is loaded, but {min(installed)} is installed, "
+            f"{MISMATCH}: version {loaded} is loaded, but {min(installed)} is installed, "
             "so new pods cannot use a GPU. Reboot the machine."
         )
 

@@ -6,7 +6,9 @@ import time
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 
-VERSION_MISMATCH = "Driver and library mismatch: the NVIDIA driver was upgraded but not reloaded. Reboot the machine."
+from ...plugins.module_utils.gpu_health.conditions import MISMATCH
+
+VERSION_MISMATCH = f"{MISMATCH}: the NVIDIA driver was upgraded but not reloaded. Reboot the machine."
 
 
 class DriverState(StrEnum):

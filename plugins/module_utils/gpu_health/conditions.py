@@ -41,6 +41,9 @@ HEALTH_CONTAINER = "gpu-health"
 EVIDENCE_MARK = "Evidence: "
 EVIDENCE_LIMIT = 12_000
 
+# How the message of that fault begins. Repair gives the upgrade that caused it time to finish.
+MISMATCH = "Driver and library mismatch"
+
 # On tmpfs, so that a reboot ends every verdict.
 VERDICT_DIR = "/run/metalwake/gpu-health"
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..engine.claims import Claim, ClaimStatus, Restart, Want, Withdrawal
 from ..engine.record import Failure, PowerState
 from ..engine.state import Edit
+from ..gpu_health.conditions import MISMATCH
 from . import words
 from .diagnosis import absent_gpus, symptom_of, who_has_it, why_not_healthy
 from .situation import Chore, Memory, Situation, Verdict
@@ -36,6 +37,9 @@ class Review:
         self._follow_boot()
         self.symptom = symptom_of(self._node, self._record, situation.promised, awaits_gpus=memory.awaits_gpus)
         self._cause = self._confirmed(self.symptom)
+        # Whoever was logged in may be restarting it, or have it open on the bench.
+        is_down = not (self._booted or self._taken or situation.silence_explained or situation.paused)
+        self._may_be_starting = self._lasted("down", is_down) < self._limits.unreachable and not self._booted
 
     def run(self) -> list[Edit]:
         """The changes to the record, which must be stored together."""
@@ -87,7 +91,7 @@ class Review:
             self._enter(Stage.VERIFYING)
         elif barred := self._why_barred():
             repair.waits_for = barred
-        elif self._cause or repair.closed:
+        elif (self._cause or repair.closed) and not self._may_be_starting:
             repair.closed = True
             self._prepare_attempt()
 
@@ -109,7 +113,7 @@ class Review:
             repair.not_before = self._at.now + self._at.retry_seconds
         elif not step.acted:
             has_passed = self._booted and not self.symptom and len(repair.tried) == 1
-            if has_passed or self._why_barred() or self._at.consent is None:
+            if has_passed or self._may_be_starting or self._why_barred() or self._at.consent is None:
                 self._take_attempt_back()
 
     def _verify(self) -> None:
@@ -134,7 +138,8 @@ class Review:
         repair = self.repair
         is_back = repair.cause is not None and repair.cause.kind is Kind.UNREACHABLE and self._booted
         if self._node.repaired == repair.ticket:
-            self.repair = Repair(began=repair.began, cause=repair.cause, closed=True)
+            cause = repair.cause if self._booted else Cause(Kind.UNREACHABLE, "it was handed back, and is not Ready")
+            self.repair = Repair(began=repair.began, cause=cause, closed=True)
             self._enter(Stage.VERIFYING if self._booted else Stage.WAITING)
         elif is_back and not repair.tried:
             repair.refused = ()
@@ -275,6 +280,8 @@ class Review:
         waits = (
             ("old faults", is_old, limits.verify),
             ("silent", is_silent, limits.unreachable),
+            # It shows as soon as a package is unpacked, while the new driver may still be being built.
+            ("mismatch", kind is Kind.GPU and symptom is not None and MISMATCH in symptom.text, limits.verify),
             ("GPU missing", kind is Kind.GPU_MISSING, limits.verify),
         )
         too_new = [self._lasted(timer, running) < needed and running for timer, running, needed in waits]

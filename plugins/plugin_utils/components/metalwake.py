@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...module_utils.cluster.client import NAMESPACE
 from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
+from ...module_utils.gpu_health.history import FaultHistory
 from ..component import Component
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
@@ -71,7 +72,8 @@ def before_apply(site: Site, planned: Plan) -> bool:
 def before_removal(site: Site) -> bool:
     if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
-    return False
+    # They belong to no role's set, and a namespace that is not ours stays.
+    return FaultHistory(site.cluster, site.namespace).delete_all(dry_run=site.check_mode)
 
 
 def confirm_cluster(site: Site) -> None:

@@ -26,6 +26,13 @@ def test_no_machine_is_stranded(seed):
     assert all(box.on and box.has_work for box in chaos.world)
 
 
+@pytest.mark.parametrize("seed", [*range(20), 43])
+def test_no_machine_is_stranded_by_repair_or_maintenance(seed):
+    chaos = Chaos(seed, with_repairs=True)
+    chaos.recover()
+    assert all(box.on and box.has_work for box in chaos.world)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_work_for_n_machines_wakes_exactly_n(seed):
     random = Random(seed)

@@ -5,6 +5,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import MISMATCH
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
 from lab.simulation.box import Breakdown
 from lab.simulation.world import STEP
@@ -359,7 +360,7 @@ def test_the_test_pod_decides(verdict, stage, boots, words):
         assert world.now < 1e9 + 3000
         world.run(STEP)
     assert box.boots == boots
-    assert words in summarize(box.node).reason
+    assert words in (world.problem(box) or summarize(box.node).reason)
 
 
 def test_leaving_the_group_releases_a_waiting_machine_but_not_one_that_needs_a_person():
@@ -375,3 +376,39 @@ def test_leaving_the_group_releases_a_waiting_machine_but_not_one_that_needs_a_p
     assert (waiting.open_to_pods, given_up.open_to_pods) == (True, False)
     hand_back(given_up)
     world.run_until(lambda: given_up.open_to_pods, 60)
+
+
+@pytest.mark.parametrize("how", ["slow reboot", "power button"])
+def test_a_waiting_machine_that_its_user_takes_down_is_given_time_to_come_back(how):
+    world, box = broken("m1", cure="person", consent=CUT)
+    box.faults.login = True
+    world.run(100)
+    box.faults.login, box.breakdown, box.boot_seconds = False, None, 150
+    if how == "power button":
+        box.switch(False)
+        world.run(20)
+        box.switch(True)
+    else:
+        box.reboot()
+    reach(world, box, "probation")
+    assert (switches(box), box.boots) == ((0, 0), 1)
+
+
+def test_a_machine_that_is_handed_back_while_it_is_off_is_powered_on():
+    world, box = broken(kind="hardware", cure="person")
+    reach(world, box, "needs-person")
+    box.switch(False)
+    world.run(1000)
+    box.breakdown = None
+    assert not box.on
+    hand_back(box)
+    world.run_until(lambda: box.open_to_pods)
+
+
+def test_an_upgrade_gets_time_to_finish_before_its_mismatch_is_repaired():
+    world = fleet()
+    box = world.boxes["m0"]
+    box.breakdown = Breakdown("GPU", message=f"{MISMATCH}: version 1 is loaded, but 2 is installed")
+    assert world.phases_during(box, LIMITS["verify"] - STEP) == {"on"}
+    reach(world, box, "probation")
+    assert switches(box) == (1, 0)
