@@ -8,10 +8,8 @@ from contextlib import suppress
 from ..cluster.client import POD, ApiError, Cluster, Object
 from ..cluster.pods import known_cause
 from ..errors import MetalwakeError
-from ..names import DEFAULT_NAMESPACE, PREFIX
+from ..names import DEFAULT_NAMESPACE, TEST_RUN_ANNOTATION
 from .situation import Report, Verdict
-
-_RUN_ANNOTATION = f"{PREFIX}/test-run"
 
 
 def look_after(cluster: Cluster, manifest: Object, node_name: str, run: str, limit: float) -> Report:
@@ -23,9 +21,9 @@ def look_after(cluster: Cluster, manifest: Object, node_name: str, run: str, lim
         cluster.create(POD, wanted, namespace)
         return Report(Verdict.NOT_STARTED, "it has just been created")
     annotations, status = pod["metadata"].get("annotations") or {}, pod.get("status", {})
-    if _RUN_ANNOTATION not in annotations:
+    if TEST_RUN_ANNOTATION not in annotations:
         raise MetalwakeError(f"someone else's pod has the name {namespace}/{name}")
-    if annotations[_RUN_ANNOTATION] != run or pod["metadata"].get("deletionTimestamp"):
+    if annotations[TEST_RUN_ANNOTATION] != run or pod["metadata"].get("deletionTimestamp"):
         _delete(cluster, pod)
         return Report(Verdict.NOT_STARTED, "the last one has not ended yet")
     if status.get("phase") == "Succeeded":
@@ -49,7 +47,7 @@ def _pod(manifest: Object, node_name: str, run: str, limit: float) -> Object:
             "name": f"metalwake-test-{hashlib.sha256(node_name.encode()).hexdigest()[:12]}",
             "namespace": metadata.get("namespace") or DEFAULT_NAMESPACE,
             "labels": metadata.get("labels") or {},
-            "annotations": {**(metadata.get("annotations") or {}), _RUN_ANNOTATION: run},
+            "annotations": {**(metadata.get("annotations") or {}), TEST_RUN_ANNOTATION: run},
         },
         "spec": {
             "activeDeadlineSeconds": int(limit) + 60,
