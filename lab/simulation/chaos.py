@@ -11,11 +11,13 @@ from typing import get_args
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import summarize_maintenance
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.box import SOFT, Box, Breakdown, Cure, Faults, Symptom
+from lab.simulation.maintainer import Maintainer
 from lab.simulation.person import Killed, Person
 from lab.simulation.rules import require
 from lab.simulation.world import STEP, World
@@ -67,12 +69,18 @@ class Chaos:
             usable = box.on and box.open_to_pods and member.phase is Phase.ON
             at_rest = not box.on and member in world.pool.wakeable
             reported = summary.problem if summary else member.record.problem
+            reported = reported or (box.has_node and summarize_maintenance(box.node, world.now))
             require(usable or at_rest or reported or member.phase is Phase.SHUT_DOWN, box, f"stranded: {member.state}")
             box.faults, box.firewalled, box.breakdown = Faults(), False, None
             if not box.has_node:
                 box.reboot()
         world.api.protected.clear()
         world.run(60)
+        for box in world if self._with_repairs else ():
+            maintainer = Maintainer(world)
+            maintainer.take_over = True
+            with suppress(MetalwakeError):
+                maintainer.hand_back(box)
         for box in world:
             if world.member(box).record.shut_down:
                 Person(world).wake(box)
@@ -115,6 +123,13 @@ class Chaos:
                 (5, lambda: self._break_down(box)),
                 (0.5, lambda: world.api.protected.symmetric_difference_update({box.name})),
                 (0.5, box.reboot),
+                (
+                    2,
+                    lambda: self._by_hand(
+                        lambda person: person.maintain(box, self._disturb, reboot=random.random() < 0.7)
+                    ),
+                ),
+                (2, lambda: self._by_hand(lambda person: person.hand_back(box))),
                 (0.5, world.hand_back_mended),
                 (4, lambda: world.run(100) if not self._modules_running else None),
             ]
@@ -138,12 +153,12 @@ class Chaos:
             event = Claim("feature", want, "a feature wants it", lasting=True) if want else Withdrawal("feature")
             self.world.fleet.advance(self.world.member(box), event, self.world.now)
 
-    def _by_hand(self, act: Callable[[Person], object]) -> None:
+    def _by_hand(self, act: Callable[[Maintainer], object]) -> None:
         """The faults go on while a module runs, and so may a second module."""
         if self._modules_running == 2:
             return
         random, kept_off = self._random, len(self.world.rules.kept_off)
-        person = Person(self.world, random, lambda: self._disturb() if random.random() < 0.2 else None)
+        person = Maintainer(self.world, random, lambda: self._disturb() if random.random() < 0.2 else None)
         person.calls_left = random.choice((random.randint(1, 20), 10**6, 10**6))
         self._modules_running += 1
         try:

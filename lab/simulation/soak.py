@@ -13,6 +13,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import POWER_S
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import Stage
 from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.box import Box, Breakdown, Faults
+from lab.simulation.maintainer import Maintainer
 from lab.simulation.person import Killed, Person
 from lab.simulation.rules import RuleBroken, require
 from lab.simulation.world import STEP, World
@@ -53,6 +54,7 @@ class Soak:
             "shutdown and wake by hand": self._use_modules,
             "killed module": self._kill_module,
             "deleted Node": self._delete_node,
+            "maintenance": self._maintain,
             "GPU fault": lambda box: self._break_down(box, Breakdown("GPU")),
             "GPU fault that needs a power cycle": lambda box: self._break_down(box, Breakdown("GPU", "power cycle")),
             "GPU fault at every boot": lambda box: self._break_down(box, Breakdown("GPU", "person")),
@@ -142,6 +144,18 @@ class Soak:
         require(box.boots - boots <= world.config.repair.attempts + 1, box, "restarted again and again")
         box.breakdown = None
         world.hand_back_mended()
+
+    def _maintain(self, box: Box) -> None:
+        """Every second run is killed, and run again."""
+        maintainer = Maintainer(self.world, self.chance)
+        maintainer.calls_left = self.chance.choice((self.chance.randint(1, 60), float("inf")))
+        self._spoiled.add(box)
+        with suppress(Killed, MetalwakeError):
+            maintainer.maintain(box, lambda: self._pass_time(100))
+            return
+        maintainer.calls_left = float("inf")
+        self._pass_time(200)
+        maintainer.maintain(box)
 
     def _cut_power(self, box: Box) -> None:
         self._spoiled.add(box)
