@@ -3,6 +3,7 @@ requires_ansible: ">=2.19.0"
 action_groups:
   cluster:
     - apply
+    - maintenance
     - shutdown
     - status_info
     - wake

@@ -70,7 +70,8 @@ class ActionModule(SiteAction):
     def _check_switching(self, playbook: str) -> list[str]:
         """Only the roles that `wake` and `shutdown` read: a slip elsewhere must not keep a machine from waking."""
         if self._target is None and playbook in POWERS_OFF:
-            raise MetalwakeError("Name the inventory's hosts or groups to power off, as in -e target=gpu1,gpu2.")
+            deed = "maintain" if playbook == "maintain" else "power off"
+            raise MetalwakeError(f"Name the inventory's hosts or groups to {deed}, as in -e target=gpu1,gpu2.")
         hosts = self._in_play(self._sleepers()) if self._target is None else self._targeted(playbook)
         of_hosts = {host: self._variables(host) for host in hosts}
         names = unused_names(*of_hosts.values())
@@ -87,7 +88,8 @@ class ActionModule(SiteAction):
     def _check_own_variables(self, playbook: str, variable: Variables) -> None:
         given = {name: known_by_now(variable)(name) for name in VARIABLES_OF[playbook] if name != "target"}
         # A survey gives empty text for a question that was not answered, and the playbooks allow that here.
-        given["shutdown_ignore_holds"] = given.get("shutdown_ignore_holds") or None
+        for name in ("shutdown_ignore_holds", "maintain_ignore_holds"):
+            given[name] = given.get(name) or None
         validated(argument_spec(PlaybookVariables), {name: one for name, one in given.items() if one is not None})
 
     def _targeted(self, playbook: str) -> list[str]:

@@ -19,7 +19,7 @@ options:
     description: The playbook that is about to run.
     type: str
     required: true
-    choices: [site, status, uninstall, wake, shutdown, cycle]
+    choices: [site, status, uninstall, wake, shutdown, cycle, maintain]
 """
 
 EXAMPLES = r"""

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: power_host
 short_description: The part of a shutdown or reboot that runs on the host (for other modules)
 description:
-  - Makes sure that this is the intended machine and reports what holds it, and powers it off or reboots it when nothing does.
+  - Makes sure that this is the intended machine, reports what holds it, and can power it off or reboot it.
   - It drains nothing. Use M(metalwake.k8s.shutdown) or M(metalwake.k8s.maintenance), which call it.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)

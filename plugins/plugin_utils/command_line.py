@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ansible.errors import AnsibleError
 from ansible.inventory.manager import InventoryManager, split_host_pattern
@@ -14,9 +15,10 @@ from ansible.parsing.splitter import split_args
 
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.power.holds import HoldKind
-from .forms import SECONDS
+from .forms import SECONDS, STEP_SECONDS, Number
 from .near_misses import refuse_near_misses, squashed
 from .options import option, options_of
+from .tasks_file import tasks_file
 from .variables import all_options
 
 
@@ -31,10 +33,21 @@ class PlaybookVariables:
     shutdown_ignore_holds: list[HoldKind] | None = option("The option of C(shutdown).", default=None)
     shutdown_force: bool | None = option("The option of C(shutdown).", default=None)
     uninstall_leave_unreached: bool | None = option("Leave our files on hosts that do not answer.", default=None)
+    maintain_tasks: str | None = option("A file of tasks for each drained machine.", default=None, form=tasks_file)
+    maintain_reboot: Literal["always", "if-needed", "never"] | None = option("When to reboot.", default=None)
+    maintain_serial: int | None = option("How many machines at a time.", default=None, form=Number(least=1))
+    maintain_hand_back: bool | None = option("Only end maintenances that did not finish.", default=None)
+    maintain_drain_timeout: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)
+    maintain_boot_timeout: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)
+    maintain_device_timeout: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)
+    maintain_lock_time: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)
+    maintain_ignore_holds: list[HoldKind] | None = option("The option of C(maintenance).", default=None)
+    maintain_force: bool | None = option("The option of C(maintenance).", default=None)
+    maintain_take_over: bool | None = option("The option of C(maintenance).", default=None)
 
 
 _SHUTDOWN = ("target", "shutdown_drain_timeout", "shutdown_ignore_holds")
-POWERS_OFF = ("shutdown", "cycle")
+POWERS_OFF = ("shutdown", "cycle", "maintain")
 VARIABLES_OF = {
     "site": (),
     "status": (),
@@ -42,6 +55,7 @@ VARIABLES_OF = {
     "wake": ("target", "wake_wait", "wake_timeout"),
     "shutdown": (*_SHUTDOWN, "shutdown_force"),
     "cycle": (*_SHUTDOWN, "wake_timeout"),
+    "maintain": ("target", *(name for name in options_of(PlaybookVariables) if name.startswith("maintain_"))),
 }
 
 
