@@ -301,9 +301,9 @@ class Maintenance:
             raise MetalwakeError(run.machine.state.memory.obstacle or f"it got no further ({run.record.reason})")
         record = run.record
         if not (record.power.state is PowerState.OFF if want is Want.OFF else status() is ClaimStatus.MET):
-            # The engine gives up for one cause without noting a failure or a hold.
-            is_noted = record.failure or record.hold
-            raise MetalwakeError(record.reason.removeprefix("It stays on: ") if is_noted else "it restarted by itself")
+            hold = record.hold if record.refusals > self._before.refusals else ""
+            # The engine gives up for only one cause without noting it.
+            raise MetalwakeError(record.problem.removeprefix("It stays on: ") or hold or "it restarted by itself")
 
     def _pause(self, stage: str) -> MaintenanceNote:
         note = self._store_note(self._require_ours, stage, self._time_limit)

@@ -108,10 +108,11 @@ def test_a_failure_keeps_the_machine_on_and_cordoned_until_a_second_run(found, s
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("login", "logged in"), ("kubelet_broken", "Ready|reboot"), ("plugin_broken", "nvidia.com/gpu")],
+    [("login", "logged in"), ("kubelet_broken", "not Ready after a reboot"), ("plugin_broken", "nvidia.com/gpu")],
 )
-def test_a_reboot_that_goes_wrong_is_a_failure_with_its_cause(fault, reason):
-    world, box = machine()
+@pytest.mark.parametrize("found", ["on", "shut-down"])
+def test_a_reboot_that_goes_wrong_is_a_failure_with_its_cause(fault, reason, found):
+    world, box = machine(found)
     with pytest.raises(Failed, match=reason) as failure:
         Maintainer(world).maintain(box, lambda: setattr(box.faults, fault, True))
     setattr(box.faults, fault, False)
