@@ -6,6 +6,19 @@
   vars:
     __metalwake_playbook: maintain
 
+# A playbook may import this one twice. If the second target has no hosts, the first's must not be used again.
+- name: Start afresh
+  hosts: localhost,all
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Forget any earlier order
+      ansible.builtin.set_fact:
+        __metalwake_plan: {}
+      delegate_to: localhost
+      delegate_facts: true
+      run_once: true # noqa: run-once[task]
+
 - name: Choose the order of the machines
   hosts: "{{ target | default('!all', true) }}"
   gather_facts: false

@@ -71,6 +71,28 @@ job_templates:
             min: 1
             max: 86400
 
+  - name: Metalwake maintain
+    description: Patch or reboot machines one at a time, asleep or awake.
+    playbook: playbooks/maintain.yml
+    natural_key: {name: Metalwake maintain, organization: *organization, type: job_template}
+    project: *project
+    inventory: *inventory
+    ask_job_type_on_launch: true
+    survey_enabled: true
+    related:
+      survey_spec:
+        name: maintain
+        description: ""
+        spec:
+          - variable: target
+            question_name: Which hosts or groups?
+            type: text
+            required: true
+          - variable: maintain_tasks
+            question_name: Which file of tasks in the project? Empty means a rolling reboot.
+            type: text
+            required: false
+
   - name: Metalwake status
     description: Show power state, GPUs and health.
     playbook: playbooks/status.yml

@@ -21,6 +21,9 @@ from .options import option, options_of
 from .tasks_file import tasks_file
 from .variables import all_options
 
+# No hint: whoever writes 25%, as for Ansible's serial, does not mean 25 machines.
+_MACHINES = Number("a number of machines", least=1, guess=lambda text: None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlaybookVariables:
@@ -35,7 +38,7 @@ class PlaybookVariables:
     uninstall_leave_unreached: bool | None = option("Leave our files on hosts that do not answer.", default=None)
     maintain_tasks: str | None = option("A file of tasks for each drained machine.", default=None, form=tasks_file)
     maintain_reboot: Literal["always", "if-needed", "never"] | None = option("When to reboot.", default=None)
-    maintain_serial: int | None = option("How many machines at a time.", default=None, form=Number(least=1))
+    maintain_serial: int | None = option("How many machines at a time.", default=None, form=_MACHINES)
     maintain_hand_back: bool | None = option("Only end maintenances that did not finish.", default=None)
     maintain_drain_timeout: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)
     maintain_boot_timeout: int | None = option("The option of C(maintenance).", default=None, form=STEP_SECONDS)

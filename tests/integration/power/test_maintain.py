@@ -17,6 +17,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_n
     summarize_maintenance,
 )
 from lab.host import eventually, free_port
+from lab.samples import make_node
 
 NEW_BOOT = "00000000-0000-4000-8000-000000000001"
 
@@ -119,10 +120,16 @@ def test_a_run_locks_its_machine_only_while_it_lives(maintain, sandbox, cluster,
 def test_all_refusals_come_before_any_write_and_name_their_cures(maintain, sandbox, cluster, node, add_pod):
     add_pod("bare", owner=None)
     sandbox.start("ceph-osd")
-    cluster.patch(NODE, node, {"metadata": {"annotations": {names.KEEP_AWAKE_ANNOTATION: "true"}}})
-    output = maintain().output
-    words = ("is left as it is", "recreate its pods", "(ceph)", "(keep-awake)", "-e maintain_ignore_holds=", "_force=")
-    assert [word for word in words if word not in output] == [], output
+    role = {"labels": {"node-role.kubernetes.io/control-plane": ""}}
+    cluster.patch(NODE, node, {"metadata": {**role, "annotations": {names.KEEP_AWAKE_ANNOTATION: "true"}}})
+    cluster.create(NODE, make_node(f"peer-{node}", ready=False, **role))
+    try:
+        output = maintain().output
+    finally:
+        cluster.delete(NODE, f"peer-{node}")
+    reasons = ("is left as it is", f"peer-{node} is not Ready", "recreate its pods", "(ceph)", "(keep-awake)")
+    cures = ("-e maintain_ignore_holds=", "-e maintain_force=")
+    assert [words for words in (*reasons, *cures) if words not in output] == [], output
     assert (rebooted(sandbox), marks(cluster, node)) == (False, (False, [names.KEEP_AWAKE_ANNOTATION]))
 
 

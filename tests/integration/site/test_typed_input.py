@@ -17,6 +17,7 @@ HOSTS = ("-i", "gpu1,gpu2,intel1", "-c", "local")
         ("wake", ["-e", "target=gpu2,intle1"], "intle1 (did you mean intel1?)"),
         ("shutdown", ["-e", "target=gpu1", "--limit", "gpu2"], "target leaves no host"),
         ("cycle", ["-e", "target=gpu1", "-e", "wake_timeout=10m"], "wake_timeout is '10m'"),
+        ("maintain", ["-e", "target=gpu1", "-e", "maintain_task=up.yml"], "did you mean maintain_tasks?"),
     ],
 )
 def test_a_slip_ends_the_run_before_any_machine_is_tried(ansible, playbook, arguments, words):
