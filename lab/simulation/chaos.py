@@ -68,8 +68,10 @@ class Chaos:
             member, summary = world.member(box), summarize(box.node) if box.has_node else None
             usable = box.on and box.open_to_pods and member.phase is Phase.ON
             at_rest = not box.on and member in world.pool.wakeable
-            reported = summary.problem if summary else member.record.problem
-            reported = reported or (box.has_node and summarize_maintenance(box.node, world.now))
+            problem = summary.problem if summary else member.record.problem
+            in_maintenance = box.has_node and summarize_maintenance(box.node, world.now)
+            # That a repair ends is shown below.
+            reported = problem or in_maintenance or world.repair(box).stage
             require(usable or at_rest or reported or member.phase is Phase.SHUT_DOWN, box, f"stranded: {member.state}")
             box.faults, box.firewalled, box.breakdown = Faults(), False, None
             if not box.has_node:

@@ -146,6 +146,10 @@ class Fleet:
         """Whether the budget lets the service drain or restart it. Cluster Autoscaler bounds its own drains."""
         return member in self._disrupted or len(self._disrupted) < self.config.repair.at_once
 
+    @property
+    def disrupted(self) -> list[str]:
+        return sorted(member.name for member in self._disrupted)
+
     def may_run(self, member: Member, order: Order) -> bool:
         return not member.unreadable and is_still_due(order, member.state, member.stored)
 

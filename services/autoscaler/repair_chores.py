@@ -39,7 +39,8 @@ class RepairChores:
             self._history.set_outcome(name, words.outcome(repair), repair.began, now)
         elif chore is Chore.SAVE_EVIDENCE:
             node, cause = self._cluster.request("GET", NODE.path(name)), repair.cause
-            self._history.note(node, now)
+            if not self._history.note(node, now):
+                raise MetalwakeError("the health daemon's log cannot be read")
             if cause and cause.kind in (Kind.UNREACHABLE, Kind.GPU_MISSING):
                 self._history.add(node, cause.kind, cause.text, now)
         return Report(Verdict.DONE)

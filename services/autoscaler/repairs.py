@@ -14,7 +14,7 @@ from ...plugins.module_utils.repair.breaker import Breaker
 from ...plugins.module_utils.repair.diagnosis import symptom_of, who_has_it
 from ...plugins.module_utils.repair.ladder import Review
 from ...plugins.module_utils.repair.situation import Chore, Memory, Report, Situation, Verdict
-from ...plugins.module_utils.repair.state import OWNER, Cause, Repair, Stage, repair_of
+from ...plugins.module_utils.repair.state import OWNER, Repair, Stage, repair_of
 from .fleet import Fleet, Member
 
 _CHORE_PAUSE_SECONDS = 2
@@ -43,6 +43,7 @@ class Repairs:
             for member in fleet.members.values()
             if member.config.repair is not None
         }
+        self._simply_off: set[Member] = set()
         self._counted_all = self._reviewing = False
         fleet.listeners.append(self._follow)
 
@@ -86,26 +87,35 @@ class Repairs:
 
     def _count(self, member: Member, now: float) -> None:
         record, node, may_repair = member.record, member.node, member.config.repair is not None
-        repair = repair_of(record) if record.notes else None
+        repair = repair_of(record)
         booted, is_free = node.has_booted_since(record), node.exists and not who_has_it(node, record)
         # One that fell silent is not known to sleep. One that is being switched is not known to be unready.
         is_asleep = record.sleeps and (record.power.state is PowerState.OFF or not record.power.evidence)
-        awake = is_free and (booted or not (is_asleep or record.operation))
-        if repair and repair.stage is Stage.NEEDS_PERSON:
+        given_up = is_free and repair.stage is Stage.NEEDS_PERSON
+        awake = is_free and (booted or not (is_asleep or record.operation or given_up))
+        if given_up:
             # An old case says nothing of what is going wrong now.
-            awake = awake and booted
             failing = now - repair.since < self._limits.verify
+        elif may_repair and is_free:
+            symptom = symptom_of(node, record, self._promised[member], awaits_gpus=repair.awaits_gpus(node.boot_id))
+            failing = repair.stage in _UNDER_WAY or (awake and (not booted or symptom is not None))
         else:
-            shows_fault = may_repair and awake and (not booted or self._symptom(member))
-            failing = is_free and bool(shows_fault or (repair and repair.stage in _UNDER_WAY))
-        # With no BMC to ask, a machine behind a broken switch is taken for off.
-        fell_silent = record.failure in (Failure.LOST, Failure.WAKE) and record.power.evidence is not Evidence.SWITCH
-        unready = not booted and (awake or (is_free and fell_silent and not record.notes))
-        self._breaker.note(member, awake=awake, unready=unready, may_repair=may_repair, failing=failing)
+            failing = False
+        unready = (self._may_be_cut_off(member, now) and is_free and not repair.stage) or (awake and not booted)
+        self._breaker.note(
+            member, awake=awake, unready=unready, may_repair=may_repair, failing=failing, given_up=given_up
+        )
 
-    def _symptom(self, member: Member) -> Cause | None:
-        awaits_gpus = self._watches[member].memory.awaits_gpus
-        return symptom_of(member.node, member.record, self._promised[member], awaits_gpus=awaits_gpus)
+    def _may_be_cut_off(self, member: Member, now: float) -> bool:
+        """With no BMC to ask, a machine behind a broken switch is taken for off. Only time tells the two apart."""
+        record = member.record
+        if record.failure not in (Failure.LOST, Failure.WAKE) or record.power.evidence is Evidence.SWITCH:
+            self._simply_off.discard(member)
+            return False
+        is_old = now - record.power.since > self._limits.unreachable
+        if is_old and self._counted_all and not self._breaker.has_silent_candidates:
+            self._simply_off.add(member)
+        return member not in self._simply_off and not member.node.has_booted_since(record)
 
     def _why_silence_proves_nothing(self) -> str:
         fleet = self._fleet
@@ -129,5 +139,5 @@ class Repairs:
             conflict=member.conflict or ("" if member.node.exists else "it has no Node"),
             paused=self._breaker.why_paused(),
             silence_explained=self._why_silence_proves_nothing(),
-            has_turn=fleet.may_disrupt(member),
+            turn_is_with="" if fleet.may_disrupt(member) else ", ".join(fleet.disrupted[:3]),
         )

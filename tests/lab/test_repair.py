@@ -51,7 +51,8 @@ def test_xid_79_moves_the_pod_to_a_woken_machine_and_the_faulty_one_comes_back(s
     healthy = scene.trainer_on(other_than=faulty)
     scene.until(lambda: last_fault(scene, faulty).outcome)
     fault = last_fault(scene, faulty)
-    assert (fault.outcome, len(fault.pods), "79" in str(fault.evidence)) == ("repaired by a reboot", 1, True)
+    assert (fault.outcome, len(fault.pods), fault.no_evidence) == ("repaired by a reboot", 1, "")
+    assert ": 79," in fault.evidence["xids"][0]
     assert sorted(scene.boots()) == sorted([faulty, faulty, healthy])
     scene.until(lambda: scene.summary(faulty).state == "asleep")
     assert "repaired by a reboot" in play(playbook="playbooks/status.yml")

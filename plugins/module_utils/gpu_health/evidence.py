@@ -15,14 +15,18 @@ _TIMEOUT_SECONDS = 2
 _LINES = 200
 
 
+class NoLog(MetalwakeError):
+    """There is none to read, so another try would not help."""
+
+
 def read_evidence(cluster: Cluster, namespace: str, node: Object) -> list[Object]:
     """What the node's daemon has logged lately, newest first."""
     if not is_ready(node):
-        raise MetalwakeError("The Node was not Ready.")
+        raise NoLog("The Node was not Ready.")
     on_node = f"spec.nodeName={node['metadata']['name']}"
     pods = cluster.list(POD, namespace, labels=f"{APP_LABEL}={GPU_HEALTH_APP}", fields=on_node)
     if not pods:
-        raise MetalwakeError(f"The node had no {GPU_HEALTH_APP} pod.")
+        raise NoLog(f"The node had no {GPU_HEALTH_APP} pod.")
     newest = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
     path = POD.path(newest["metadata"]["name"], namespace, "log")
     log = cluster.read_text(path, {"container": HEALTH_CONTAINER, "tailLines": _LINES}, _TIMEOUT_SECONDS)

@@ -133,11 +133,17 @@ def _ending(fault: Fault, boot_id: str) -> str:
     return "ended without a reboot" if fault.boot_id == boot_id else "gone after a reboot"
 
 
-def _causes_by_gpu(message: str) -> dict[str, tuple[str, list[str]]]:
-    """Each GPU's UUID and causes, from the daemon's "CURE. GPU SLOT (UUID): CAUSE; ...". Other text is the node's."""
+def without_cure(message: str) -> str:
+    """A condition's message begins with what a person should do."""
     text = message.removeprefix(_STALE)
     for cure in CURES.values():
         text = text.removeprefix(f"{cure}. ")
+    return text
+
+
+def _causes_by_gpu(message: str) -> dict[str, tuple[str, list[str]]]:
+    """Each GPU's UUID and causes, from the daemon's "CURE. GPU SLOT (UUID): CAUSE; ...". Other text is the node's."""
+    text = without_cure(message)
     parts = text.split("; ")
     if len(parts) > 1 and text.endswith(_CUT):
         parts.pop()

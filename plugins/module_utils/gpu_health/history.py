@@ -14,13 +14,14 @@ import msgspec
 from ..cluster.client import CONFIG_MAP, EVENT, POD, ApiError, Cluster, Object
 from ..errors import MetalwakeError
 from ..names import FAULTS_LABEL, GPU_HEALTH_APP, GPU_RESOURCE_DOMAINS
-from .evidence import read_evidence
+from .evidence import NoLog, read_evidence
 from .faults import FORMAT, MOST_PODS, TEXT_LIMIT, Fault, NodeFaults, boot_id_of, follow_conditions
 
 NAME_PREFIX = "faults."
 KEY = "faults.json"
 
 _ATTEMPTS = 10
+_UNREAD = "The daemon's log could not be read."
 _LONGEST_NODE_NAME = 200
 # A pod that the fault killed has often ended by the time that the condition shows.
 _JUST_BEFORE_SECONDS = 60
@@ -49,8 +50,11 @@ class FaultHistory:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster, self._namespace = cluster, namespace
 
-    def note(self, node: Object, now: float) -> None:
-        """Record the GPU faults that the Node's conditions show, with their evidence, and end those that are gone."""
+    def note(self, node: Object, now: float) -> bool:
+        """Record the GPU faults that the Node's conditions show, with their evidence, and end those that are gone.
+
+        Returns False if evidence is missing that another call may get.
+        """
         metadata = node["metadata"]
         uid, version = metadata.get("uid", ""), int(metadata.get("resourceVersion") or 0)
         pods = cache(lambda: self._pods_on(node))
@@ -70,7 +74,9 @@ class FaultHistory:
                 if _lacks_evidence(fault, node, now):
                     _attach(fault, *evidence())
 
-        self._announce(self._update(metadata["name"], edit))
+        record = self._update(metadata["name"], edit)
+        self._announce(record)
+        return not any(_lacks_evidence(fault, node, now) and _UNREAD in fault.no_evidence for fault in record.faults)
 
     def add(self, node: Object, kind: str, cause: str, now: float) -> None:
         """Record a fault that no condition shows, unless one of that kind is open. `set_outcome` ends it."""
@@ -159,8 +165,10 @@ class FaultHistory:
     def _evidence_of(self, node: Object) -> tuple[list[Object], str]:
         try:
             return read_evidence(self._cluster, self._namespace, node), "The daemon's log had none."
+        except NoLog as error:
+            return [], str(error)
         except MetalwakeError as error:
-            return [], f"The daemon's log could not be read. {error}"[:TEXT_LIMIT]
+            return [], f"{_UNREAD} {error}"[:TEXT_LIMIT]
 
     def _announce(self, record: NodeFaults) -> None:
         """An Event's name follows from its fault, so of two processes that announce one fault, one is refused."""

@@ -14,19 +14,26 @@ class Breaker:
         self._unready: set[Hashable] = set()
         self._repairable: set[Hashable] = set()
         self._failing: set[Hashable] = set()
+        self._given_up: set[Hashable] = set()
 
-    def note(self, machine: Hashable, *, awake: bool, unready: bool, may_repair: bool, failing: bool) -> None:
+    def note(
+        self, machine: Hashable, *, awake: bool, unready: bool, may_repair: bool, failing: bool, given_up: bool
+    ) -> None:
         """`unready`: it should be Ready, and is not."""
         for machines, belongs in (
             (self._awake, awake or failing or unready),
             (self._unready, unready),
-            (self._repairable, may_repair and (awake or failing)),
+            (self._repairable, may_repair and (awake or failing or given_up)),
+            (self._given_up, given_up),
             (self._failing, may_repair and failing),
         ):
             (machines.add if belongs else machines.discard)(machine)
 
     def why_paused(self) -> str:
+        """One job that breaks each GPU that it is moved to must not take the fleet out, one machine after the other."""
         failing, of = len(self._failing), len(self._repairable)
+        if self._too_many(len(self._given_up), of):
+            return f"{len(self._given_up)} of {of} machines need a person at once"
         return f"{failing} of {of} machines fail at once" if self._too_many(failing, of) else ""
 
     def why_silence_proves_nothing(self, other_nodes: int, unready_other_nodes: int) -> str:

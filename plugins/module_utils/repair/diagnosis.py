@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..cluster.quantity import parse_quantity
+from ..engine.health import Fault
 from ..engine.node import NodeView
 from ..engine.record import Cordon, Failure, PowerState, Record, Step
 from ..gpu_health.conditions import HARDWARE_FAULT
+from ..gpu_health.faults import without_cure
 from ..names import GPU_RESOURCE_DOMAINS
 from .state import Cause, Kind
 
@@ -26,9 +28,7 @@ def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, a
     if record.step is Step.POWER_OFF:
         return None
     if faults := sorted(node.health.faults, key=lambda fault: fault.type != HARDWARE_FAULT.type):
-        return Cause(
-            Kind.HARDWARE if faults[0].type == HARDWARE_FAULT.type else Kind.GPU, faults[0].message.rstrip(".")
-        )
+        return Cause(Kind.HARDWARE if faults[0].type == HARDWARE_FAULT.type else Kind.GPU, describe(faults[0]))
     never_came = (awaits_gpus or record.failure is Failure.DEVICES) and record.step is not Step.VERIFY
     if never_came and (absent := absent_gpus(node, record, promised)):
         return Cause(Kind.GPU_MISSING, f"it has booted without {', '.join(absent)}")
@@ -36,7 +36,14 @@ def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, a
 
 
 def absent_gpus(node: NodeView, record: Record, promised: Mapping[str, str]) -> list[str]:
-    return [name for name in sorted({*promised, *record.devices} - node.working_devices) if _is_gpu(name)]
+    return [name for name in _expected_gpus(node, record, promised) if name not in node.working_devices]
+
+
+def gpu_shortfall(node: NodeView, record: Record, promised: Mapping[str, str]) -> str:
+    for name, expected in _expected_gpus(node, record, promised).items():
+        if parse_quantity(found := node.working_counts.get(name, "0")) < parse_quantity(expected):
+            return f"it offers {found} of {expected} {name}"
+    return ""
 
 
 def is_at_rest(record: Record) -> bool:
@@ -44,18 +51,8 @@ def is_at_rest(record: Record) -> bool:
     return record.sleeps and record.power.state is not PowerState.ON
 
 
-def why_not_healthy(node: NodeView, record: Record, promised: Mapping[str, str]) -> str:
-    if not node.has_booted_since(record):
-        return "its Node is not Ready"
-    if node.health.faults:
-        return node.health.faults[0].message.rstrip(".")
-    if node.health.unreported:
-        return "the health of its GPUs is not reported"
-    for name in filter(_is_gpu, sorted({*promised, *record.devices})):
-        expected, found = promised.get(name, "1"), node.working_counts.get(name, "0")
-        if parse_quantity(found) < parse_quantity(expected):
-            return f"it offers {found} of {expected} {name}"
-    return ""
+def describe(fault: Fault) -> str:
+    return without_cure(fault.message).rstrip(".")
 
 
 def who_has_it(node: NodeView, record: Record) -> str:
@@ -67,5 +64,9 @@ def who_has_it(node: NodeView, record: Record) -> str:
     return "its Node is cordoned" if node.marks.cordoned and record.cordon is Cordon.ADMIN else ""
 
 
-def _is_gpu(resource: str) -> bool:
-    return resource.startswith(tuple(GPU_RESOURCE_DOMAINS.values()))
+def _expected_gpus(node: NodeView, record: Record, promised: Mapping[str, str]) -> dict[str, str]:
+    """A vendor's GPUs that show under a new name, as with MIG or time-slicing, were set up anew and are not judged."""
+    known = promised or dict.fromkeys(record.devices, "1")
+    new_names = node.working_devices - known.keys()
+    domains = tuple(one for one in GPU_RESOURCE_DOMAINS.values() if not any(name.startswith(one) for name in new_names))
+    return {name: count for name, count in sorted(known.items()) if name.startswith(domains)}

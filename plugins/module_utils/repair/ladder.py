@@ -11,16 +11,17 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from ..engine.claims import Claim, ClaimStatus, Restart, Want, Withdrawal
-from ..engine.record import Failure, PowerState
+from ..engine.record import PowerState
 from ..engine.state import Edit
-from ..gpu_health.conditions import MISMATCH
 from . import words
-from .diagnosis import absent_gpus, symptom_of, who_has_it, why_not_healthy
+from .diagnosis import absent_gpus
+from .findings import Findings
 from .situation import Chore, Memory, Situation, Verdict
 from .state import OWNER, STEP_OWNER, Cause, Kind, Repair, Stage, Way, note_of, repair_of
 
 # Evidence that cannot be saved delays a repair, and does not prevent it.
 _EVIDENCE_SECONDS = 60
+_LONGEST_RETRY = 10  # Times the first pause.
 _MOST_STAGES_AT_ONCE = 4
 
 
@@ -29,17 +30,16 @@ class Review:
         """`memory` is changed in place."""
         self._at, self._memory, self._limits = situation, memory, situation.limits
         self._record, self._node = situation.record, situation.node
-        self._booted = self._node.has_booted_since(self._record)
-        self._taken = situation.conflict or who_has_it(self._node, self._record)
         self._step = self._record.claim_of(STEP_OWNER)
         self.repair = repair_of(self._record)
         self.chore: Chore | None = None
-        self._follow_boot()
-        self.symptom = symptom_of(self._node, self._record, situation.promised, awaits_gpus=memory.awaits_gpus)
-        self._cause = self._confirmed(self.symptom)
-        # Whoever was logged in may be restarting it, or have it open on the bench.
-        is_down = not (self._booted or self._taken or situation.silence_explained or situation.paused)
-        self._may_be_starting = self._lasted("down", is_down) < self._limits.unreachable and not self._booted
+        if (
+            self._at.consent
+            and self._node.working_devices
+            and not absent_gpus(self._node, self._record, situation.promised)
+        ):
+            self.repair.gpus_seen_in = self._node.boot_id
+        self._seen = Findings(situation, memory, self.repair)
 
     def run(self) -> list[Edit]:
         """The changes to the record, which must be stored together."""
@@ -66,99 +66,124 @@ class Review:
     # The stages.
 
     def _watch(self) -> None:
-        repair, now = self.repair, self._at.now
+        repair, seen, now = self.repair, self._seen, self._at.now
+        # So that status can say why nothing is done.
+        cause = seen.cause or (seen.symptom if seen.shares_silence and repair.stage is Stage.NONE else None)
         if repair.stage is Stage.PROBATION and now - repair.since >= self._limits.probation:
             self._end()
-        elif self._cause and self._at.consent and not (self._taken and not self._node.marks.cordoned):
+        elif cause and self._at.consent and not (seen.taken and not self._node.marks.cordoned):
             if repair.stage is Stage.PROBATION and repair.tried:
-                repair.setback = "the fault came back"
+                repair.setback, repair.cause = "the fault came back", cause
             else:
-                self.repair = repair = Repair(attempts=repair.attempts, began=now)
-            repair.cause = self._cause
+                self.repair = Repair(attempts=repair.attempts, gpus_seen_in=repair.gpus_seen_in, began=now, cause=cause)
             self._enter(Stage.WAITING)
 
     def _wait(self) -> None:
-        repair, at = self.repair, self._at
-        repair.cause = self._cause or repair.cause
-        has_restarted = self._booted and self._node.boot_id != repair.boot_id
-        # After an attempt that did not help, a fault need not show: the test pod may be what failed.
-        is_gone = not self.symptom and (self._booted or not repair.closed) and not (repair.tried and repair.closed)
-        if at.consent is None and repair.closed:
+        repair, seen = self.repair, self._seen
+        self._note_cause()
+        has_restarted = seen.booted and self._node.boot_id != repair.boot_id
+        if self._at.consent is None and repair.closed:
             self._open()
-        elif not repair.closed and (is_gone or has_restarted or at.consent is None):
+        elif not repair.closed and (not seen.symptom or has_restarted or self._at.consent is None):
             self._end()
-        elif (is_gone or has_restarted) and not self._taken:
+        elif repair.closed and (self._has_passed() or has_restarted) and not repair.is_hardware:
             self._enter(Stage.VERIFYING)
         elif barred := self._why_barred():
-            repair.waits_for = barred
-        elif (self._cause or repair.closed) and not self._may_be_starting:
-            repair.closed = True
-            self._prepare_attempt()
+            repair.waits_for, repair.delays = barred, 0
+        else:
+            repair.waits_for = repair.waits_for if repair.delays else ""
+            is_sure = seen.cause or (repair.closed and (repair.is_hardware or not (seen.booted and seen.symptom)))
+            if is_sure and not seen.may_be_starting:
+                repair.closed = True
+                self._prepare_attempt()
 
     def _follow_attempt(self) -> None:
         repair, step = self.repair, self._step
-        # A driver that is built at boot takes longer than the engine waits for devices.
-        lacks_devices = step and step.status is ClaimStatus.FAILED and self._record.failure is Failure.DEVICES
-        if step and (step.status is ClaimStatus.MET or lacks_devices):
+        self._note_cause()
+        if step is None:
+            self._did_not_help("its restart was called off")
+        elif step.status is ClaimStatus.OPEN:
+            self._oversee(step)
+        elif step.status is ClaimStatus.MET or step.boot_id != self._node.boot_id:
+            # The engine's checks are short. A driver that is built at boot takes longer.
             self._step = replace(step, status=ClaimStatus.MET)
             self._enter(Stage.VERIFYING)
-        elif step is None or (step.status is ClaimStatus.FAILED and step.acted):
+        elif step.acted:
             self._did_not_help(_clause(self._record.problem or self._record.reason))
-        elif step.status is ClaimStatus.FAILED and self._record.failure:
+        elif self._record.failure:
             repair.refused, repair.setback = (*repair.refused, repair.tried[-1]), _why_it_stays_on(self._record.reason)
             self._take_attempt_back()
-        elif step.status is ClaimStatus.FAILED:
+        else:
+            delays = repair.delays
             self._take_attempt_back()
-            repair.waits_for = _why_it_stays_on(self._record.reason)
-            repair.not_before = self._at.now + self._at.retry_seconds
-        elif not step.acted:
-            has_passed = self._booted and not self.symptom and len(repair.tried) == 1
-            if has_passed or self._may_be_starting or self._why_barred() or self._at.consent is None:
+            repair.waits_for, repair.delays = _why_it_stays_on(self._record.reason), delays + 1
+            repair.not_before = self._at.now + self._at.retry_seconds * min(delays + 1, _LONGEST_RETRY)
+
+    def _oversee(self, step: Claim) -> None:
+        repair, is_barred = self.repair, self._why_barred() or self._at.consent is None
+        if not step.acted:
+            if is_barred or repair.is_hardware or self._has_passed() or self._seen.may_be_starting:
                 self._take_attempt_back()
+            return
+        repair.waits_for, repair.delays = "", 0
+        # What was sent is seen through, and nothing harder follows.
+        if is_barred:
+            self._step = replace(step, restart=replace(step.restart, may_cut_power=False))
 
     def _verify(self) -> None:
-        memory, limits = self._memory, self._limits
-        trouble = why_not_healthy(self._node, self._record, self._at.promised)
-        healthy_for = self._lasted("healthy", not trouble)
-        waited = self._lasted("verifying", not self._taken)
+        repair, seen, memory, limits = self.repair, self._seen, self._memory, self._limits
+        self._note_cause()
+        trouble, is_unreported = seen.trouble, self._node.health.unreported
+        healthy_for = seen.lasted("healthy", not (trouble or is_unreported or seen.taken))
+        waited, repair.waits_for = seen.lasted("verifying", not seen.taken), seen.taken
         if self._at.consent is None:
             self._open()
-        elif self._taken:
-            memory.was_healthy = False
-        elif self._cause and (self._cause.kind is Kind.HARDWARE or memory.was_healthy):
+        elif seen.taken:
+            memory.was_healthy, self._step = False, None
+        elif repair.is_hardware or (seen.cause and memory.was_healthy):
             self._did_not_help("the fault came back")
         elif trouble and waited > limits.verify:
             self._did_not_help(trouble)
-        elif not trouble:
+        elif is_unreported and waited > limits.verify:
+            self._give_up("the health of its GPUs is not reported")
+        elif not (trouble or is_unreported):
             memory.was_healthy = True
             if healthy_for >= limits.settle:
-                self._run_test_pod(healthy_for - limits.settle)
+                self._run_test_pod()
 
     def _await_person(self) -> None:
-        repair = self.repair
-        is_back = repair.cause is not None and repair.cause.kind is Kind.UNREACHABLE and self._booted
+        repair, booted = self.repair, self._seen.booted
+        is_back = repair.cause is not None and repair.cause.kind is Kind.UNREACHABLE and booted
         if self._node.repaired == repair.ticket:
-            cause = repair.cause if self._booted else Cause(Kind.UNREACHABLE, "it was handed back, and is not Ready")
-            self.repair = Repair(began=repair.began, cause=cause, closed=True)
-            self._enter(Stage.VERIFYING if self._booted else Stage.WAITING)
+            cause = Cause(Kind.GPU if booted else Kind.UNREACHABLE, "it was handed back, and is not yet healthy")
+            self.repair = Repair(began=repair.began, cause=cause, closed=True, vouched_for=True)
+            self._enter(Stage.VERIFYING if booted else Stage.WAITING)
         elif is_back and not repair.tried:
             repair.refused = ()
             self._enter(Stage.VERIFYING)
         else:
             self._drain_for_person()
 
+    def _note_cause(self) -> None:
+        """A hardware fault is kept in mind, because a reboot erases the sign of it."""
+        if self._seen.cause and not self.repair.is_hardware:
+            self.repair.cause = self._seen.cause
+
+    def _has_passed(self) -> bool:
+        return not (self._seen.symptom or self._seen.trouble or self.repair.test_failed)
+
     # Attempts.
 
     def _why_barred(self) -> str:
         at = self._at
-        unreachable = "" if self._booted else at.silence_explained
-        return self._taken or at.paused or unreachable or (words.DRY_RUN if self._limits.dry_run else "")
+        unreachable = "" if self._seen.booted else at.silence_explained
+        return self._seen.taken or at.paused or unreachable or (words.DRY_RUN if self._limits.dry_run else "")
 
     def _prepare_attempt(self) -> None:
         repair, at, way = self.repair, self._at, self._next_way()
-        if not self._is_done(Chore.SAVE_EVIDENCE) and self._lasted("evidence", True) < _EVIDENCE_SECONDS:
+        if not self._is_done(Chore.SAVE_EVIDENCE) and self._seen.lasted("evidence", True) < _EVIDENCE_SECONDS:
             self.chore = Chore.SAVE_EVIDENCE
-        elif repair.cause and repair.cause.kind is Kind.HARDWARE:
+        elif repair.is_hardware:
             self._give_up("no restart cures a hardware fault")
         elif len(repair.attempts) >= self._limits.attempts:
             spent = f"it has had its {self._limits.attempts} attempt(s) in {self._limits.window / 3600:g} h"
@@ -167,8 +192,8 @@ class Review:
             self._give_up(repair.setback or "it has no way to be restarted")
         elif at.now < repair.not_before or self._record.operation:
             return
-        elif not at.has_turn:
-            repair.waits_for = words.TURN
+        elif at.turn_is_with:
+            repair.waits_for = f"{words.TURN} {at.turn_is_with}"
         else:
             self._attempt(way)
 
@@ -186,11 +211,14 @@ class Review:
         """It is counted in the write that stores its claim, and so before anything is done for it."""
         repair, consent, power, is_cold = self.repair, self._at.consent, self._at.power, way is Way.POWER_CYCLE
         repair.attempts, repair.tried = (*repair.attempts, self._at.now), (*repair.tried, way)
+        # Another try at a held machine is no news until it gets through.
+        waits_for, delays = repair.waits_for, repair.delays
         self._enter(Stage.POWER_CYCLING if is_cold else Stage.REBOOTING)
+        repair.waits_for, repair.delays = waits_for if delays else "", delays
         restart = Restart(
             cold=is_cold,
             may_cut_power=bool(is_cold and consent and consent.cut_power and power.can_cut_power),
-            fences=bool(is_cold and consent and consent.out_of_service_taint and not self._booted),
+            fences=bool(is_cold and consent and consent.out_of_service_taint and not self._seen.booted),
         )
         self._step = Claim(STEP_OWNER, Want.REBOOT, "it is being repaired", lasting=True, restart=restart)
 
@@ -202,22 +230,26 @@ class Review:
         repair.boot_id = boot_id
 
     def _did_not_help(self, why: str) -> None:
-        repair = self.repair
-        repair.setback, repair.cause = why, self._cause or repair.cause
-        if not repair.tried and not self.symptom and self._booted:
+        repair, seen = self.repair, self._seen
+        repair.setback = why
+        if seen.booted and not (repair.tried or seen.symptom or repair.is_hardware):
             self._give_up(why)
         else:
             self._enter(Stage.WAITING)
 
-    def _run_test_pod(self, seconds: float) -> None:
-        report = self._memory.reports.get(Chore.RUN_TEST_POD)
-        if self._limits.test_pod is None or self._is_done(Chore.RUN_TEST_POD):
+    def _run_test_pod(self) -> None:
+        report, limit = self._memory.reports.get(Chore.RUN_TEST_POD), self._limits.verify
+        verdict = report.verdict if report else Verdict.NOT_STARTED
+        # Pulling its image takes none of its time to run.
+        has_run = verdict is Verdict.RUNNING or "test pod runs" in self._memory.timers
+        seconds = self._seen.lasted("test pod runs" if has_run else "test pod starts", True)
+        if self._limits.test_pod is None or verdict is Verdict.DONE:
             self._open()
-        elif report and report.verdict is Verdict.FAILED:
-            self._did_not_help(f"the test pod failed ({report.detail})")
-        elif report and seconds > self._limits.verify and report.verdict is Verdict.RUNNING:
-            self._did_not_help(f"the test pod did not finish in {self._limits.verify:g} s")
-        elif report and seconds > self._limits.verify:
+        elif report and (verdict is Verdict.FAILED or (verdict is Verdict.RUNNING and seconds > limit)):
+            self.repair.test_failed = True
+            ending = f"failed ({report.detail})" if verdict is Verdict.FAILED else f"did not finish in {limit:g} s"
+            self._did_not_help(f"the test pod {ending}")
+        elif report and seconds > limit:
             # Another restart would not mend a wrong image name or a quota.
             self._give_up(f"the test pod could not be started ({report.detail})")
         else:
@@ -226,13 +258,13 @@ class Review:
     def _drain_for_person(self) -> None:
         """Its pods should not wait on a broken GPU. A machine that is off is not woken for that."""
         repair, step, at = self.repair, self._step, self._at
-        may_drain = self._booted and not (repair.drained or self._why_barred()) and at.consent is not None
+        may_drain = self._seen.booted and not (repair.drained or self._why_barred()) and at.consent is not None
         if step and step.status is not ClaimStatus.OPEN:
             repair.drained, repair.not_before = step.status is ClaimStatus.MET, at.now + at.retry_seconds
             self._step = None
         elif not may_drain:
             self._step = None
-        elif step is None and at.has_turn and at.now >= repair.not_before:
+        elif step is None and not at.turn_is_with and at.now >= repair.not_before:
             self._step = Claim(STEP_OWNER, Want.EXCLUSIVE, "it needs a person", lasting=True)
 
     # Changes of stage.
@@ -240,58 +272,31 @@ class Review:
     def _enter(self, stage: Stage) -> None:
         repair, memory = self.repair, self._memory
         repair.stage, repair.since, repair.boot_id = stage, self._at.now, self._node.boot_id
-        repair.waits_for, repair.not_before = "", 0
+        repair.waits_for, repair.delays, repair.not_before = "", 0, 0
+        repair.test_failed = repair.test_failed and stage is not Stage.VERIFYING
         memory.reports, memory.was_healthy = {}, False
-        for timer in ("evidence", "healthy", "verifying"):
+        for timer in ("evidence", "healthy", "verifying", "test pod starts", "test pod runs"):
             memory.timers.pop(timer, None)
         # The claim that was met keeps the turn, until the machine has shown that restarting helps.
         if stage is not Stage.VERIFYING:
             self._step = None
 
     def _give_up(self, why: str) -> None:
-        self.repair.setback = why
+        repair = self.repair
+        # It is no longer merely unreachable, so being Ready does not bring it back.
+        if self._seen.booted and repair.cause and repair.cause.kind is Kind.UNREACHABLE:
+            repair.cause = Cause(Kind.GPU, repair.cause.text)
+        repair.setback = why
         self._enter(Stage.NEEDS_PERSON)
 
     def _open(self) -> None:
         self.repair.closed, self.repair.refused, self.repair.setback = False, (), ""
+        self.repair.test_failed = self.repair.vouched_for = False
         self._enter(Stage.PROBATION)
 
     def _end(self) -> None:
         self._enter(Stage.NONE)
-        self.repair = Repair(attempts=self.repair.attempts)
-
-    # What is known.
-
-    def _follow_boot(self) -> None:
-        memory, node = self._memory, self._node
-        if memory.boot_id and node.boot_id != memory.boot_id:
-            memory.faults_at_boot, memory.awaits_gpus = node.health.faults, True
-            memory.timers.pop("old faults", None)
-        memory.boot_id = node.boot_id
-        memory.awaits_gpus = memory.awaits_gpus and bool(absent_gpus(node, self._record, self._at.promised))
-
-    def _confirmed(self, symptom: Cause | None) -> Cause | None:
-        """The symptom, once it has lasted long enough to act on."""
-        memory, limits, node, kind = self._memory, self._limits, self._node, symptom and symptom.kind
-        # A quick reboot leaves the Node Ready, and its conditions as they were until the detector has started.
-        is_old = bool(node.health.faults) and node.health.faults == memory.faults_at_boot
-        # While many are silent the wait starts anew, so that the last to come back is not taken for hung.
-        is_silent = kind is Kind.UNREACHABLE and not (self._taken or self._at.silence_explained or self._at.paused)
-        waits = (
-            ("old faults", is_old, limits.verify),
-            ("silent", is_silent, limits.unreachable),
-            # It shows as soon as a package is unpacked, while the new driver may still be being built.
-            ("mismatch", kind is Kind.GPU and symptom is not None and MISMATCH in symptom.text, limits.verify),
-            ("GPU missing", kind is Kind.GPU_MISSING, limits.verify),
-        )
-        too_new = [self._lasted(timer, running) < needed and running for timer, running, needed in waits]
-        return None if any(too_new) or (kind is Kind.UNREACHABLE and not is_silent) else symptom
-
-    def _lasted(self, timer: str, running: bool) -> float:
-        if not running:
-            self._memory.timers.pop(timer, None)
-            return 0
-        return self._at.connected_time - self._memory.timers.setdefault(timer, self._at.connected_time)
+        self.repair = Repair(attempts=self.repair.attempts, gpus_seen_in=self.repair.gpus_seen_in)
 
     def _is_done(self, chore: Chore) -> bool:
         report = self._memory.reports.get(chore)
@@ -301,7 +306,11 @@ class Review:
         repair, record = self.repair, self._record
         reason = "it needs a person" if repair.stage is Stage.NEEDS_PERSON else "it is being repaired"
         closed = Claim(OWNER, Want.CLOSED, reason, lasting=True) if repair.closed else None
-        note = note_of(repair, words.says(repair, self._limits.attempts), words.fix(repair, self._at.name))
+        note = note_of(
+            repair,
+            words.says(repair, self._limits.attempts, is_off=record.power.state is PowerState.OFF),
+            words.fix(repair, self._at.name),
+        )
         edits: list[Edit] = [] if note == (record.note_of(OWNER) or note_of(Repair(), "", "")) else [note]
         for owner, claim in ((OWNER, closed), (STEP_OWNER, self._step)):
             if claim != record.claim_of(owner):

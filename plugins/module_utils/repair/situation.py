@@ -48,7 +48,7 @@ class Situation(msgspec.Struct, frozen=True, kw_only=True):
     conflict: str = ""
     paused: str = ""  # Why no machine is repaired.
     silence_explained: str = ""  # Why none is repaired for being unreachable.
-    has_turn: bool = True
+    turn_is_with: str = ""  # The machines that keep this one from being drained now.
 
 
 class Memory(msgspec.Struct, kw_only=True):
@@ -58,5 +58,4 @@ class Memory(msgspec.Struct, kw_only=True):
     reports: dict[Chore, Report] = {}  # In this stage.
     was_healthy: bool = False
     boot_id: str = ""
-    awaits_gpus: bool = False  # They have not been offered since its boot ID changed.
     faults_at_boot: tuple[Fault, ...] = ()  # What its Node showed when its boot ID changed.

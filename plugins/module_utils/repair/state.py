@@ -43,6 +43,7 @@ class Repair(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     """Times are Unix seconds."""
 
     attempts: tuple[float, ...] = ()  # Of earlier repairs too, until they leave the window.
+    gpus_seen_in: str = ""  # The last boot in which its GPUs were offered.
     stage: Stage = Stage.NONE
     since: float = 0  # In this stage.
     began: float = 0
@@ -53,13 +54,23 @@ class Repair(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     boot_id: str = ""  # In which this stage began.
     setback: str = ""  # Why the last attempt did not help, or could not be made.
     waits_for: str = ""
+    delays: int = 0  # How often in a row a hold or a drain has put the attempt off.
     not_before: float = 0
+    test_failed: bool = False  # Then it is not healthy, although no fault shows.
+    vouched_for: bool = False  # A person has handed it back, and may have taken a GPU out.
     drained: bool = False  # After it was given up.
 
     @property
     def ticket(self) -> str:
         """What a person quotes to hand the machine back. An earlier repair's does not count."""
         return str(int(self.since))
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.cause is not None and self.cause.kind is Kind.HARDWARE
+
+    def awaits_gpus(self, boot_id: str) -> bool:
+        return self.gpus_seen_in not in ("", boot_id)
 
     def attempts_within(self, window: float, now: float) -> tuple[float, ...]:
         return tuple(attempt for attempt in self.attempts if now - attempt < window)

@@ -30,11 +30,17 @@ def look_after(cluster: Cluster, manifest: Object, node_name: str, run: str, lim
         _delete(cluster, pod)
         return Report(Verdict.DONE)
     containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-    has_run = any(one.get("containerID") for one in containers)
+    has_run = any(map(_has_run, containers))
     detail = f"{namespace}/{name}: {known_cause(pod).strip() or status.get('phase', 'Pending')}"[:200]
     if status.get("phase") == "Failed" and has_run:
         return Report(Verdict.FAILED, detail)
     return Report(Verdict.RUNNING if has_run else Verdict.NOT_STARTED, detail)
+
+
+def _has_run(container: Object) -> bool:
+    """A wrong command ends a container that never began."""
+    reason = container.get("state", {}).get("terminated", {}).get("reason")
+    return bool(container.get("containerID")) and reason not in ("StartError", "ContainerCannotRun")
 
 
 def _pod(manifest: Object, node_name: str, run: str, limit: float) -> Object:
@@ -50,7 +56,7 @@ def _pod(manifest: Object, node_name: str, run: str, limit: float) -> Object:
             "annotations": {**(metadata.get("annotations") or {}), TEST_RUN_ANNOTATION: run},
         },
         "spec": {
-            "activeDeadlineSeconds": int(limit) + 60,
+            "activeDeadlineSeconds": 2 * int(limit) + 60,
             **spec,
             "nodeName": node_name,
             "restartPolicy": "Never",

@@ -6,27 +6,29 @@ from ..names import REPAIRED_ANNOTATION
 from .state import Repair, Stage
 
 DRY_RUN = "this is a dry run"
-TURN = "another machine is being repaired or maintained"
+TURN = "it is the turn of"
+AT_ONCE = "at once"
 
 
-def says(repair: Repair, most_attempts: int) -> str:
-    cause = f"{repair.cause.text}" if repair.cause else "its fault is not known"
-    attempt = f"attempt {len(repair.attempts)} of {most_attempts}"
+def says(repair: Repair, most_attempts: int, *, is_off: bool) -> str:
+    fault = f"The fault: {repair.cause.text}." if repair.cause else ""
+    if repair.waits_for == DRY_RUN:
+        return f"Dry run: it would be drained and {'left for a person' if repair.is_hardware else 'restarted'}. {fault}"
+    if repair.waits_for:
+        return f"Its repair waits, because {repair.waits_for}. {fault}"
     match repair.stage:
-        case Stage.WAITING if repair.waits_for == DRY_RUN:
-            return f"Dry run: it would be repaired, because {cause}."
-        case Stage.WAITING if repair.waits_for:
-            return f"Its repair waits, because {repair.waits_for}. The fault: {cause}."
         case Stage.WAITING:
-            return f"It is to be repaired: {cause}."
+            return f"It is to be repaired. {fault}"
         case Stage.REBOOTING | Stage.POWER_CYCLING:
-            return f"It is being drained for a {repair.tried[-1]}, and then restarted ({attempt}): {cause}."
+            return (
+                f"Repair attempt {len(repair.attempts)} of {most_attempts}: a drain and a {repair.tried[-1]}. {fault}"
+            )
         case Stage.VERIFYING:
             return "It is watched for some time before it takes pods again."
         case Stage.PROBATION:
             return f"It is back in service, and on probation: {outcome(repair)}."
         case Stage.NEEDS_PERSON:
-            return f"It is out of service and {outcome(repair)}. The fault: {cause}."
+            return f"It is {'off' if is_off else 'out of service'} and {outcome(repair)}. {fault}".strip()
     return ""
 
 
@@ -44,8 +46,10 @@ def fix(repair: Repair, name: str) -> str:
     if repair.stage is Stage.NEEDS_PERSON:
         command = f"kubectl annotate --overwrite node {name} {REPAIRED_ANNOTATION}={repair.ticket}"
         return f"Mend it, and then hand it back with: {command}"
-    if repair.stage is Stage.WAITING and repair.waits_for == DRY_RUN:
-        return "Restart it yourself, or end the dry run."
-    if repair.stage is Stage.WAITING and repair.waits_for not in ("", TURN):
-        return "The repair goes on by itself once that has ended. You can also restart the machine yourself."
+    if repair.waits_for == DRY_RUN:
+        return "See to it yourself, or end the dry run."
+    if AT_ONCE in repair.waits_for:
+        return "Look for a cause that they share. Machines that you cordon no longer count."
+    if repair.waits_for and not repair.waits_for.startswith(TURN):
+        return "The repair goes on by itself once that has ended."
     return ""

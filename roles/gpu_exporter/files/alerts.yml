@@ -129,11 +129,12 @@ groups:
           summary: The repair of machine {{ $labels.node }} gave up, and the machine takes no pods.
           description: The status playbook says what was tried, and how to hand the machine back.
       - alert: MachineRepairWaiting
-        expr: metalwake_machine_repair{stage="waiting"} == 1
+        # A repair that a disruption budget blocks goes back and forth between its stages.
+        expr: max without (stage) (metalwake_machine_repair{stage!~"probation|needs-person"}) == 1
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Machine {{ $labels.node }} has waited an hour for its repair.
+          summary: Machine {{ $labels.node }} has been in repair for an hour.
           description: The status playbook names what it waits for, such as a hold or a disruption budget.
       - alert: RepairPaused
         expr: metalwake_repair_paused == 1

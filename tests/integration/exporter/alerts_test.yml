@@ -99,14 +99,15 @@ tests:
     input_series:
       - {series: 'metalwake_machine_repair{node="bad",stage="needs-person"}', values: 1x70}
       - {series: 'metalwake_machine_state{node="bad",state="lost"}', values: 1x70}
-      - {series: 'metalwake_machine_repair{node="held",stage="waiting"}', values: 1x70}
+      - {series: 'metalwake_machine_repair{node="held",stage="waiting"}', values: 1x30 stale _x9 1x30}
+      - {series: 'metalwake_machine_repair{node="held",stage="rebooting"}', values: _x31 1x9 stale}
       - {series: 'metalwake_machine_state{node="held",state="closed"}', values: 1x70}
       - {series: 'metalwake_machine_repair{node="next",stage="waiting"}', values: _x30 1x40}
-      - {series: 'metalwake_machine_repair{node="slow",stage="rebooting"}', values: 1x70}
-      - {series: 'metalwake_machine_state{node="slow",state="rebooting"}', values: 1x70}
-      - {series: 'up{job="metalwake-gpu-exporter",node="slow"}', values: 0x70}
-      - {series: 'metalwake_machine_repair{node="cold",stage="power-cycling"}', values: 1x70}
-      - {series: 'metalwake_machine_state{node="cold",state="lost"}', values: 1x70}
+      - {series: 'metalwake_machine_repair{node="slow",stage="rebooting"}', values: _x20 1x50}
+      - {series: 'metalwake_machine_state{node="slow",state="rebooting"}', values: _x20 1x50}
+      - {series: 'up{job="metalwake-gpu-exporter",node="slow"}', values: _x20 0x50}
+      - {series: 'metalwake_machine_repair{node="cold",stage="power-cycling"}', values: _x20 1x50}
+      - {series: 'metalwake_machine_state{node="cold",state="lost"}', values: _x20 1x50}
       - {series: 'metalwake_machine_repair{node="cured",stage="probation"}', values: 1x70}
       - {series: metalwake_repair_paused, values: 0x70 1x10}
     promql_expr_test:

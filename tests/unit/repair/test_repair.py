@@ -320,7 +320,7 @@ def test_a_dry_run_says_what_it_would_do(config):
     world.api.pods[box.name] = "training"
     world.run(1000)
     assert (switches(box), box.has_work, box.open_to_pods) == ((0, 0), True, True)
-    assert world.member(box).record.notes[0].says.startswith("Dry run: it would be repaired")
+    assert world.member(box).record.notes[0].says.startswith("Dry run: it would be drained and restarted")
 
 
 @pytest.mark.parametrize("reason", ["no consent", "control plane", "maintenance", "shut down"])
@@ -412,3 +412,105 @@ def test_an_upgrade_gets_time_to_finish_before_its_mismatch_is_repaired():
     assert world.phases_during(box, LIMITS["verify"] - STEP) == {"on"}
     reach(world, box, "probation")
     assert switches(box) == (1, 0)
+
+
+@pytest.mark.parametrize("when", ["drain", "reboot"])
+def test_a_hardware_fault_that_follows_another_is_not_rebooted_away(when):
+    world, box = broken()
+    world.api.pods[box.name], world.api.protected = "training", {box.name} if when == "drain" else set()
+    world.run_until(lambda: world.stored(box).step == when)
+    box.breakdown = Breakdown("hardware", "reboot")
+    world.run(STEP)
+    world.api.protected = set()
+    reach(world, box, "needs-person")
+    assert (box.reboots, box.power_offs) == (when == "reboot", 0)
+
+
+def test_faults_that_come_one_after_the_other_do_not_close_the_whole_fleet():
+    world = fleet(6)
+    for box in world:
+        box.breakdown = Breakdown("GPU", "person")
+        world.run(900)
+    assert [box.open_to_pods for box in world] == [False] * 3 + [True] * 3
+    assert "3 of 6 machines need a person" in world.problem(box)
+
+
+@pytest.mark.parametrize("how", ["cordon", "shutdown"])
+def test_a_machine_that_is_taken_while_it_is_verified_gives_up_its_turn(how):
+    world, box = broken(count=5)
+    other = world.boxes["m1"]
+    reach(world, box, "rebooting")
+    other.breakdown = Breakdown("GPU")
+    reach(world, box, "verifying")
+    assert "the turn of m0" in summarize(other.node).reason
+    if how == "cordon":
+        box.edit({"spec": {"unschedulable": True}})
+    else:
+        world.person.shut_down(box)
+    reach(world, other, "probation")
+    assert "Its repair waits" in world.problem(box)
+
+
+def test_a_machine_can_be_handed_back_with_fewer_gpus():
+    world, box = broken(machine={"resources": {"nvidia.com/gpu": 2}})
+    reach(world, box, "needs-person")
+    assert "1 of 2 nvidia.com/gpu" in world.problem(box)
+    hand_back(box)
+    world.run_until(lambda: box.open_to_pods, 60)
+
+
+def test_gpus_that_show_under_a_new_name_are_not_missing():
+    world = fleet(machine={"resources": {"nvidia.com/gpu": None, "nvidia.com/mig-1g.10gb": 7}})
+    box = world.boxes["m0"]
+    box.reboot()
+    world.run(1000)
+    assert (switches(box), world.repair(box).stage) == ((0, 0), "")
+
+
+def test_a_fault_that_has_passed_gets_no_second_attempt():
+    world, box = broken()
+    reach(world, box, "probation")
+    box.faults.login, box.breakdown = True, Breakdown("GPU")
+    world.run(100)
+    box.breakdown = None
+    world.run_until(lambda: box.open_to_pods, 200)
+    box.faults.login = False
+    world.run(1000)
+    assert switches(box) == (1, 0)
+
+
+def test_a_held_machine_is_tried_less_and_less_often_and_always_shows_why():
+    world, box = broken()
+    box.faults.login = True
+    world.run(60)
+    problems = set()
+    world.every_step.append(lambda: problems.add(world.problem(box)))
+    world.run(3600)
+    assert ["(login)" in problem for problem in problems] == [True]
+    assert len(world.chores_done) < 15
+
+
+def test_no_power_is_cut_once_an_admin_has_cordoned_the_machine():
+    world, box = broken("m1", consent=CUT)
+    box.faults.will_not_stop = True
+    world.run_until(lambda: box.power_offs)
+    box.edit({"spec": {"unschedulable": True}})
+    world.run(1000)
+    assert (box.boots, box.on) == (0, True)
+
+
+def test_a_gpu_that_is_missing_after_a_boot_is_repaired_also_after_a_restart_of_the_service():
+    world, box = broken(kind="missing GPU", cure="power cycle")
+    box.reboot()
+    world.run(60)
+    world.restart()
+    reach(world, box, "probation")
+    assert box.has_gpu
+
+
+def test_a_sleeper_that_was_switched_off_long_ago_does_not_explain_a_hang():
+    world = fleet(3, consent=CUT)
+    world.boxes["m0"].switch(False)
+    world.run(1000)
+    world.boxes["m1"].breakdown = Breakdown("hung", "power cycle")
+    reach(world, world.boxes["m1"], "probation")
