@@ -71,7 +71,8 @@ class Rules:
 
     def after_shutdown(self, box: Box, began: float) -> None:
         # Its button was pressed so late that nothing could show it to the module.
-        unseen = box.switched_by == "outside" and (box.switched_at >= began or not (box.has_bmc or box.on_the_network))
+        shows = box.has_bmc or (box.on_the_network and (box.ready or not box.firewalled))
+        unseen = box.switched_by == "outside" and (box.switched_at >= began or not shows)
         require(not box.on or unseen, box, "`shutdown` said that it is off")
         self.kept_off.add(box)
 
