@@ -57,7 +57,7 @@ def ended(code):
 
 def test_a_repair_waits_for_a_disruption_budget_and_ends_with_the_test_pod(rack, cluster):
     machine = rack.add(on=True)
-    rack.add_pod("training", nodeName=machine.name)
+    rack.add_pod("training", {"nvidia.com/gpu": "1"}, nodeName=machine.name)
     cluster.patch(POD, "training", {"metadata": {"labels": {"app": "training"}}}, "default")
     set_status(cluster, "training", RUNNING)
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "training"}}}
