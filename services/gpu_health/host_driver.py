@@ -12,7 +12,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...plugins.module_utils.gpu_health.conditions import CURES, MISMATCH, UNAVAILABLE, VERDICT_DIR
+from ...plugins.module_utils.gpu_health.conditions import CURES, MISMATCH, NOT_BOUND, UNAVAILABLE, VERDICT_DIR
 from .monitor import Health, one_line
 from .verdict_files import VerdictFiles, uptime
 
@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--verdict-dir", type=Path, default=VERDICT_DIR, help="where verdicts go (%(default)s)")
     arguments = parser.parse_args()
     driver = HostDriver(arguments.host_root)
-    cause = driver.mismatch() if driver.has_gpu() else "No GPU is bound to the NVIDIA driver"
+    cause = driver.mismatch() if driver.has_gpu() else NOT_BOUND
     print(cause or "The host's files show nothing wrong with the driver.")
     try:
         set_fallback(arguments.verdict_dir, cause)
