@@ -49,12 +49,12 @@
       run_once: true # noqa: run-once[task]
       tags: [always]
 
+# No choice of tags may run the user's tasks on a machine that is not drained, so each of ours is tagged `always`.
+# On the play or the block, that tag would pass to the user's tasks, and run even those that are tagged `never`.
 - name: Maintain the machines
   hosts: "{{ hostvars.localhost.__metalwake_plan.hosts | default('!all') }}"
   serial: "{{ hostvars.localhost.__metalwake_plan.serial | default(1) }}"
   gather_facts: false
-  # No choice of tags may run the user's tasks on a machine that is not drained.
-  tags: [always]
   vars:
     __metalwake_playbook: maintain
     __metalwake_has_tasks: "{{ maintain_tasks | default('', true) != '' }}"
@@ -73,12 +73,16 @@
     # any_errors_fatal would also abandon the machines that were drained together with the one that failed.
     - name: Stop after a failure
       ansible.builtin.meta: end_play
-      when: ansible_play_hosts != ansible_play_hosts_all
+      when: >-
+        ansible_play_hosts != ansible_play_hosts_all
+        or ansible_play_hosts | map('extract', hostvars) | map(attribute='__metalwake_in_tasks', default=false) is any
+      tags: [always]
 
     - name: "{{ 'Hand back' if __metalwake_hands_back else 'Wake and drain' }}"
       metalwake.k8s.maintenance:
         state: "{{ 'released' if __metalwake_hands_back else 'drained' }}"
       register: __metalwake_drained
+      tags: [always]
 
     - name: Change the machine
       when:
@@ -87,18 +91,32 @@
       block:
         - name: Gather facts
           ansible.builtin.setup:
+          tags: [always]
+
+        - name: Note that the tasks have begun
+          ansible.builtin.set_fact:
+            __metalwake_in_tasks: true
+          tags: [always]
 
         - name: Run the tasks
           ansible.builtin.include_tasks: "{{ maintain_tasks | expanduser | realpath }}"
+          tags: [always]
 
         - name: Run their handlers
           ansible.builtin.meta: flush_handlers
+          tags: [always]
+
+        - name: Note that the tasks have ended
+          ansible.builtin.set_fact:
+            __metalwake_in_tasks: false
+          tags: [always]
       rescue:
         # Only the task's name goes into the cluster. Its output may hold a secret.
         - name: Keep the machine out of service
           metalwake.k8s.maintenance:
             state: failed
             reason: "the task '{{ ansible_failed_task.name | default('', true) or ansible_failed_task.action }}' failed"
+          tags: [always]
 
     - name: Reboot
       metalwake.k8s.maintenance:
@@ -109,15 +127,32 @@
         # With nothing changed since, its wake was its reboot.
         - __metalwake_has_tasks or not __metalwake_drained.woken
       register: __metalwake_rebooted
+      tags: [always]
 
     - name: Check the machine, and leave it as it was found
       metalwake.k8s.maintenance:
         state: restored
       when: not __metalwake_hands_back
       register: __metalwake_restored
+      tags: [always]
 
     - name: Report
       ansible.builtin.debug:
         msg: >-
           {{ [__metalwake_drained, __metalwake_rebooted, __metalwake_restored]
              | map(attribute='msg', default='') | select | join(' ') }}
+      tags: [always]
+
+# To Ansible, tasks that end the play or the host have succeeded. Their machine is still drained, and was not checked.
+- name: Look for machines that were left part way
+  hosts: "{{ hostvars.localhost.__metalwake_plan.hosts | default('!all') }}"
+  gather_facts: false
+  tags: [always]
+  vars:
+    __metalwake_playbook: maintain
+  tasks:
+    - name: Keep the machine out of service
+      metalwake.k8s.maintenance:
+        state: failed
+        reason: "its tasks ended the play early. Use `when` in place of end_host, end_batch and end_play"
+      when: __metalwake_in_tasks | default(false)

@@ -151,3 +151,19 @@ def test_check_mode_wakes_and_writes_nothing(maintain, cluster, node, tmp_path):
     done = maintain("--check", tasks=[{"ping": None}], ansible_port=free_port(), power_command=switch)
     assert "would be woken and drained, and in the end put back to sleep" in done.output
     assert (done.returncode, (tmp_path / "woken").exists(), marks(cluster, node)) == (0, False, (False, []))
+
+
+def test_tags_choose_among_the_tasks_as_in_any_playbook(maintain, tmp_path):
+    tags = {"wipe": ["never"], "patch": ["patch"], "other": []}
+    tasks = [
+        {"shell": f"echo {name} >>{tmp_path}/log", "delegate_to": "localhost", "tags": tags[name]} for name in tags
+    ]
+    done = maintain("--tags", "patch", tasks=tasks)
+    assert (done.returncode, "box was drained" in done.output) == (0, True), done.output
+    assert (tmp_path / "log").read_text() == "patch\n"
+
+
+def test_tasks_that_end_the_play_early_are_a_failure(maintain, cluster, node):
+    done = maintain(tasks=[{"meta": "end_host"}], target="box,next")
+    assert (done.returncode != 0, "fatal: [next]" in done.output) == (True, False), done.output
+    assert "end_host" in summarize_maintenance(cluster.get(NODE, node), time.time()).problem
