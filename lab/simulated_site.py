@@ -95,8 +95,8 @@ class SimulatedSite:
 
 
 @contextmanager
-def simulated_site(count: int) -> Iterator[SimulatedSite]:
+def simulated_site(count: int, *arguments: str) -> Iterator[SimulatedSite]:
     with bare_cluster() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
         site = SimulatedSite(plane, cluster, Path(folder), count)
-        site.install()
+        site.install(*arguments)
         yield site

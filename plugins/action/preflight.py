@@ -13,6 +13,8 @@ from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
 from ..plugin_utils.command_line import refuse_dropped_words
+from ..plugin_utils.components.autoscaler.settings import AutoscalerSettings
+from ..plugin_utils.components.gpu_health.settings import GpuHealthSettings
 from ..plugin_utils.inventory_files import refuse_half_read
 from ..plugin_utils.matching import Host, NodeMatcher
 from ..plugin_utils.power.role_settings import PowerSettings
@@ -38,11 +40,24 @@ class ActionModule(SiteAction):
         self._refuse_second_installation()
         matcher = NodeMatcher(self.cluster.list(NODE), read_records(self.cluster, self.shared.namespace), lambda: hosts)
         # A host that could be either of two Nodes is visited, since its boot ID settles that.
-        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not _is_up(host, node)}
+        off = {host.name: node for host in hosts if (node := matcher.likely_node(host)) and not self._is_up(host, node)}
         return {
             "to_visit": [host.name for host in hosts if host.name not in off],
             "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
         }
+
+    def _is_up(self, host: Host, node: Object) -> bool:
+        """Also one that a repair has closed, if a person is mending it or this run ends the repair."""
+        if is_awake(node) or not may_be_in_repair(node):
+            return is_awake(node)
+        # Imported inside the task, which can report that msgspec is missing.
+        from ..module_utils.engine.node import view_of
+        from ..plugin_utils.power.repair_state import may_be_visited
+
+        roles = (settings for _component, settings in self.roles_of_play())
+        switched_off = any(isinstance(one, PowerSettings | AutoscalerSettings) and not one.enabled for one in roles)
+        forgets = with_host_values(GpuHealthSettings(), host.name, known_by_now(host.variable)).forget_missing_gpus
+        return may_be_visited(view_of(node), awaits_gpus=host.may_repair and not (switched_off or forgets))
 
     def _check_variables(self, hosts: list[Host]) -> None:
         """A bad value for the last role or the last host would otherwise stop a run that is half done."""
@@ -73,18 +88,17 @@ class ActionModule(SiteAction):
                 )
 
 
-def _is_up(host: Host, node: Object) -> bool:
-    """Also one that a repair has given up on: a person may be mending it, or taking it out of the repair group."""
-    if is_awake(node) or not may_be_in_repair(node):
-        return is_awake(node)
-    # Imported inside the task, which can report that msgspec is missing.
-    from ..module_utils.engine.node import view_of
-    from ..plugin_utils.power.repair_state import may_be_visited
-
-    return may_be_visited(view_of(node), stays=host.may_repair)
-
-
 def _was_put_to_sleep(host: Host, node: Object) -> bool:
     """Also one that has just left the sleep group: it can leave the autoscaler only awake."""
     by_hand = SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
-    return (host.may_sleep or is_with_autoscaler(node)) and not by_hand
+    return (host.may_sleep or is_with_autoscaler(node)) and not (
+        by_hand or (may_be_in_repair(node) and _is_restarting(node))
+    )
+
+
+def _is_restarting(node: Object) -> bool:
+    """A wake would cut a power cycle short, maybe while the machine's volumes are being detached."""
+    from ..module_utils.engine.node import view_of
+    from ..plugin_utils.power.repair_state import is_restarting
+
+    return is_restarting(view_of(node))

@@ -9,6 +9,7 @@ from ..module_utils.errors import MetalwakeError
 from ..plugin_utils.components.metalwake import confirm_cluster
 from ..plugin_utils.components.registry import COMPONENTS
 from ..plugin_utils.options import ComponentSettings
+from ..plugin_utils.power.stranding import leaving_nodes, refuse_stranding
 from ..plugin_utils.site_action import SiteAction
 
 
@@ -21,6 +22,8 @@ class ActionModule(SiteAction):
         switched = (one.settings for one in COMPONENTS.values() if issubclass(one.settings, ComponentSettings))
         if forced_on := [f"{settings.role}_enabled" for settings in switched if self.settings(settings).enabled]:
             raise MetalwakeError(f"Extra variables keep components on: {', '.join(forced_on)}. Leave these out.")
+        # Before the advice to wake what was not reached. Sleepers are left to the autoscaler's role.
+        refuse_stranding(site, leaving_nodes(site.nodes, keep={node["metadata"]["name"] for node in site.nodes}))
         unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]
         if unreached and not (self.arguments["leave_unreached"] or self.check_mode):
             raise MetalwakeError(

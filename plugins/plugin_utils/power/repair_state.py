@@ -26,12 +26,12 @@ def is_restarting(node: NodeView) -> bool:
     return step.acted and step.status is ClaimStatus.OPEN and not is_back
 
 
-def may_be_visited(node: NodeView, *, stays: bool) -> bool:
+def may_be_visited(node: NodeView, *, awaits_gpus: bool) -> bool:
     """Whether to read a host although a repair has given its Node a sleeper's taint.
 
-    Not while the repair goes on: a GPU that it is to bring back would be forgotten.
+    Not while a repair that goes on `awaits_gpus`: one that it is to bring back would be forgotten.
     """
     record = node.marks.record
     if record is None or not (why_closed(node) and record.step in (None, Step.DRAIN) and node.has_booted_since(record)):
         return False
-    return not stays or repair_of(record).stage is Stage.NEEDS_PERSON
+    return not awaits_gpus or repair_of(record).stage is Stage.NEEDS_PERSON

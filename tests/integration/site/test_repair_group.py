@@ -14,6 +14,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import
     PowerState,
     Record,
 )
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import (
     OWNER,
     STEP_OWNER,
@@ -28,17 +29,21 @@ from lab.simulated_site import simulated_site
 
 HOME = names.DEFAULT_NAMESPACE
 TAGS = ("--tags", "power,autoscaler")
+UNINSTALL = "playbooks/uninstall.yml"
 TEST_POD = {"metadata": {"namespace": "default"}, "spec": {"containers": [{"name": "test", "image": "none"}]}}
 CLOSED = Claim(OWNER, Want.CLOSED, "it is being repaired", lasting=True)
 RESTART = Claim(STEP_OWNER, Want.REBOOT, "it is being repaired", lasting=True, acted=True)
 GAVE_UP = note_of(Repair(stage=Stage.NEEDS_PERSON, cause=Cause(Kind.GPU, "XID 79"), closed=True), "", "")
 NEEDS_PERSON = Record(power=Power(PowerState.ON), claims=(CLOSED,), notes=(GAVE_UP,), managed=True)
+HELD = note_of(Repair(stage=Stage.WAITING, cause=Cause(Kind.GPU, "XID 79"), closed=True), "", "")
+WAITING = Record(power=Power(PowerState.ON), claims=(CLOSED,), notes=(HELD,), managed=True)
 CYCLING = Record(power=Power(PowerState.OFF), claims=(CLOSED, RESTART), managed=True)
 THEIR_TAINT = {"key": names.OUT_OF_SERVICE_TAINT, "value": "nodeshutdown", "effect": "NoSchedule"}
 
 
-def set_groups(site, may_repair, **variables):
-    inventory = json.loads(site.original) | {"may_sleep": {}, "may_repair": {"hosts": dict.fromkeys(may_repair)}}
+def set_groups(site, may_repair, may_sleep=(), **variables):
+    groups = {"may_sleep": may_sleep, "may_repair": may_repair}
+    inventory = json.loads(site.original) | {name: {"hosts": dict.fromkeys(hosts)} for name, hosts in groups.items()}
     inventory["simulated"]["vars"] |= variables
     (site.folder / "inventory.json").write_text(json.dumps(inventory))
 
@@ -69,7 +74,7 @@ def may(site, verb, resource, namespace, subresource=""):
 @pytest.fixture(scope="module")
 def site():
     """host1 and host2 used to sleep, and are now only repaired."""
-    with simulated_site(3) as site:
+    with simulated_site(3, *TAGS) as site:
         site.original = (site.folder / "inventory.json").read_text()
         for host in ("host1", "host2"):
             answer = json.loads((site.folder / host / "power_guard.json").read_text())
@@ -134,11 +139,33 @@ def test_one_that_needs_a_person_leaves_cordoned_while_another_is_off_and_stays(
     assert site.cluster.get(POD, "test", "default")["metadata"]["deletionTimestamp"]
 
 
-def test_switching_the_role_off_says_so_too_and_lets_a_dead_machine_go(site):
-    close(site, "host1", NEEDS_PERSON, ready=False)
-    set_groups(site, ["host1"], autoscaler_enabled=False)
-    site.cluster.delete(POD, names.AUTOSCALER_APP, HOME)
-    assert "kubectl uncordon host1" in " ".join(play(*TAGS, env=site.environment).split())
-    node = site.cluster.get(NODE, "host1")
-    assert (node["spec"]["unschedulable"], taints(node)) == (True, [THEIR_TAINT])
+def test_uninstall_waits_for_a_restart_and_wakes_nothing_in_the_middle_of_it(site):
+    close(site, "host1", CYCLING, ready=False)
+    set_groups(site, ["host1"], may_sleep=["host1"], power_broadcast="127.0.0.1")
+    output = play(playbook=UNINSTALL, env=site.environment, succeeds=False)
+    assert "end the repair of host1 in the middle of a restart" in output
+    assert output.count("fatal:") == 1
+
+
+def test_uninstall_cleans_a_machine_in_repair_lets_a_dead_one_go_and_leaves_both_cordoned(site):
+    close(site, "host1", WAITING, ready=True)
+    close(site, "host2", NEEDS_PERSON, ready=False)
+    labelled = {"metadata": {"labels": {names.MAY_REPAIR_LABEL: "true"}}, "spec": {"unschedulable": None}}
+    site.cluster.patch(NODE, "host2", labelled)
+    set_groups(site, ["host1", "host2"], metalwake_wait_timeout=20, uninstall_leave_unreached=True)
+    for pod in site.cluster.list(POD, HOME):
+        site.cluster.delete(POD, pod["metadata"]["name"], HOME)
+    for host in ("host0", "host1", "host2"):
+        (site.folder / host / "file.json").write_text("{}")
+    FaultHistory(site.cluster, HOME).add(site.cluster.get(NODE, "host1"), "unreachable", "it hung", 0)
+    # This keeps the namespace, whose end no controller here would bring about.
+    site.cluster.create(CONFIG_MAP, {"metadata": {"name": "theirs"}}, HOME)
+    output = " ".join(play(playbook=UNINSTALL, env=site.environment).split())
+    assert "ok: [host1]" in output.partition("Install the guard")[2].partition("TASK")[0]
+    for name in ("host1", "host2"):
+        node = site.cluster.get(NODE, name)
+        assert f"kubectl uncordon {name}" in output
+        assert (node["spec"]["unschedulable"], taints(node)) == (True, [THEIR_TAINT])
+        assert names.PREFIX not in json.dumps([node["metadata"].get(marks) for marks in ("labels", "annotations")])
     assert not may(site, "create", "configmaps", HOME)
+    assert not FaultHistory(site.cluster, HOME).read_all()
