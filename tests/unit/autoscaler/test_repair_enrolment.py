@@ -8,8 +8,10 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_co
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.config import RepairConsent, RepairLimits
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler, power
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import devices_of
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Site
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.variables import misnamed_groups
+from lab.samples import make_gpu
 from tests.support import make_machine, make_site, role_settings
 
 MAC = "00:00:5e:00:53:01"
@@ -116,6 +118,23 @@ def test_the_label_changes_no_node_group():
     first = plan(machine)
     machine.labels.update(first.node_labels["gpu1"])
     assert plan(machine) == first
+
+
+@pytest.mark.parametrize(
+    ("left", "forget", "promised"), [(1, False, 2), (0, False, 2), (1, True, 1), (0, True, None)], ids=str
+)
+def test_a_closed_machine_is_owed_its_gpus_until_the_user_says_that_they_were_taken_out(left, forget, promised):
+    machine = make_machine(
+        "gpu1",
+        may_repair=True,
+        gpus=[make_gpu()] * left,
+        labels={} if forget and not left else {names.gpu_label("nvidia"): "true"},
+        taints=[{"key": names.AUTOSCALER_HARD_TAINT, "effect": "NoSchedule"}],
+        allocatable={"nvidia.com/gpu": str(left)},
+        variables={"gpu_health_forget_missing_gpus": forget},
+    )
+    devices = devices_of(machine, {"nvidia.com/gpu": 2, "squat.ai/tun": 1000})
+    assert (devices.get("nvidia.com/gpu"), devices["squat.ai/tun"]) == (promised, 1000)
 
 
 def test_the_variables_reach_the_config_and_their_defaults_are_the_services():

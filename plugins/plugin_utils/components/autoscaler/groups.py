@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from ....module_utils.cluster.client import Object
 from ....module_utils.cluster.diff import checksum
 from ....module_utils.cluster.quantity import parse_quantity
-from ....module_utils.engine.node import view_of
+from ....module_utils.engine.node import NodeView, view_of
 from ....module_utils.engine.record import Phase
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import GPU_VENDORS, GROUP_LABEL, MAY_REPAIR_LABEL, PREFIX, gpu_label
+from ....module_utils.names import GPU_RESOURCE_DOMAINS, GPU_VENDORS, GROUP_LABEL, MAY_REPAIR_LABEL, PREFIX, gpu_label
 from ...site import SiteMachine
+from ..gpu_health.settings import GpuHealthSettings
 from .settings import GroupSettings
 
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
@@ -62,10 +63,24 @@ def devices_of(machine: SiteMachine, known: Devices | None) -> dict[str, int]:
     running = machine.awake and (view.marks.record is None or view.marks.record.phase is Phase.ON)
     # A repair must not be told that a GPU which it is to bring back was never there.
     if known is not None and (not running or (machine.may_repair and view.gpu_fault)):
-        return dict(known)
+        return _without_removed_gpus(machine, view, known) if machine.may_repair and machine.reached else dict(known)
     # A device that was taken out of its plugin keeps its capacity for five minutes, and would be awaited at each wake.
     names = view.devices & view.working_devices if running else view.devices
     return {name: int(parse_quantity(view.allocatable[name])) for name in sorted(names)}
+
+
+def _without_removed_gpus(machine: SiteMachine, view: NodeView, known: Devices) -> dict[str, int]:
+    """Or a machine that is handed back with a card less would be repaired for lacking it."""
+    devices = dict(known)
+    for vendor, domain in GPU_RESOURCE_DOMAINS.items():
+        has_none = all(gpu["vendor"] != vendor for gpu in machine.hardware["gpus"])
+        offered = sorted(name for name in view.devices & view.working_devices if name.startswith(domain))
+        forgets = vendor == "nvidia" and machine.settings(GpuHealthSettings()).forget_missing_gpus
+        # Without the label it has no device plugin, so no restart could bring the resource back.
+        if (has_none and gpu_label(vendor) not in machine.labels) or (forgets and offered):
+            devices = {name: count for name, count in devices.items() if not name.startswith(domain)}
+            devices |= {name: int(parse_quantity(view.allocatable[name])) for name in offered}
+    return devices
 
 
 def gpu_type(machine: SiteMachine, devices: Devices, image: str) -> str | None:
