@@ -50,7 +50,7 @@ class HostFiles:
     """The /sys and /usr of a host with one GPU, whose driver and library are of one version."""
 
     def __init__(self, root, libraries="lib64"):
-        self.root = root
+        self.flags = [f"--host-usr={root / 'usr'}", f"--sys={root / 'sys'}"]
         self._version = root / "sys/module/nvidia/version"
         self._library = root / "usr" / libraries / "libnvidia-ml.so.1"
         for folder in (root / "sys/bus/pci/drivers/nvidia/0000:01:00.0", self._version.parent, self._library.parent):

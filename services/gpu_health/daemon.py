@@ -46,7 +46,8 @@ class DaemonOptions:
     pause_file: Path
     expectations: Path | None
     tun_device: Path | None
-    host_root: Path | None
+    host_usr: Path | None
+    sys: Path
     limits: Limits
     xid_classes: Mapping[int, XidClass]
 
@@ -67,7 +68,7 @@ class Daemon:
         self._monitors: list[Monitor] = [self._gpus, *([TunMonitor(options.tun_device)] if options.tun_device else [])]
         self._files = VerdictFiles(options.verdict_dir)
         self._evidence = EvidenceLog()
-        self._host = HostDriver(options.host_root) if options.host_root else None
+        self._host = HostDriver(options.host_usr, options.sys) if options.host_usr else None
         self._service = ExternalMonitor("gpu-monitor", self._monitors)
         self._expected = self._read_expectations()
         self._published: tuple[list[Verdict], float] = ([], 0)

@@ -7,6 +7,7 @@ module also runs as an init container, and leaves the cause for the detector to 
 from __future__ import annotations
 
 import argparse
+import glob
 import math
 import re
 from contextlib import suppress
@@ -20,20 +21,25 @@ FALLBACK = f"{UNAVAILABLE.type}.fallback"
 
 # Early in a boot the driver may still be loading, and NVIDIA's runtime may be the one that loads it.
 _GRACE_SECONDS = 60
-_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu", "lib/*-linux-gnu/nvidia/current")
+# Debian keeps each branch of the driver in a folder of its own, and any of them may be the loaded one.
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu", "lib/*-linux-gnu/nvidia/*")
 _LIBRARY = re.compile(r"libnvidia-ml\.so\.(\d+(?:\.\d+)+)")
 
 
 class HostDriver:
-    """`root` holds the host's `sys` and `usr`."""
+    """`usr` is the host's. A container's own `sys` shows the host's modules and PCI devices."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, usr: Path, sys: Path) -> None:
+        self._usr, self._sys = usr, sys
         self.has_matched = False
         """Until then, a library in /usr may be a leftover beside a driver that is installed elsewhere."""
 
-    def has_gpu(self) -> bool:
-        return any((self._root / "sys/bus/pci/drivers/nvidia").glob("*:*:*"))
+    def lacks_gpu(self) -> bool:
+        """False also where that cannot be seen."""
+        with suppress(OSError):
+            drivers = {path.name: path for path in (self._sys / "bus/pci/drivers").iterdir()}
+            return "nvidia" not in drivers or not any(":" in path.name for path in drivers["nvidia"].iterdir())
+        return False
 
     def mismatch(self) -> str | None:
         """The complaint, empty if the library is of the loaded version, or None if either version is unknown."""
@@ -50,15 +56,17 @@ class HostDriver:
 
     def _loaded_version(self) -> str:
         with suppress(OSError):
-            return (self._root / "sys/module/nvidia/version").read_text().strip()
+            return (self._sys / "module/nvidia/version").read_text().strip()
         return ""
 
     def _installed_versions(self) -> set[str]:
         """By the name that the link points to. Its target may be outside what we have mounted."""
         names = []
-        for folder in (found for pattern in _LIBRARY_FOLDERS for found in self._root.glob(f"usr/{pattern}")):
-            with suppress(OSError):
-                names.append((folder / "libnvidia-ml.so.1").readlink().name)
+        for pattern in _LIBRARY_FOLDERS:
+            # Unlike Path.glob, this passes over what it may not read.
+            for folder in glob.glob(pattern, root_dir=self._usr):  # noqa: PTH207
+                with suppress(OSError):
+                    names.append((self._usr / folder / "libnvidia-ml.so.1").readlink().name)
         return {match[1] for name in names if (match := _LIBRARY.fullmatch(name))}
 
 
@@ -73,11 +81,12 @@ def set_fallback(directory: Path, cause: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--host-root", type=Path, default="/", help="where the host's sys and usr are (%(default)s)")
+    parser.add_argument("--host-usr", type=Path, default="/usr", help="where the host's /usr is (%(default)s)")
+    parser.add_argument("--sys", type=Path, default="/sys", help="where sysfs is (%(default)s)")
     parser.add_argument("--verdict-dir", type=Path, default=VERDICT_DIR, help="where verdicts go (%(default)s)")
     arguments = parser.parse_args()
-    driver = HostDriver(arguments.host_root)
-    cause = driver.mismatch() if driver.has_gpu() else NOT_BOUND
+    driver = HostDriver(arguments.host_usr, arguments.sys)
+    cause = NOT_BOUND if driver.lacks_gpu() else driver.mismatch()
     print(cause or "The host's files show nothing wrong with the driver.")
     try:
         set_fallback(arguments.verdict_dir, cause)

@@ -45,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--memory-threshold", type=number, metavar="PERCENT", help="raise an event when a GPU's memory is fuller")
     add("--xid", action="append", default=[], metavar="CODE=CLASS", help="reclassify an XID, as in 109=application")
     add("--tun-device", type=Path, help="also report whether this TUN device is usable")
-    add("--host-root", type=Path, help="where the host's sys and usr are, to notice an upgrade of the driver")
+    add("--host-usr", type=Path, help="where the host's /usr is, to notice an upgrade of the driver")
+    add("--sys", type=Path, default="/sys", help="where the loaded driver's version is read (%(default)s)")
     return parser
 
 
@@ -75,7 +76,8 @@ def _options(arguments: argparse.Namespace) -> DaemonOptions:
         pause_file=arguments.pause_file,
         expectations=arguments.expectations,
         tun_device=arguments.tun_device,
-        host_root=arguments.host_root,
+        host_usr=arguments.host_usr,
+        sys=arguments.sys,
         limits=Limits(temperature=arguments.temperature_threshold, memory_percent=arguments.memory_threshold),
         xid_classes=parse_overrides(arguments.xid),
     )

@@ -137,7 +137,7 @@ def test_the_labs_faults_last_one_boot_or_return_at_each(nvml, daemon):
 
 def test_an_upgrade_shows_although_the_daemons_own_library_still_works(nvml, daemon, tmp_path):
     host = HostFiles(tmp_path)
-    daemon.start(f"--host-root={host.root}")
+    daemon.start(*host.flags)
     wait_for(daemon, "0000")
     host.install("580.95.05")
     wait_for(daemon, "1000", "version 580.82.07 is loaded, but 580.95.05 is installed")
@@ -156,7 +156,7 @@ def test_a_leftover_library_is_no_fault_but_nvmls_mismatch_and_a_missing_gpu_are
     host = HostFiles(tmp_path)
     host.install("470.256.02")
     nvml.play()
-    daemon.start(f"--host-root={host.root}")
+    daemon.start(*host.flags)
     wait_for(daemon, "1222", "0 of 1 expected")
     nvml.play(scenario.data_centre())
     wait_for(daemon, "0000")

@@ -55,6 +55,15 @@ def test_without_the_kernel_log_nothing_is_privileged():
         assert "system-log" not in " ".join(container["args"])
 
 
+def test_without_the_kernel_log_the_daemon_can_write_only_to_our_folders_on_the_host():
+    """A read-only mount leaves those below it writable, as the cgroups are below /sys."""
+    spec = pod(plan(kernel_log=False), DAEMON)
+    paths = {one["name"]: one["hostPath"]["path"] for one in spec["volumes"] if "hostPath" in one}
+    mounts = [mount for one in spec["initContainers"] + spec["containers"] for mount in one["volumeMounts"]]
+    writable = {paths[one["name"]] for one in mounts if one["name"] in paths and "recursiveReadOnly" not in one}
+    assert writable == {"/run/metalwake/gpu-health", "/run/metalwake/nvml"}
+
+
 @pytest.mark.parametrize("image", ["", "registry.invalid/detector:external"])
 def test_the_detector_is_given_every_config_file_and_its_usual_ones(image):
     result = plan(external_monitor_image=image, check_tun=True)

@@ -13,8 +13,11 @@ from tests.unit.gpu_health.test_verdict_files import read, write
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
+    (tmp_path / "sys/bus/pci/drivers").mkdir(parents=True)
+
     def run(seconds_ago=100):
-        monkeypatch.setattr(sys, "argv", ["", f"--host-root={tmp_path}", f"--verdict-dir={tmp_path}"])
+        host = [f"--host-usr={tmp_path / 'usr'}", f"--sys={tmp_path / 'sys'}"]
+        monkeypatch.setattr(sys, "argv", ["", *host, f"--verdict-dir={tmp_path}"])
         monkeypatch.setattr(host_driver, "_GRACE_SECONDS", 60 - seconds_ago)
         host_driver.main()
         return tmp_path / UNAVAILABLE.type
@@ -38,6 +41,19 @@ def test_a_mismatch_on_each_distribution(tmp_path, check, folder):
     status, message = read("condition", check())
     assert status == 1
     assert "version 580.82.07 is loaded, but 580.95.05 is installed" in message
+
+
+def test_another_branch_of_the_driver_beside_the_loaded_one_is_no_mismatch(tmp_path, check):
+    HostFiles(tmp_path, "lib/x86_64-linux-gnu/nvidia/tesla-580")
+    other = tmp_path / "usr/lib/x86_64-linux-gnu/nvidia/current"
+    other.mkdir()
+    (other / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.550.163.01")
+    assert read("condition", check())[0] == 2
+
+
+def test_what_cannot_be_seen_is_no_fault(tmp_path, check):
+    (tmp_path / "sys/bus/pci/drivers").rmdir()
+    assert read("condition", check())[0] == 2
 
 
 def test_a_daemon_that_reports_has_the_last_word(tmp_path, check):

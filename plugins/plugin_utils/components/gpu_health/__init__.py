@@ -36,7 +36,7 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
     if not machines:
         return Plan(objects=[config_map(EXPECTATIONS, expected)] if expected else [], warnings=warnings)
     code = service_pod(site, "gpu-health")
-    runtimes, daemon = NvidiaRuntimes(site), pods.daemon(settings, code, monitors)
+    runtimes, daemon = NvidiaRuntimes(site), pods.daemon(site, settings, code, monitors)
     result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(runtimes, machines))
     result.objects = [
         *code.objects,

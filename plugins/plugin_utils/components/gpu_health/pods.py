@@ -27,7 +27,8 @@ from .monitors import CONFIG_DIR, MONITORS, SOCKET_NAME, Monitors
 from .settings import GpuHealthSettings
 
 _EXPECTATIONS_DIR = "/metalwake/expectations"
-_HOST_ROOT = "/host"
+_HOST_USR = "/host/usr"
+_RECURSIVE_READ_ONLY_MINOR = 31
 _METRICS_PORT = 20257
 _GPU_LABEL = gpu_label("nvidia")
 _ON_GPU_NODES = {
@@ -48,22 +49,21 @@ _VERDICTS = host_path("verdicts", VERDICT_DIR, "DirectoryOrCreate")
 _PRIVILEGED = {"privileged": True, "runAsUser": 0, "readOnlyRootFilesystem": True}
 
 
-def daemon(settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
+def daemon(site: Site, settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) -> Object:
     """Its pod spec, still without the runtime class."""
-    shared_arguments = [f"--verdict-dir={VERDICT_DIR}", f"--host-root={_HOST_ROOT}"]
-    host_folders = ("sys", "usr")
-    shared_mounts = [
-        mount("verdicts", VERDICT_DIR),
-        *(mount(name, f"{_HOST_ROOT}/{name}", read_only=True) for name in host_folders),
-    ]
+    shared_arguments = [f"--verdict-dir={VERDICT_DIR}", f"--host-usr={_HOST_USR}"]
+    privileged, usr = settings.kernel_log or settings.check_tun, mount("usr", _HOST_USR, read_only=True)
+    # Root could otherwise write to what is mounted below, such as /usr/local, without any capability.
+    if not privileged and site.minor >= _RECURSIVE_READ_ONLY_MINOR:
+        usr["recursiveReadOnly"] = "IfPossible"
+    shared_mounts = [mount("verdicts", VERDICT_DIR), usr]
     arguments = [
         *shared_arguments,
         f"--expectations={_EXPECTATIONS_DIR}/$(NODE_NAME)",
         *(f"--{name.replace('_', '-')}={value}" for name, value in monitors.parameters.items()),
         *(f"--xid={code}={xid_class.value}" for code, xid_class in sorted(monitors.xid_classes.items())),
     ]
-    volumes = [_VERDICTS, PAUSE_VOLUME, config_volume("expectations", EXPECTATIONS)]
-    volumes += [host_path(name, f"/{name}") for name in host_folders]
+    volumes = [_VERDICTS, PAUSE_VOLUME, config_volume("expectations", EXPECTATIONS), host_path("usr", "/usr")]
     mounts = [*shared_mounts, PAUSE_MOUNT, mount("expectations", _EXPECTATIONS_DIR, read_only=True)]
     if monitors.external:
         arguments.append(f"--socket={VERDICT_DIR}/{SOCKET_NAME}")
@@ -74,7 +74,7 @@ def daemon(settings: GpuHealthSettings, code: ServicePod, monitors: Monitors) ->
         arguments.append("--tun-device=/host/dev/net/tun")
         volumes.append(host_path("tun", "/dev/net", "DirectoryOrCreate"))
         mounts.append(mount("tun", "/host/dev/net"))
-    security = _PRIVILEGED if settings.kernel_log or settings.check_tun else hardened(user=None)
+    security = _PRIVILEGED if privileged else hardened(user=None)
     # It does not ask for the driver, so it starts even where NVIDIA's runtime refuses the daemon.
     driver_check = code.container(
         "check-driver",
