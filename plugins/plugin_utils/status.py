@@ -26,6 +26,7 @@ from .components.common import facts
 from .components.common.device_plugin import offered_and_known
 from .components.common.nvidia_runtime import NvidiaRuntimes
 from .fault_report import FaultReport
+from .power.repair_state import may_be_visited
 from .site import Site, SiteMachine
 
 _TIME_TO_START = timedelta(minutes=2)
@@ -105,8 +106,10 @@ def _problems(
     # A maintenance cordons and reboots its machine, and says by itself what went wrong.
     if not maintenance:
         yield from _power_problems(machine)
-    yield from faults.problems(machine.name, awake=machine.awake)
-    if machine.awake:
+    # A repair gives a running machine a sleeper's taint.
+    running = machine.awake or may_be_visited(view_of(machine.node), awaits_gpus=False)
+    yield from faults.problems(machine.name, awake=running)
+    if running:
         yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
     if machine.awake and not (maintenance and maintenance.state == "running"):
         yield from _missing_gpus(machine)

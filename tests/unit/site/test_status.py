@@ -5,8 +5,14 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine import record
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.formats import encode
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import Found, Holder, Note, put_note
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import (
+    Found,
+    Holder,
+    MaintenanceNote,
+    put_note,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.faults import Fault, NodeFaults
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import KEY, config_map_name
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.status import status
@@ -124,7 +130,7 @@ def test_more_faulty_machines_take_no_more_calls():
 
 def test_a_failed_maintenance_is_the_one_problem_of_its_machine():
     machine = make_machine("a", ready=False)
-    failed = Note(found=Found.ON, was_cordoned=False, holder=Holder("laptop", 1), failure="it did not boot")
+    failed = MaintenanceNote(found=Found.ON, was_cordoned=False, holder=Holder("laptop", 1), failure="it did not boot")
     put_note(machine.node, failed)
     [problem] = problems(machine)
     assert problem.startswith("Its maintenance failed: it did not boot. Run the maintain playbook again")
@@ -139,3 +145,13 @@ def test_the_repair_of_a_machine_that_never_sleeps(fix):
     [row] = found["machines"]
     assert (row["power"], row["stays_awake"]) == ("closed", "it is enrolled for repair only")
     assert found["report"].endswith(f"{'Problems' if fix else 'Repairs'}:\n- a: {note.says} {fix}".rstrip())
+
+
+def test_a_machine_that_a_repair_has_closed_is_not_taken_for_one_that_is_off():
+    closed = Claim("repair", Want.CLOSED, "it needs a person", lasting=True)
+    state = record.Record(power=record.Power(), phase=record.Phase.CLOSED, managed=True, claims=(closed,))
+    marks = {
+        "annotations": {names.POWER_STATE_ANNOTATION: encode(state)},
+        "taints": [{"key": names.AUTOSCALER_HARD_TAINT, "effect": "NoSchedule"}],
+    }
+    assert problems(faulty_machine("a", "True", **marks), remembered("a")) == [f"GPUUnavailable: {XID_79}"]
