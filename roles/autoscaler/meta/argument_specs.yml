@@ -151,6 +151,7 @@ argument_specs:
         description:
           - The manifest of a Pod that must succeed on a restarted machine before that takes pods.
           - The service may then create and delete pods in that Pod's namespace, by default C(metalwake_namespace).
+          - That one admits privileged pods, so it is safer to name a namespace that does not.
         type: dict
         default: {}
       autoscaler_repair_cut_power:

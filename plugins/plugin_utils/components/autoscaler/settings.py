@@ -181,6 +181,7 @@ class AutoscalerSettings(ComponentSettings):
     repair_test_pod: Object = option(
         "The manifest of a Pod that must succeed on a restarted machine before that takes pods.",
         "The service may then create and delete pods in that Pod's namespace, by default C(metalwake_namespace).",
+        "That one admits privileged pods, so it is safer to name a namespace that does not.",
         default={},
         form=_test_pod,
     )
