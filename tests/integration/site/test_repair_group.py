@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_config, names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, DEPLOYMENT, NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.node_marks import sync_node_marks
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.formats import encode
@@ -24,6 +25,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import 
     Stage,
     note_of,
 )
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
 from lab.playbooks import play
 from lab.simulated_site import simulated_site
 
@@ -150,8 +152,9 @@ def test_uninstall_waits_for_a_restart_and_wakes_nothing_in_the_middle_of_it(sit
 def test_uninstall_cleans_a_machine_in_repair_lets_a_dead_one_go_and_leaves_both_cordoned(site):
     close(site, "host1", WAITING, ready=True)
     close(site, "host2", NEEDS_PERSON, ready=False)
-    labelled = {"metadata": {"labels": {names.MAY_REPAIR_LABEL: "true"}}, "spec": {"unschedulable": None}}
-    site.cluster.patch(NODE, "host2", labelled)
+    site.cluster.patch(NODE, "host2", {"spec": {"unschedulable": None}})
+    labels = {name: {names.MAY_REPAIR_LABEL: "true"} for name in ("host1", "host2")}
+    sync_node_marks(site.cluster, set_name("autoscaler"), site.cluster.list(NODE), labels, {}, dry_run=False)
     set_groups(site, ["host1", "host2"], metalwake_wait_timeout=20, uninstall_leave_unreached=True)
     for pod in site.cluster.list(POD, HOME):
         site.cluster.delete(POD, pod["metadata"]["name"], HOME)
