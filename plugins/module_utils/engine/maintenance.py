@@ -7,7 +7,7 @@ which run of Ansible may take that step.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
@@ -23,7 +23,7 @@ from .machine import Machine
 from .maintenance_note import Found, Holder, MaintenanceNote, has_admins_cordon, put_note, read_note, remove_note
 from .module_run import ModuleRun
 from .node import NodeView, view_of
-from .record import Failure, PowerState, Record, Step
+from .record import Cordon, Failure, PowerState, Record, Step
 from .state import Result
 
 OWNER = "maintenance"
@@ -269,6 +269,9 @@ class Maintenance:
                 _require_no_repair(machine.record)
             replaced = {OWNER, run.id, *(claim.owner for claim in claims)}
             machine.edit(claims=(*(other for other in machine.record.claims if other.owner not in replaced), *claims))
+            if machine.record.cordon is Cordon.AUTOSCALER:
+                # The note has that cordon now. The service would lift it as soon as our claims ran out.
+                machine.edit(cordon=Cordon.ADMIN)
 
         self._patiently(lambda: run.take(edit))
 
@@ -374,19 +377,23 @@ def _first_note(node: Object, holder: Holder, *, is_off: bool) -> MaintenanceNot
     step = record.step if record else None
     is_off = is_off or bool(record and record.power.state is PowerState.OFF and not view.has_booted_since(record))
     asleep = step is Step.POWER_OFF or (is_off and step is not Step.POWER_ON)
-    # A device plugin that ended before the power-off has left a count of 0.
+    # A device plugin that ended before the power-off has left a count of 0. The view has the capacity instead.
     devices = {*view.devices, *(record.devices if record and not record.in_service else ())}
     return MaintenanceNote(
         found=Found.ASLEEP if asleep else Found.ON,
         was_cordoned=has_admins_cordon(view),
-        devices={name: max(1, _working(node, name)) for name in sorted(devices)},
+        devices={name: _working(node, name) or max(1, _count(view.allocatable, name)) for name in sorted(devices)},
         had_gpu_fault=view.gpu_fault,
         holder=holder,
     )
 
 
 def _working(node: Object, device: str) -> int:
-    return int(parse_quantity((node["status"].get("allocatable") or {}).get(device, "0")))
+    return _count(node["status"].get("allocatable") or {}, device)
+
+
+def _count(resources: Mapping[str, str], device: str) -> int:
+    return int(parse_quantity(resources.get(device, "0")))
 
 
 def _shows_other_boot(node: NodeView, boot_id: str) -> str:

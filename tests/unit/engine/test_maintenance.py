@@ -8,8 +8,11 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance import Failed, Locked, NotBegun, NotOurs
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import summarize_maintenance
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.marks import unmanaged_marks
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import view_of
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.services.autoscaler.groups import RequestDenied
+from lab.simulation.box import GPU
 from lab.simulation.maintainer import TIME_LIMIT, Maintainer
 from lab.simulation.person import Killed
 from tests.engine_support import Scenario
@@ -131,6 +134,13 @@ def test_a_device_that_the_tasks_break_is_missed_without_a_reboot_too():
         Maintainer(world).maintain(box, tasks, reboot=False)
 
 
+def test_a_sleeper_whose_plugin_ended_before_it_must_still_have_all_its_devices():
+    world, box = machine("asleep")
+    box.edit({"status": {"capacity": {GPU: "2"}, "allocatable": {GPU: "0"}}})
+    with pytest.raises(Failed, match="it has 1 of its 2"):
+        Maintainer(world).maintain(box)
+
+
 def test_a_sleeper_that_does_not_boot_can_be_tried_again_at_once():
     world, box = machine("asleep")
     before, box.faults.will_not_boot = state(world, box), True
@@ -162,6 +172,20 @@ def test_the_lock_of_a_killed_run_runs_out_and_its_cordon_stays():
     assert (world.stored(box).claims, box.open_to_pods, summary(world, box).state) == ((), False, "stopped")
     Maintainer(world).maintain(box)
     assert box.open_to_pods
+
+
+def test_a_cordon_that_was_cluster_autoscalers_outlasts_a_killed_run_and_no_finished_one():
+    world, box = machine()
+    del world.api.pods[box.name]
+    box.taint(cordon=True)
+    world.release(box)
+    world.reach(box, "asleep")
+    with pytest.raises(Killed):
+        Maintainer(world).maintain(box, killed)
+    assert unmanaged_marks(view_of(box.node)).cordoned, "uninstall would open it"
+    world.run(TIME_LIMIT + 60)
+    assert (box.on, box.open_to_pods) == (True, False)
+    assert (Maintainer(world).maintain(box), box.node["spec"].get("unschedulable")) == ("asleep", None)
 
 
 def test_a_run_that_was_taken_over_goes_no_further():
