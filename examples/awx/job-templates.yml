@@ -92,6 +92,18 @@ job_templates:
             question_name: Which file of tasks in the project? Empty means a rolling reboot.
             type: text
             required: false
+          - variable: maintain_take_over
+            question_name: Take machines that a cancelled job has left locked?
+            type: multiplechoice
+            required: true
+            choices: ["false", "true"]
+            default: "false"
+          - variable: maintain_hand_back
+            question_name: Only hand back machines whose maintenance did not finish?
+            type: multiplechoice
+            required: true
+            choices: ["false", "true"]
+            default: "false"
 
   - name: Metalwake status
     description: Show power state, GPUs and health.

@@ -1,5 +1,5 @@
 ---
-# ansible-playbook metalwake.k8s.maintain -e target=all -e maintain_tasks=examples/maintenance/upgrade-packages.yml
+# ansible-playbook playbooks/maintain.yml -e target=all -e maintain_tasks=examples/maintenance/upgrade-packages.yml
 # Kubernetes' own packages have an upgrade order of their own. Hold them first, with apt-mark or dnf's exclude.
 - name: Require a system that these tasks know
   ansible.builtin.assert:
