@@ -15,7 +15,8 @@
     - name: Forget any earlier order
       ansible.builtin.set_fact:
         __metalwake_plan: {}
-      delegate_to: localhost
+      # An inventory's host 127.0.0.1 stands in for localhost, and has its facts under that name.
+      delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
       delegate_facts: true
       run_once: true # noqa: run-once[task]
 
@@ -44,7 +45,7 @@
     - name: Keep the order where the next play can read it
       ansible.builtin.set_fact:
         __metalwake_plan: "{{ __metalwake_planned }}"
-      delegate_to: localhost
+      delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
       delegate_facts: true
       run_once: true # noqa: run-once[task]
       tags: [always]

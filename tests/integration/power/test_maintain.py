@@ -148,7 +148,9 @@ def test_a_batch_is_finished_after_a_failure_and_no_other_begins(maintain, sandb
 
 def test_check_mode_wakes_and_writes_nothing(maintain, cluster, node, tmp_path):
     switch = {"power_on": ["touch", str(tmp_path / "woken")], "status": ["echo", "off"]}
-    done = maintain("--check", tasks=[{"ping": None}], ansible_port=free_port(), power_command=switch)
+    # This host takes the place of localhost, which keeps the order of the machines.
+    flags = ["--check", "-i", "127.0.0.1,"]
+    done = maintain(*flags, tasks=[{"ping": None}], ansible_port=free_port(), power_command=switch)
     assert "would be woken and drained, and in the end put back to sleep" in done.output
     assert (done.returncode, (tmp_path / "woken").exists(), marks(cluster, node)) == (0, False, (False, []))
 
