@@ -33,7 +33,7 @@ class Soak:
         """Machines that were woken for a pod and went back to sleep, by the round's fault."""
         self._spoiled: set[Box] = set()
         """The fault has made these useless for the moment, so that others are needed in their place."""
-        world.every_step.append(self.autoscaler.loop)
+        world.every_step += [world.hand_back_mended, self.autoscaler.loop]
         world.rules.is_needed = self._is_needed
         self.faults: dict[str, Callable[[Box], None]] = {
             "lost packets": self._lose_packets,
@@ -143,7 +143,6 @@ class Soak:
         world.run_until(is_over)
         require(box.boots - boots <= world.config.repair.attempts + 1, box, "restarted again and again")
         box.breakdown = None
-        world.hand_back_mended()
 
     def _maintain(self, box: Box) -> None:
         """Every second run is killed, and run again."""

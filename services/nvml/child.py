@@ -13,6 +13,7 @@ from typing import Any
 
 import pynvml
 
+from ...plugins.module_utils.gpu_health.conditions import NOT_LOADED
 from .device import Device
 from .messages import HEARTBEAT, ChildConfig, Progress
 from .readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
@@ -21,7 +22,7 @@ from .readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState,
 _INFOROM_PERIOD = 6 * 3600
 
 _DRIVER_TROUBLE = {
-    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: (DriverState.ABSENT, "The NVIDIA driver is not loaded."),
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED: (DriverState.ABSENT, f"{NOT_LOADED}."),
     pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH: (DriverState.ABSENT, VERSION_MISMATCH),
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: (
         DriverState.NO_ACCESS,

@@ -45,6 +45,7 @@ EVIDENCE_LIMIT = 12_000
 MISMATCH = "Driver and library mismatch"
 # Also true of a healthy machine, for as long as its driver is being built after a boot.
 NOT_BOUND = "No GPU is bound to the NVIDIA driver"
+NOT_LOADED = "The NVIDIA driver is not loaded"
 
 # On tmpfs, so that a reboot ends every verdict.
 VERDICT_DIR = "/run/metalwake/gpu-health"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..gpu_health.conditions import MISMATCH
+from ..gpu_health.conditions import MISMATCH, NOT_BOUND, NOT_LOADED
 from .diagnosis import describe, gpu_shortfall, symptom_of, who_has_it
 from .situation import Memory, Situation
 from .state import Cause, Kind, Repair
@@ -42,11 +42,12 @@ class Findings:
             memory.faults_at_boot = node.health.faults
             memory.timers.pop("old faults", None)
         memory.boot_id = node.boot_id
+        text = symptom.text if symptom and kind is Kind.GPU else ""
         waits = (
             # A quick reboot leaves the Node Ready, and its conditions as they were until the detector has started.
             ("old faults", bool(node.health.faults) and node.health.faults == memory.faults_at_boot, limits.verify),
-            # It shows as soon as a package is unpacked, while the new driver may still be being built.
-            ("mismatch", symptom is not None and kind is Kind.GPU and MISMATCH in symptom.text, limits.verify),
+            # These show while a driver is still being built, after an upgrade or at boot.
+            ("driver", any(cause in text for cause in (MISMATCH, NOT_BOUND, NOT_LOADED)), limits.verify),
             ("GPU missing", kind is Kind.GPU_MISSING, limits.verify),
             ("silent", kind is Kind.UNREACHABLE and is_down, limits.unreachable),
         )

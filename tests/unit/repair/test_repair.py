@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
-from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import MISMATCH
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import MISMATCH, NOT_BOUND, NOT_LOADED
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
 from lab.simulation.box import Breakdown
 from lab.simulation.world import STEP
@@ -405,10 +405,11 @@ def test_a_machine_that_is_handed_back_while_it_is_off_is_powered_on():
     world.run_until(lambda: box.open_to_pods)
 
 
-def test_an_upgrade_gets_time_to_finish_before_its_mismatch_is_repaired():
+@pytest.mark.parametrize("cause", [MISMATCH, NOT_BOUND, NOT_LOADED])
+def test_a_driver_gets_time_to_be_built_before_it_is_repaired(cause):
     world = fleet()
     box = world.boxes["m0"]
-    box.breakdown = Breakdown("GPU", message=f"{MISMATCH}: version 1 is loaded, but 2 is installed")
+    box.breakdown = Breakdown("GPU", message=f"Check the driver, or reboot. {cause}.")
     assert world.phases_during(box, LIMITS["verify"] - STEP) == {"on"}
     reach(world, box, "probation")
     assert switches(box) == (1, 0)
