@@ -13,7 +13,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...plugins.module_utils.gpu_health.conditions import CURES, MISMATCH, NOT_BOUND, UNAVAILABLE, VERDICT_DIR
+from ...plugins.module_utils.driver_faults import MISMATCH, NOT_BOUND
+from ...plugins.module_utils.gpu_health.conditions import CURES, UNAVAILABLE, VERDICT_DIR
 from .monitor import Health, one_line
 from .verdict_files import VerdictFiles, uptime
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import pynvml
 
-from ...plugins.module_utils.gpu_health.conditions import NOT_LOADED
+from ...plugins.module_utils.driver_faults import NOT_LOADED
 from .device import Device
 from .messages import HEARTBEAT, ChildConfig, Progress
 from .readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 
-from ...plugins.module_utils.gpu_health.conditions import MISMATCH
+from ...plugins.module_utils.driver_faults import MISMATCH
 
 VERSION_MISMATCH = f"{MISMATCH}: the NVIDIA driver was upgraded but not reloaded. Reboot the machine."
 

@@ -41,12 +41,6 @@ HEALTH_CONTAINER = "gpu-health"
 EVIDENCE_MARK = "Evidence: "
 EVIDENCE_LIMIT = 12_000
 
-# How the message of that fault begins. Repair gives the upgrade that caused it time to finish.
-MISMATCH = "Driver and library mismatch"
-# Also true of a healthy machine, for as long as its driver is being built after a boot.
-NOT_BOUND = "No GPU is bound to the NVIDIA driver"
-NOT_LOADED = "The NVIDIA driver is not loaded"
-
 # On tmpfs, so that a reboot ends every verdict.
 VERDICT_DIR = "/run/metalwake/gpu-health"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..gpu_health.conditions import MISMATCH, NOT_BOUND, NOT_LOADED
+from ..driver_faults import MISMATCH, NOT_BOUND, NOT_LOADED
 from .diagnosis import describe, gpu_shortfall, symptom_of, who_has_it
 from .situation import Memory, Situation
 from .state import Cause, Kind, Repair

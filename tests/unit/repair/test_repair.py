@@ -3,9 +3,9 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.driver_faults import MISMATCH, NOT_BOUND, NOT_LOADED
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
-from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import MISMATCH, NOT_BOUND, NOT_LOADED
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
 from lab.simulation.box import Breakdown
 from lab.simulation.world import STEP

@@ -1,0 +1,5 @@
+"""How the messages begin of the faults that a healthy machine also shows while its driver is being built."""
+
+MISMATCH = "Driver and library mismatch"
+NOT_BOUND = "No GPU is bound to the NVIDIA driver"
+NOT_LOADED = "The NVIDIA driver is not loaded"
