@@ -10,6 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT
 from lab import site
 from lab.client import Lab
 from lab.errors import LabError
+from lab.health import await_daemon
 from lab.host import CHECKOUT, LONG_COMMAND, eventually, run_to_end
 from lab.layout import SLEEPERS
 from lab.playbooks import IMPATIENT, REPAIR
@@ -60,6 +61,7 @@ class Demo:
     def repair(self) -> None:
         scene = self._scene
         faulty = scene.trainer_on()
+        await_daemon(self._lab, faulty)
         self.say(f"The GPU of {faulty} falls off the bus (XID 79). Nobody types anything from here on.")
         self._lab.machine(faulty).nvml.fall_off_the_bus(0)
         self.say(f"The pod has moved to {scene.trainer_on(other_than=faulty)}, which was woken for it.")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import condition
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
 from lab.client import Lab
+from lab.errors import LabError
 from lab.host import eventually
 
 PATIENCE = 180
@@ -42,8 +44,20 @@ def restore_gpu(lab: Lab) -> None:
     eventually(lambda: offered_gpus(lab), PATIENCE, interval=0.5, what="gpu1's GPU")
 
 
-def on_daemon(lab: Lab, verb: str, *arguments: str) -> str:
-    where = ("-l", f"{names.APP_LABEL}=metalwake-gpu-health", "--field-selector=spec.nodeName=gpu1")
+def await_daemon(lab: Lab, name: str) -> None:
+    """The lab has no kernel log, so an XID is lost if it comes before the daemon listens. A harmless one shows when."""
+
+    def has_heard() -> bool:
+        lab.machine(name).nvml.xid(0, 13)
+        with suppress(LabError):
+            return "XID 13" in on_daemon(lab, "logs", name=name)
+        return False
+
+    eventually(has_heard, PATIENCE, interval=1, what=f"the health daemon of {name}")
+
+
+def on_daemon(lab: Lab, verb: str, *arguments: str, name: str = "gpu1") -> str:
+    where = ("-l", f"{names.APP_LABEL}=metalwake-gpu-health", f"--field-selector=spec.nodeName={name}")
     pod = lab.kubectl("get", "pod", "-n", names.DEFAULT_NAMESPACE, *where, "-o", "name").strip()
     return lab.kubectl(verb, "-n", names.DEFAULT_NAMESPACE, pod, "-c", "gpu-health", *arguments)
 

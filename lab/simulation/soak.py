@@ -129,13 +129,15 @@ class Soak:
     def _break_down(self, box: Box, breakdown: Breakdown) -> None:
         """The service is killed now and then while it repairs the machine."""
         world, boots = self.world, box.boots
+        # Each one starts the wait for an unreachable machine anew.
+        kills = iter(range(3))
         if not box.on or box.off_at is not None:
             return
         box.breakdown = breakdown
         self._spoiled.add(box)
 
         def is_over() -> bool:
-            if self.chance.random() < 0.02 and world.repair(box).stage:
+            if self.chance.random() < 0.02 and world.repair(box).stage and next(kills, None) is not None:
                 world.restart()
             stage = world.repair(box).stage
             return stage is Stage.NEEDS_PERSON or (stage in (Stage.NONE, Stage.PROBATION) and not box.symptom)

@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import view_of
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT_NAMESPACE, KEEP_AWAKE_ANNOTATION
+from lab.health import await_daemon
 from lab.host import eventually
 from lab.layout import WORKLOAD_IMAGE
 from lab.playbooks import IMPATIENT, REPAIR, WAKE_SLEEPERS, play
@@ -47,12 +48,13 @@ def last_fault(scene, name):
 def test_xid_79_moves_the_pod_to_a_woken_machine_and_the_faulty_one_comes_back(scene, lab):
     lab.kubectl("create", TRAINER)
     faulty = scene.trainer_on()
+    await_daemon(lab, faulty)
     lab.machine(faulty).nvml.fall_off_the_bus(0)
     healthy = scene.trainer_on(other_than=faulty)
     scene.until(lambda: last_fault(scene, faulty).outcome)
     fault = last_fault(scene, faulty)
     assert (fault.outcome, len(fault.pods), fault.no_evidence) == ("repaired by a reboot", 1, "")
-    assert ": 79," in fault.evidence["xids"][0]
+    assert ": 79," in fault.evidence["xids"][-1]
     assert sorted(scene.boots()) == sorted([faulty, faulty, healthy])
     scene.until(lambda: scene.summary(faulty).state == "asleep")
     assert "repaired by a reboot" in play(playbook="playbooks/status.yml")
