@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl, PowerReading
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, Refused
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.errors import Held, NoAnswer, NotReached, Refused
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.holds import Hold
 from lab.simulation.box import SHUTDOWN_SECONDS, Box
 from lab.simulation.rules import Rules
@@ -29,7 +29,7 @@ class BoxControl(PowerControl):
 
     def holds(self, *, for_power_off: bool = True) -> list[Hold]:
         if not self._box.lets_us_in:
-            raise NoAnswer("no SSH connection")
+            raise NotReached("no SSH connection")
         return [Hold("login", "someone is logged in")] if self._box.faults.login else []
 
     def power_on(self) -> None:

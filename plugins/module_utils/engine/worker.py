@@ -15,7 +15,7 @@ from ..cluster.nodes import is_ready
 from ..errors import MetalwakeError
 from ..names import APP_LABEL, AUTOSCALER_APP
 from ..power.control import PowerReading
-from ..power.errors import Held, NoAnswer, Refused
+from ..power.errors import Held, NoAnswer, NotReached, Refused
 from ..power.holds import Hold, describe
 from .claims import Restart, Want
 from .node import view_of
@@ -59,6 +59,9 @@ class Worker:
             return Done(order, *self._run(order))
         except Held as held:
             return Done(order, *_held(order, held.holds))
+        except NotReached as error:
+            # Its silence must not be taken for the power-off's doing: it may be restarting.
+            return Done(order, Result.ERROR if order.job is Job.PROBE else Result.NOT_YET, str(error))
         except MetalwakeError as error:
             refused = isinstance(error, Refused) and order.job is not Job.PROBE
             return Done(order, Result.REFUSED if refused else Result.ERROR, str(error))

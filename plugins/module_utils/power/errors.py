@@ -30,3 +30,7 @@ class Held(Refused):
 
 class NoAnswer(PowerError):
     """Nothing came back, so the request may or may not have been carried out."""
+
+
+class NotReached(NoAnswer):
+    """No connection was made, so the request was not carried out."""

@@ -151,3 +151,13 @@ def test_a_node_that_is_another_machine_than_the_configs_is_left_alone():
     world.restart()
     world.run(2 * STEP)
     assert view_of(box.node).identity.machine_id in summarize(box.node).stays_awake
+
+
+def test_a_machine_that_restarts_just_before_its_power_off_is_sent_is_not_called_off():
+    world, box = one(on=True)
+    box.boot_seconds = 150
+    world.release(box)
+    world.run_until(lambda: world.stored(box).step == "power-off", 60)
+    assert not box.power_offs
+    box.reboot()
+    assert "asleep" not in world.phases_during(box, 145)

@@ -12,7 +12,7 @@ import paramiko
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from ..config import PowerConfig, Ssh
-from ..errors import Held, NoAnswer, Refused
+from ..errors import Held, NoAnswer, NotReached, Refused
 from ..holds import Hold
 from ..secrets import Secrets
 
@@ -85,10 +85,10 @@ class Guard:
         except paramiko.AuthenticationException as error:
             # paramiko has no class of its own for an sshd that hangs before it says yes or no.
             if "timeout" in str(error):
-                raise NoAnswer(f"{ssh.host} did not answer the login in {ssh.timeout:g} s") from error
+                raise NotReached(f"{ssh.host} did not answer the login in {ssh.timeout:g} s") from error
             raise Refused(f"{ssh.host} did not let {ssh.user} in with the power-off key: run site.yml") from error
         except (paramiko.SSHException, OSError, EOFError) as error:
-            raise NoAnswer(f"no SSH connection to {ssh.host}:{ssh.port}: {error}") from error
+            raise NotReached(f"no SSH connection to {ssh.host}:{ssh.port}: {error}") from error
 
     def _pin(self, known: paramiko.HostKeys) -> None:
         ssh = self._ssh
