@@ -14,10 +14,10 @@ import msgspec
 from ..cluster.client import CONFIG_MAP, EVENT, POD, ApiError, Cluster, Object
 from ..errors import MetalwakeError
 from ..names import FAULTS_LABEL, GPU_HEALTH_APP, GPU_RESOURCE_DOMAINS
+from .config_maps import NAME_PREFIX
 from .evidence import NoLog, read_evidence
 from .faults import FORMAT, MOST_PODS, TEXT_LIMIT, Fault, NodeFaults, boot_id_of, follow_conditions
 
-NAME_PREFIX = "faults."
 KEY = "faults.json"
 
 _ATTEMPTS = 10
@@ -111,13 +111,6 @@ class FaultHistory:
             except MetalwakeError as error:
                 on_unreadable(error)
         return found
-
-    def delete_all(self, *, dry_run: bool) -> bool:
-        """Whether there were any."""
-        found = self._cluster.list(CONFIG_MAP, self._namespace, labels=FAULTS_LABEL)
-        for config_map in () if dry_run else found:
-            self._cluster.delete(CONFIG_MAP, config_map["metadata"]["name"], self._namespace)
-        return bool(found)
 
     def _update(self, node_name: str, edit: Callable[[NodeFaults], None]) -> NodeFaults:
         """The write holds only if nobody wrote since the read. Whoever loses edits the winner's record."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...module_utils.cluster.client import NAMESPACE
 from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
-from ...module_utils.gpu_health.history import FaultHistory
+from ...module_utils.gpu_health.config_maps import delete_all
 from ..component import Component
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
@@ -73,7 +73,7 @@ def before_removal(site: Site) -> bool:
     if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
     # They belong to no role's set, and a namespace that is not ours stays.
-    return FaultHistory(site.cluster, site.namespace).delete_all(dry_run=site.check_mode)
+    return delete_all(site.cluster, site.namespace, dry_run=site.check_mode)
 
 
 def confirm_cluster(site: Site) -> None:

@@ -12,6 +12,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.config_maps import delete_all
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     APP_LABEL,
@@ -161,8 +162,8 @@ def test_the_keeper_saves_the_evidence_until_it_is_deleted(cluster, site, kubeco
     assert fault.evidence["gpus"][0].items() >= {"temperature": 83, "power_watts": 71.5, "ecc_uncorrected": 0}.items()
     assert [one["reason"] for one in cluster.list(EVENT, fields=f"involvedObject.name={node}")] == ["GPUFault"]
     assert GPU_FAULT_TAINT not in taint_keys(cluster, node)
-    assert history.delete_all(dry_run=True)
-    assert history.delete_all(dry_run=False)
+    assert delete_all(cluster, site.namespace, dry_run=True)
+    assert delete_all(cluster, site.namespace, dry_run=False)
     assert not history.read_all()
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from ....module_utils.cluster.client import Object
-from ....module_utils.gpu_health.history import NAME_PREFIX
+from ....module_utils.gpu_health.config_maps import NAME_PREFIX
 from ....module_utils.names import GPU_FAULT_TAINT, GPU_HEALTH_APP
 from ...manifests import binding, manifest, rbac, rule, service_account
 from ...site import Site
