@@ -40,6 +40,8 @@ def step(state: State, event: Event, facts: Facts) -> tuple[State, list[Order]]:
     if facts.record_unreadable:
         # Whoever asked for it has been told that it cannot be had.
         draft.end_requests(*Want)
+        # Nothing is probed meanwhile, so no timeout runs, and the last reading will be out of date.
+        draft.memory.connected_time = draft.memory.reading = None
     if facts.record_unreadable or not _has_the_machine(draft):
         return State(draft.record, draft.memory), []
     _count_time(draft)

@@ -127,3 +127,15 @@ def test_a_write_that_fails_in_an_unforeseen_way_is_made_again(monkeypatch):
         broken.setattr(world.api, "answer", lambda *arguments: int("<html>"))
         world.increase()
     world.reach(box, "on")
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_sign_of_life_from_before_a_damaged_record_does_not_reopen_a_machine_that_went_off(turns):
+    world, box = one(on=True, timing={"powerOff": 40})
+    world.release(box)
+    world.run_until(lambda: box.power_offs)
+    world.run(turns * STEP)
+    box.annotate(POWER_STATE_ANNOTATION, "{")
+    world.run(45 - turns * STEP)
+    box.annotate(POWER_STATE_ANNOTATION, None)
+    world.reach(box, "asleep", 120)
