@@ -140,7 +140,9 @@ class Soak:
             if self.chance.random() < 0.02 and world.repair(box).stage and next(kills, None) is not None:
                 world.restart()
             stage = world.repair(box).stage
-            return stage is Stage.NEEDS_PERSON or (stage in (Stage.NONE, Stage.PROBATION) and not box.symptom)
+            # A power cut in the round before makes this look like an outage, which is for a person to look at.
+            is_for_person = stage is Stage.NEEDS_PERSON or bool(world.repairs.paused)
+            return is_for_person or (stage in (Stage.NONE, Stage.PROBATION) and not box.symptom)
 
         world.run_until(is_over)
         require(box.boots - boots <= world.config.repair.attempts + 1, box, "restarted again and again")

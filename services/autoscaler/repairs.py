@@ -43,7 +43,7 @@ class Repairs:
             for member in fleet.members.values()
             if member.config.repair is not None
         }
-        self._simply_off: set[Member] = set()
+        self._silent_since: dict[Member, float] = {}
         self._counted_all = self._reviewing = False
         fleet.listeners.append(self._follow)
 
@@ -101,6 +101,9 @@ class Repairs:
             failing = repair.stage in _UNDER_WAY or (awake and (not booted or symptom is not None))
         else:
             failing = False
+        self._silent_since.pop(member, None)
+        if failing and not booted:
+            self._silent_since[member] = record.power.since or now
         unready = (self._may_be_cut_off(member, now) and is_free and not repair.stage) or (awake and not booted)
         self._breaker.note(
             member, awake=awake, unready=unready, may_repair=may_repair, failing=failing, given_up=given_up
@@ -110,12 +113,10 @@ class Repairs:
         """With no BMC to ask, a machine behind a broken switch is taken for off. Only time tells the two apart."""
         record = member.record
         if record.failure not in (Failure.LOST, Failure.WAKE) or record.power.evidence is Evidence.SWITCH:
-            self._simply_off.discard(member)
             return False
-        is_old = now - record.power.since > self._limits.unreachable
-        if is_old and self._counted_all and not self._breaker.has_silent_candidates:
-            self._simply_off.add(member)
-        return member not in self._simply_off and not member.node.has_booted_since(record)
+        # One that went off long before any other fell silent is not part of the same outage.
+        outage_began = min(self._silent_since.values(), default=now) - self._limits.unreachable
+        return record.power.since > outage_began and not member.node.has_booted_since(record)
 
     def _why_silence_proves_nothing(self) -> str:
         fleet = self._fleet

@@ -514,4 +514,6 @@ def test_a_sleeper_that_was_switched_off_long_ago_does_not_explain_a_hang():
     world.boxes["m0"].switch(False)
     world.run(1000)
     world.boxes["m1"].breakdown = Breakdown("hung", "power cycle")
+    world.run(100)
+    world.restart()
     reach(world, world.boxes["m1"], "probation")
