@@ -14,6 +14,7 @@ from lab.playbooks import IMPATIENT, changed_tasks, play
 from lab.scene import INTEL, NVIDIA, Scene
 
 RELEASE = "798f907"
+TUN_IMAGE = "ghcr.io/squat/generic-device-plugin:0.2.0"
 # The waking machine must still be waking when the upgrade is over.
 OPTIONS = (*IMPATIENT, "-e", "autoscaler_boot_timeout=900")
 
@@ -45,7 +46,8 @@ def test_an_upgrade_wakes_strands_and_powers_off_nothing_and_keeps_the_counters(
     request.addfinalizer(scene.clear)
     waking, by_hand, asleep = map(lab.machine, ("gpu1", "gpu2", "intel1"))
     play(playbook="playbooks/uninstall.yml")
-    released(*OPTIONS)
+    # The lab has only today's images.
+    released(*OPTIONS, "-e", f"tun_plugin_image={TUN_IMAGE}")
     scene.all_asleep()
     for pod in [scene.pod(limits) for limits in (NVIDIA, NVIDIA, INTEL)]:
         scene.running_on(pod)
