@@ -64,6 +64,7 @@ endif
 
 test-slow: setup-dev ## the lab tests that take too long for CI
 	python -m lab.packages buildah prometheus
+	python -m lab.release
 	python -m lab session --timeout=14400 $(LAB_OPTIONS) -- sh -c 'ansible-playbook site.yml && pytest tests/lab -m slow' </dev/null
 
 bench: setup-dev ## measure each figure beside its baseline (ROWS="rpc wake" for some)

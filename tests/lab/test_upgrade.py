@@ -4,17 +4,20 @@ import json
 import os
 import re
 import urllib.request
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import POWER_STATE_ANNOTATION
-from lab.host import CHECKOUT, run
-from lab.layout import SLEEPERS
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.images import NEWEST_MINOR, default_images
+from lab import release
+from lab.layout import SITE_ADDRESS, SLEEPERS
 from lab.playbooks import IMPATIENT, changed_tasks, play
 from lab.scene import INTEL, NVIDIA, Scene
 
-RELEASE = "798f907"
-TUN_IMAGE = "ghcr.io/squat/generic-device-plugin:0.2.0"
+TUN_IMAGE = default_images(NEWEST_MINOR)["generic-device-plugin"]
 # The waking machine must still be waking when the upgrade is over.
 OPTIONS = (*IMPATIENT, "-e", "autoscaler_boot_timeout=900")
 
@@ -22,12 +25,16 @@ pytestmark = [pytest.mark.slow, pytest.mark.scale_down, pytest.mark.timeout(1500
 
 
 @pytest.fixture
-def released(tmp_path):
-    """Plays a playbook of the release, which comes from this repository's history."""
-    run("git", "-C", CHECKOUT, "archive", f"--output={tmp_path}/release.tar", RELEASE)
-    run("tar", "--extract", f"--file={tmp_path}/release.tar", f"--directory={tmp_path}")
-    environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
-    return lambda *arguments, **options: play(*arguments, cwd=tmp_path, env=environment, **options)
+def released():
+    """Plays a playbook of the release, whose pods install their own wheels from an index of their own."""
+    tree = release.tree()
+    environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(tree / "collections")}
+    handler = partial(SimpleHTTPRequestHandler, directory=str(release.wheel_index()))
+    with ThreadingHTTPServer((SITE_ADDRESS, 0), handler) as index:
+        Thread(target=index.serve_forever, daemon=True).start()
+        wheels = ("-e", f"metalwake_pip_index_url=http://{SITE_ADDRESS}:{index.server_port}/")
+        yield lambda *arguments, **options: play(*arguments, *wheels, cwd=tree, env=environment, **options)
+        index.shutdown()
 
 
 def stored(scene, name):
