@@ -136,6 +136,10 @@ class LabMachine:
         """While this is set, neither a packet nor the button boots it."""
         self._lab.call(self.name, "fail_to_boot", failing)
 
+    def log_in_kernel(self, line: str) -> None:
+        """Only one of the log's readers gets the line, so repeat it until it has had its effect."""
+        self._lab.call(self.name, "log_in_kernel", line)
+
     def run(self, *command: str, stdin: str = "") -> str:
         """Run a command in it as root, and return the output."""
         return str(self._lab.call(self.name, "run", command, stdin))

@@ -86,5 +86,5 @@ def _add_hardware(spec: MachineSpec, folder: Path) -> None:
     hardware.write_devices(spec, folder / "dev")
     shutil.copy(hardware.nic_shim(), root / "usr/local/lib/libnic.so")
     write(root / "etc/ld.so.preload", "/usr/local/lib/libnic.so\n")
-    if spec.gpu_vendor == "nvidia":
+    if "nvidia" in spec.gpu_vendors:
         nvidia.install(spec, folder)

@@ -14,6 +14,8 @@ from lab.cache import cached
 from lab.host import run, write
 from lab.layout import MachineSpec
 
+INTEL_ADDRESS, AMD_ADDRESS = "0000:00:02.0", "0000:04:00.0"
+
 _SHIM_SOURCE = Path(__file__).with_name("stand_ins") / "nic.c"
 _WAKE_MAGIC = 32
 # GPU nodes are null devices, so that nothing in the lab can reach a real GPU of the host's.
@@ -43,21 +45,24 @@ class PciDevice:
 
 
 _NIC = PciDevice("0000:00:1f.6", "0x020000", "0x8086", "0x15bc", "e1000e")
-_DISPLAYS = {
-    None: [PciDevice("0000:03:00.0", "0x030000", "0x1a03", "0x2000", "ast", ("card0",))],
-    "intel": [PciDevice("0000:00:02.0", "0x030000", "0x8086", "0x4680", "i915", ("card0", "renderD128"))],
-    "nvidia": [
-        PciDevice(
-            nvidia.PCI_ADDRESS,
-            "0x030200",
-            "0x10de",
-            "0x20b2",
-            "nvidia",
-            ("card0", "renderD128"),
-            ("nvidia0", "nvidiactl", "nvidia-uvm"),
-        ),
-    ],
+_BMC_DISPLAY = PciDevice("0000:03:00.0", "0x030000", "0x1a03", "0x2000", "ast", ("card0",))
+_GPUS = {
+    "intel": PciDevice(INTEL_ADDRESS, "0x030000", "0x8086", "0x4680", "i915", ("card0", "renderD128")),
+    "amd": PciDevice(AMD_ADDRESS, "0x030000", "0x1002", "0x744c", "amdgpu", ("card1", "renderD129"), ("kfd",)),
+    "nvidia": PciDevice(
+        nvidia.PCI_ADDRESS,
+        "0x030200",
+        "0x10de",
+        "0x20b2",
+        "nvidia",
+        ("card0", "renderD128"),
+        ("nvidia0", "nvidiactl", "nvidia-uvm"),
+    ),
 }
+
+
+def _displays(spec: MachineSpec) -> list[PciDevice]:
+    return [_GPUS[vendor] for vendor in spec.gpu_vendors] or [_BMC_DISPLAY]
 
 
 def nic_shim() -> Path:
@@ -86,7 +91,7 @@ class Nic:
 def write_sysfs(spec: MachineSpec, root: Path) -> None:
     for mount_point in ("devices/system", "kernel", "fs/cgroup", "block", "class/drm"):
         (root / mount_point).mkdir(parents=True)
-    for device in _DISPLAYS[spec.gpu_vendor]:
+    for device in _displays(spec):
         _add_pci_device(root, device)
     card = _add_pci_device(root, _NIC)
     link = {"address": spec.mac, "addr_assign_type": "0", "type": "1", "operstate": "up", "carrier": "1"}
@@ -95,11 +100,13 @@ def write_sysfs(spec: MachineSpec, root: Path) -> None:
     loopback = {"address": "00:00:00:00:00:00", "type": "772", "operstate": "unknown", "mtu": "65536"}
     _add_to_class(root, virtual, "net", "lo", loopback)
     _add_to_class(root, virtual, "misc", "tun", {"dev": "10:200"})
+    if "amd" in spec.gpu_vendors:
+        _add_to_class(root, virtual, "kfd", "kfd", {"dev": "235:0"})
     _add_to_class(root, virtual, "dmi", "id", {"product_uuid": spec.system_uuid, "sys_vendor": "Metalwake lab"})
 
 
 def write_devices(spec: MachineSpec, root: Path) -> None:
-    displays = _DISPLAYS[spec.gpu_vendor]
+    displays = _displays(spec)
     gpu_nodes = [name for device in displays for name in (*device.nodes, *(f"dri/{name}" for name in device.drm))]
     for name, number in {**_DEVICES, **dict.fromkeys(gpu_nodes, _NULL)}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)

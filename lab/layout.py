@@ -21,7 +21,7 @@ WORKLOAD_IMAGE = "lab.invalid/busybox:1"
 class MachineSpec:
     name: str
     number: int  # 1 to 8. Its addresses follow from this.
-    gpu_vendor: Literal["nvidia", "intel"] | None = None
+    gpu_vendors: tuple[Literal["nvidia", "intel", "amd"], ...] = ()
     may_sleep: bool = True
 
     @property
@@ -47,8 +47,8 @@ class MachineSpec:
 
 MACHINES = (
     MachineSpec("base1", 1, may_sleep=False),
-    MachineSpec("gpu1", 2, "nvidia"),
-    MachineSpec("gpu2", 3, "nvidia"),
-    MachineSpec("intel1", 4, "intel"),
+    MachineSpec("gpu1", 2, ("nvidia",)),
+    MachineSpec("gpu2", 3, ("nvidia",)),
+    MachineSpec("intel1", 4, ("intel", "amd")),
 )
 SLEEPERS = [spec.name for spec in MACHINES if spec.may_sleep]

@@ -14,6 +14,7 @@ from lab import cgroups, image_store, network, nvidia
 from lab.errors import LabError
 from lab.hardware import Nic
 from lab.host import SHORT_COMMAND, SYSTEM_PATH, eventually, run, write
+from lab.kernel_log import KernelLog
 from lab.layout import MachineSpec
 from lab.state import State
 
@@ -37,8 +38,7 @@ class Machine:
         self._groups = [(hierarchy, group / spec.name) for hierarchy, group in groups]
         self._nic = Nic(self._folder / "root")
         self._magic_pattern = network.magic_pattern(spec.mac)
-        # An idle terminal plays /dev/kmsg. The real one is the host's, and readers spin on the end of a null device.
-        self._kernel_log = os.ttyname(os.openpty()[1])
+        self._kernel_log = KernelLog()
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._boots = self._magic_packets = self._packets_to_drop = 0
@@ -85,6 +85,9 @@ class Machine:
     def fail_to_boot(self, failing: bool) -> None:
         self._fails_to_boot = failing
 
+    def log_in_kernel(self, line: str) -> None:
+        self._kernel_log.write(line)
+
     def run(self, command: Sequence[str], stdin: str = "") -> str:
         with self._lock:
             if (process := self._process) is None:
@@ -111,6 +114,7 @@ class Machine:
             return
         self._nic.reset(self.spec.mac)
         nvidia.boot(self._folder)
+        self._kernel_log.clear()
         self._boot_id = str(uuid.uuid4())
         write(self._folder / "proc/sys/kernel/random/boot_id", f"{self._boot_id}\n")
         network.plug_in(self.spec, self._folder / "network")
@@ -119,10 +123,11 @@ class Machine:
             cgroups.create(group)
             hierarchies += [hierarchy.folder, hierarchy.controllers, str(group)]
         isolate = ("unshare", "--pid", "--fork", "--kill-child", "--mount", "--uts", "--ipc")
+        firmware = {"DROPPED_CAPABILITIES": _DROPPED_CAPABILITIES, "KERNEL_LOG": self._kernel_log.path}
         process = subprocess.Popen(
             ["nsenter", "--net=network", *isolate, "sh", _BOOT_SCRIPT, *hierarchies],
             cwd=self._folder,
-            env={"PATH": SYSTEM_PATH, "DROPPED_CAPABILITIES": _DROPPED_CAPABILITIES, "KERNEL_LOG": self._kernel_log},
+            env={"PATH": SYSTEM_PATH, **firmware},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )

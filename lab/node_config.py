@@ -36,7 +36,7 @@ def node_user(spec: MachineSpec) -> str:
 
 def configure(spec: MachineSpec, root: Path, control_plane: ControlPlane) -> None:
     runtimes = _runtime("runc", "/usr/sbin/runc")
-    if spec.gpu_vendor == "nvidia":
+    if "nvidia" in spec.gpu_vendors:
         runtimes += _runtime("nvidia", "/usr/bin/nvidia-container-runtime")
     write(root / "etc/containerd/config.toml", _CONTAINERD + runtimes)
     write(root / "etc/containerd/base-spec.json", _base_container(root))
@@ -60,12 +60,14 @@ def _runtime(name: str, binary: str) -> str:
 
 
 def _base_container(root: Path) -> str:
-    """containerd's default, but with the machine's /sys: a fresh sysfs would show pods the host's hardware."""
+    """containerd's default, but with the machine's /sys and kernel log. A fresh sysfs would show the host's."""
     spec = json.loads(run("chroot", root, "ctr", "oci", "spec"))
     del spec["process"]["rlimits"]
     for mount in spec["mounts"]:
         if mount["destination"] == "/sys":
             mount.update(type="bind", source="/sys", options=["rbind", "rprivate", "ro"])
+    # The copy of the device node that a privileged container gets cannot be opened, since the log is a terminal.
+    spec["mounts"].append({"destination": "/dev/kmsg", "type": "bind", "source": "/dev/kmsg", "options": ["bind"]})
     return json.dumps(spec, indent=2)
 
 

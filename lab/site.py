@@ -160,8 +160,8 @@ def _write_access(state: State) -> None:
         "may_sleep": {"hosts": {name: {} for name in SLEEPERS}},
         # Named by vendor, so that `-e metalwake_repair_group=nvidia` opts in. Most tests want their faults to stay.
         **{
-            vendor: {"hosts": {spec.name: {} for spec in MACHINES if spec.gpu_vendor == vendor}}
-            for vendor in ("nvidia", "intel")
+            vendor: {"hosts": {spec.name: {} for spec in MACHINES if vendor in spec.gpu_vendors}}
+            for vendor in ("nvidia", "intel", "amd")
         },
     }
     write(state.inventory, yaml.safe_dump(inventory))

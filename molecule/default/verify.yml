@@ -16,7 +16,7 @@
           nvidia-gpu=true: gpu1 gpu2
           nvidia-gpu-model=NVIDIA-A100-SXM4-80GB: gpu1 gpu2
           intel-gpu-count=1: intel1
-          amd-gpu: ""
+          amd-gpu-count=1: intel1
 
     - name: Run pods that ask for devices
       metalwake.k8s.apply:
@@ -36,6 +36,7 @@
       failed_when: placed.stdout not in item.machines
       loop:
         - {pod: wants-intel, machines: [intel1]}
+        - {pod: wants-amd, machines: [intel1]}
         - {pod: wants-nvidia, machines: [gpu1, gpu2]}
 
     - name: Find the exporter's pod on gpu1

@@ -36,7 +36,7 @@ def lab(running_lab):
         machine = running_lab.machine(spec.name)
         machine.drop_packets(0)
         machine.fail_to_boot(False)
-        if spec.gpu_vendor == "nvidia":
+        if "nvidia" in spec.gpu_vendors:
             machine.reset_nvml()
 
 

@@ -29,3 +29,16 @@ spec:
       resources:
         limits:
           gpu.intel.com/i915: 1
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: wants-amd
+spec:
+  terminationGracePeriodSeconds: 0
+  containers:
+    - name: work
+      image: lab.invalid/busybox:1
+      resources:
+        limits:
+          amd.com/gpu: 1
