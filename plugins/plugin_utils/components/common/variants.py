@@ -41,15 +41,16 @@ class Split:
         return [{"key": self.label, "operator": "DoesNotExist"}] if self.node_labels() else []
 
 
-def narrowed(pod: Object, requirements: list[Object]) -> Object:
-    """The pod spec, for those of its nodes that also meet these node selector requirements."""
-    if not requirements:
+def narrowed(pod: Object, *alternatives: list[Object]) -> Object:
+    """The pod spec, for those of its nodes that also meet one of these lists of node selector requirements."""
+    if not all(alternatives):
         return pod
     affinity, required = pod.get("affinity", {}), "requiredDuringSchedulingIgnoredDuringExecution"
     of_nodes = affinity.get("nodeAffinity", {})
     terms = [
         {**term, "matchExpressions": [*term.get("matchExpressions", []), *requirements]}
         for term in of_nodes.get(required, {}).get("nodeSelectorTerms", [{}])
+        for requirements in alternatives
     ]
     return {**pod, "affinity": {**affinity, "nodeAffinity": {**of_nodes, required: {"nodeSelectorTerms": terms}}}}
 
