@@ -90,11 +90,19 @@ class MachineConfig(_Section):
         return frozenset(name for name, amount in self.resources.items() if "/" in name and parse_quantity(str(amount)))
 
 
+class Upkeep(_Section):
+    """The wakes that keep the cluster in order. 0 switches one off."""
+
+    rollout_time: Annotated[float, msgspec.Meta(ge=0, le=7 * 86400, description="seconds")] = 1800
+    certificate_life: Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, description="seconds")] = 365 * 86400
+
+
 class Config(msgspec.Struct, kw_only=True):
     groups: list[Group]
     machines: list[MachineConfig]
     timing: Timing = msgspec.field(default_factory=Timing)
     repair: RepairLimits = msgspec.field(default_factory=RepairLimits)
+    upkeep: Upkeep = msgspec.field(default_factory=Upkeep)
     gpu_label: str = ""
     namespace: str = ""
     dry_run: bool = False
@@ -109,6 +117,7 @@ class _File(_Section):
     node_groups: list[dict[str, Any]] = []
     timing: Timing = msgspec.field(default_factory=Timing)
     repair: RepairLimits = msgspec.field(default_factory=RepairLimits)
+    upkeep: Upkeep = msgspec.field(default_factory=Upkeep)
     gpu_label: str = ""
     namespace: str = ""
     dry_run: bool = False
@@ -169,6 +178,7 @@ def parse(data: object) -> Config:
         machines=machines,
         timing=file.timing,
         repair=file.repair,
+        upkeep=file.upkeep,
         gpu_label=file.gpu_label,
         namespace=file.namespace,
         dry_run=file.dry_run,

@@ -24,10 +24,12 @@ def boolean(text: str) -> bool:
 
 _FLAGS: dict[str, tuple[Callable[[str], object], str]] = {
     "address": (str, ":8085"),
+    "bypassed-scheduler-names": (str, ""),
     "cordon-node-before-terminating": (boolean, "false"),
     "daemonset-eviction-for-occupied-nodes": (boolean, "true"),
     "enforce-node-group-min-size": (boolean, "false"),
     "expander": (str, "random"),
+    "frequent-loops-enabled": (boolean, "false"),
     "ignore-daemonsets-utilization": (boolean, "false"),
     "initial-node-group-backoff-duration": (duration, "5m"),
     "kubeconfig": (str, ""),
@@ -36,6 +38,7 @@ _FLAGS: dict[str, tuple[Callable[[str], object], str]] = {
     "max-node-provision-time": (duration, "15m"),
     "max-total-unready-percentage": (float, "45"),
     "namespace": (str, "kube-system"),
+    "new-pod-scale-up-delay": (duration, "0"),  # Taken, and not acted on.
     "node-delete-delay-after-taint": (duration, "5s"),
     "node-info-cache-expire-time": (duration, "87600h"),
     "ok-total-unready-count": (int, "3"),

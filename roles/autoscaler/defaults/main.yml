@@ -6,6 +6,7 @@ autoscaler_dry_run: false
 autoscaler_groups: []
 autoscaler_idle_watts: 0
 autoscaler_scan_interval: 10
+autoscaler_wake_delay: 0
 autoscaler_unneeded_time: 1200
 autoscaler_delay_after_add: 600
 autoscaler_provision_time: 1500
@@ -19,6 +20,9 @@ autoscaler_hold_recheck: 60
 autoscaler_refusal_pause: 600
 autoscaler_quarantine_time: 1800
 autoscaler_stagger: 0
+autoscaler_wake_for_rollouts: true
+autoscaler_rollout_time: 1800
+autoscaler_certificate_life: 31536000
 autoscaler_repair_dry_run: false
 autoscaler_repair_at_once: 1
 autoscaler_repair_attempts: 2

@@ -51,9 +51,16 @@ argument_specs:
         type: float
         default: 0
       autoscaler_scan_interval:
-        description: Seconds between Cluster Autoscaler's looks at the cluster.
+        description: Seconds between Cluster Autoscaler's looks at the cluster. A new pending pod makes it look
+          at once.
         type: int
         default: 10
+      autoscaler_wake_delay:
+        description:
+          - Seconds for which a pod must be pending before Cluster Autoscaler wakes a machine for it.
+          - Raise it if pods often wait a moment for the GPU of a pod that is ending.
+        type: int
+        default: 0
       autoscaler_unneeded_time:
         description: Seconds that a machine must be unneeded before it is drained and powered off.
         type: int
@@ -107,12 +114,27 @@ argument_specs:
         description: Seconds between one machine's wake and the next one's, against inrush current.
         type: float
         default: 0
+      autoscaler_wake_for_rollouts:
+        description: Whether to wake the machines that hold up the rollout of a DaemonSet.
+        type: bool
+        default: true
+      autoscaler_rollout_time:
+        description: Seconds from the change of a DaemonSet after which its rollout wakes no machine and keeps none
+          on.
+        type: int
+        default: 1800
+      autoscaler_certificate_life:
+        description:
+          - Seconds for which a kubelet's client certificate is valid, until a renewal shows it. By default a year.
+          - A sleeping machine is woken in time to renew its certificate. With 0 it is not.
+        type: int
+        default: 31536000
       autoscaler_repair_dry_run:
         description: Only say, in Events and the log, what would be repaired.
         type: bool
         default: false
       autoscaler_repair_at_once:
-        description: How many machines may be in repair at a time.
+        description: 'The fleet''s budget: how many machines may be in repair, or starting for a rollout, at a time.'
         type: int
         default: 1
       autoscaler_repair_attempts:

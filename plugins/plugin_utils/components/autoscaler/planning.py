@@ -169,7 +169,11 @@ def _config(
             "quarantine": settings.quarantine_time,
             "stagger": settings.stagger,
         },
-        **({"repair": limits(site, settings)} if consents else {}),
+        "repair": limits(site, settings) if consents else {"atOnce": settings.repair_at_once},
+        "upkeep": {
+            "rolloutTime": settings.rollout_time if settings.wake_for_rollouts else 0,
+            "certificateLife": settings.certificate_life,
+        },
         "nodeGroups": [group.config() for group in groups],
         "nodes": [
             {

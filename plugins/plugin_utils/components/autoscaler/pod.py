@@ -28,6 +28,7 @@ _CLUSTER_RULES = [
     rule("", "pods/status", "update"),
     rule("apps", "daemonsets replicasets statefulsets", _READ),
     rule("batch", "jobs", _READ),
+    rule("certificates.k8s.io", "certificatesigningrequests", "list watch"),
     rule("policy", "poddisruptionbudgets", "list watch"),
     rule("storage.k8s.io", "storageclasses csinodes csidrivers csistoragecapacities volumeattachments", _READ),
     rule("resource.k8s.io", "resourceslices resourceclaims deviceclasses", _READ),
@@ -63,6 +64,11 @@ def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list
         "write-status-configmap": "false",
         "expander": "priority,least-waste",
         "scan-interval": f"{settings.scan_interval}s",
+        "frequent-loops-enabled": "true",
+        # Any name here ends its wait for young pods, which is 30 s for NVIDIA pods. No scheduler has this one, so it
+        # still acts only on pods that a scheduler has turned away.
+        "bypassed-scheduler-names": "metalwake-no-such-scheduler",
+        "new-pod-scale-up-delay": f"{settings.wake_delay}s",
         "max-node-provision-time": f"{settings.provision_time}s",
         "scale-down-unneeded-time": f"{unneeded}s",
         "scale-down-delay-after-add": f"{settings.delay_after_add}s",

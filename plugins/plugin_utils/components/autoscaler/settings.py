@@ -82,7 +82,15 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.Number("a number of watts", whole=False),
     )
     scan_interval: int = option(
-        "Seconds between Cluster Autoscaler's looks at the cluster.", default=10, form=forms.seconds(1)
+        "Seconds between Cluster Autoscaler's looks at the cluster. A new pending pod makes it look at once.",
+        default=10,
+        form=forms.seconds(1),
+    )
+    wake_delay: int = option(
+        "Seconds for which a pod must be pending before Cluster Autoscaler wakes a machine for it.",
+        "Raise it if pods often wait a moment for the GPU of a pod that is ending.",
+        default=0,
+        form=forms.SECONDS,
     )
     unneeded_time: int = option(
         "Seconds that a machine must be unneeded before it is drained and powered off.",
@@ -143,8 +151,26 @@ class AutoscalerSettings(ComponentSettings):
         default=0,
         form=forms.seconds(0, 3600, whole=False),
     )
+    wake_for_rollouts: bool = option(
+        "Whether to wake the machines that hold up the rollout of a DaemonSet.", default=True
+    )
+    rollout_time: int = option(
+        "Seconds from the change of a DaemonSet after which its rollout wakes no machine and keeps none on.",
+        default=1800,
+        form=forms.STEP_SECONDS,
+    )
+    certificate_life: int = option(
+        "Seconds for which a kubelet's client certificate is valid, until a renewal shows it. By default a year.",
+        "A sleeping machine is woken in time to renew its certificate. With 0 it is not.",
+        default=365 * 86400,
+        form=forms.seconds(0, 100 * 365 * 86400),
+    )
     repair_dry_run: bool = option("Only say, in Events and the log, what would be repaired.", default=False)
-    repair_at_once: int = option("How many machines may be in repair at a time.", default=1, form=forms.Number(least=1))
+    repair_at_once: int = option(
+        "The fleet's budget: how many machines may be in repair, or starting for a rollout, at a time.",
+        default=1,
+        form=forms.Number(least=1),
+    )
     repair_attempts: int = option(
         "How many reboots and power cycles a machine gets within O(autoscaler_repair_window). Then it needs a person.",
         default=2,
