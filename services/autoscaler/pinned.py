@@ -13,12 +13,20 @@ from threading import Event
 from ...plugins.module_utils.cluster.client import POD, Cluster, Kind, Object
 from ...plugins.module_utils.cluster.holds import is_work, pod_name
 from ...plugins.module_utils.cluster.nodes import condition
+from ...plugins.module_utils.cluster.placement import (
+    Terms,
+    has_room,
+    matches,
+    names_hosts,
+    own_constraints,
+    requests,
+    tolerates,
+)
 from ...plugins.module_utils.engine.claims import Claim, Want
 from ...plugins.module_utils.errors import MetalwakeError
 from .controller import Controller
 from .fleet import Member
 from .groups import is_serving, is_upcoming
-from .placement import Terms, has_room, matches, names_hosts, own_constraints, requests, tolerates
 from .template import allocatable_when_on, labels_when_on, taints_when_on
 
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)

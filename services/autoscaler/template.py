@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...plugins.module_utils.cluster.placement import HOSTNAME_LABEL
 from ...plugins.module_utils.engine.node import Taint
 from .cloud_provider_pb2 import Node
 from .fleet import Member
-from .placement import HOSTNAME_LABEL
 
 
 def labels_when_on(member: Member) -> dict[str, str]:

@@ -7,15 +7,15 @@ from decimal import Decimal
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.quantity import parse_quantity
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import Taint
-from ansible_collections.metalwake.k8s.services.autoscaler.placement import (
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.placement import (
     HOSTNAME_LABEL,
     matches,
     own_constraints,
     requests,
     tolerates,
 )
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.quantity import parse_quantity
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import Taint
 
 
 class Bin:

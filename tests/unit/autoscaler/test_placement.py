@@ -1,7 +1,7 @@
 import pytest
 
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster import placement
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.node import Taint
-from ansible_collections.metalwake.k8s.services.autoscaler import placement
 
 HOST = placement.HOSTNAME_LABEL
 

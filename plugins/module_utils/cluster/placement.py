@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
-from ...plugins.module_utils.cluster.client import Object
-from ...plugins.module_utils.cluster.quantity import parse_quantity
-from ...plugins.module_utils.engine.node import Taint
+from ..engine.node import Taint
+from .client import Object
+from .quantity import parse_quantity
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 _NAME_FIELD = "metadata.name"
