@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ansible_collections.metalwake.k8s.services.exporter.smi import SmiBackend
+from ansible_collections.metalwake.k8s.services.gpus.readings import DriverState, Snapshot
+from ansible_collections.metalwake.k8s.services.gpus.sampler import Backend, Sampler
 from ansible_collections.metalwake.k8s.services.nvml.backend import NvmlBackend
-from ansible_collections.metalwake.k8s.services.nvml.readings import DriverState, Snapshot
-from ansible_collections.metalwake.k8s.services.nvml.sampler import Backend, Sampler
 from benchmarks.figure import Figure
 from benchmarks.gpus import stand_in_gpus
 from benchmarks.probes import family_of

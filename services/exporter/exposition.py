@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Metric, generate_latest
 
-from ..nvml.readings import GpuIdentity
+from ..gpus.readings import GpuIdentity
 
 Labels = dict[str, str]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..nvml.readings import ClockEvent, Gpu, GpuMemory, GpuState
+from ..gpus.readings import ClockEvent, Gpu, GpuMemory, GpuState
 from .exposition import Exposition, Family, Labels, gpu_labels
 
 

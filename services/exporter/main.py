@@ -7,9 +7,9 @@ import os
 import sys
 import threading
 
+from ..gpus.readings import DriverState
+from ..gpus.sampler import Backend, Sampler
 from ..nvml.backend import NvmlBackend
-from ..nvml.readings import DriverState
-from ..nvml.sampler import Backend, Sampler
 from ..stop_signal import StopSignal
 from .options import ExporterOptions, parse_options
 from .page import Page

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...plugins.module_utils.durations import parse_duration
 from ...plugins.module_utils.errors import MetalwakeError
-from ..nvml.sampler import PAUSE_FILE
+from ..gpus.sampler import PAUSE_FILE
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..nvml.readings import DriverState, Gpu, GpuIdentity, Snapshot, XidEvent
-from ..nvml.sampler import count_bound_gpus
+from ..gpus.readings import DriverState, Gpu, GpuIdentity, Snapshot, XidEvent
+from ..nvml.backend import count_bound_gpus
 from .allocations import read_allocations
 from .exposition import Exposition, Family, gpu_labels, printable
 from .gpu_metrics import add_gpu

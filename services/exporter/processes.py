@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from ..nvml.readings import Gpu
+from ..gpus.readings import Gpu
 from .exposition import Exposition, Family, gpu_labels, printable
 
 _MEMORY = Family("nvidia_gpu_process_memory_bytes", "GPU memory that a process holds.")

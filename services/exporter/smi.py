@@ -8,8 +8,7 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 
-from ..nvml.backend import kill
-from ..nvml.readings import (
+from ..gpus.readings import (
     ClockEvent,
     DriverState,
     Gpu,
@@ -20,6 +19,7 @@ from ..nvml.readings import (
     Snapshot,
     sysfs_address,
 )
+from ..nvml.backend import kill
 
 _MIB = 2**20
 # One unknown field fails the whole query, so these are only ones that old drivers know too.

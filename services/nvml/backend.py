@@ -9,13 +9,19 @@ import sys
 import time
 from contextlib import suppress
 from multiprocessing import Pipe
+from pathlib import Path
 
+from ..gpus.readings import DriverState, Snapshot, XidEvent
 from .messages import HEARTBEAT, ChildConfig, Progress
-from .readings import DriverState, Snapshot, XidEvent
 
 # Without persistence mode, the first client waits while the driver brings up each GPU in turn.
 _TIMEOUTS_TO_LOAD = 6
 _KILL_GRACE = 0.5
+
+
+def count_bound_gpus(root: Path = Path("/")) -> int:
+    """How many PCI devices the kernel has given to the driver, whether or not NVML lists them."""
+    return len(list(root.glob("sys/bus/pci/drivers/nvidia/*:*:*")))
 
 
 def has_ended(process: subprocess.Popen[bytes], wait: float) -> bool:

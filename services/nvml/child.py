@@ -14,9 +14,9 @@ from typing import Any
 import pynvml
 
 from ...plugins.module_utils.driver_faults import NOT_LOADED
+from ..gpus.readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
 from .device import Device
 from .messages import HEARTBEAT, ChildConfig, Progress
-from .readings import VERSION_MISMATCH, DriverState, Gpu, GpuIdentity, GpuState, Snapshot, XidEvent
 
 # Validating the InfoROM reads flash.
 _INFOROM_PERIOD = 6 * 3600

@@ -8,7 +8,7 @@ from typing import Any
 
 import pynvml
 
-from .readings import (
+from ..gpus.readings import (
     ClockEvent,
     Gpu,
     GpuIdentity,

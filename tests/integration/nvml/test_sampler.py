@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.metalwake.k8s.services.nvml import backend
-from ansible_collections.metalwake.k8s.services.nvml.readings import (
+from ansible_collections.metalwake.k8s.services.gpus.readings import (
     ClockEvent,
     DriverState,
     Gpu,
@@ -21,7 +20,8 @@ from ansible_collections.metalwake.k8s.services.nvml.readings import (
     RemappedRows,
     RetiredPages,
 )
-from ansible_collections.metalwake.k8s.services.nvml.sampler import Sampler
+from ansible_collections.metalwake.k8s.services.gpus.sampler import Sampler
+from ansible_collections.metalwake.k8s.services.nvml import backend
 from lab.host import eventually
 from lab.stand_ins.nvml import scenario
 from lab.stand_ins.nvml.scenario import GIB, MIB, consumer, data_centre, mig, processes, unified_memory, uuid

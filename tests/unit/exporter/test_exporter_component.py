@@ -8,7 +8,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.errors import Metalw
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.xids import XidClass, classify
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS, plan
 from ansible_collections.metalwake.k8s.services.exporter.options import parse_options
-from ansible_collections.metalwake.k8s.services.nvml.sampler import PAUSE_FILE
+from ansible_collections.metalwake.k8s.services.gpus.sampler import PAUSE_FILE
 from lab.samples import make_gpu
 from tests.support import EmptyCluster, make_machine, make_site, role_settings
 

@@ -11,7 +11,7 @@ from ansible_collections.metalwake.k8s.services.exporter.allocations import (
 from ansible_collections.metalwake.k8s.services.exporter.options import parse_options
 from ansible_collections.metalwake.k8s.services.exporter.page import Page
 from ansible_collections.metalwake.k8s.services.exporter.smi import parse
-from ansible_collections.metalwake.k8s.services.nvml.readings import (
+from ansible_collections.metalwake.k8s.services.gpus.readings import (
     ClockEvent,
     DriverState,
     Gpu,

@@ -1,0 +1,56 @@
+"""When a card's sensors may be read, so that it is neither woken nor kept awake."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..gpus.readings import Gpu, GpuState
+from .card import Card
+
+_MARGIN_SECONDS = 2
+_ASLEEP = ("suspended", "suspending", "resuming")
+
+
+class Watch:
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        self.suspended: bool | None = None
+        self.may_touch = True
+        self._sensors: Gpu | None = None
+        self._read_at = 0.0
+        self._busy = False
+        self._status = ""
+
+    def look(self, now: float) -> None:
+        """Decides for this collection, without touching the card.
+
+        Each read restarts the autosuspend timer, so an idle card is left alone for more than twice its delay. Twice,
+        because the exporter and the health daemon both read it: wherever the other's read falls, one gap suffices.
+        """
+        self._status = self.card.runtime_status()
+        self.suspended = self._status in _ASLEEP if self._status else None
+        if self.suspended:
+            self.may_touch, self._sensors, self._busy = False, None, False
+        elif self._busy or self._sensors is None or (delay := self.card.autosuspend_seconds()) is None:
+            self.may_touch = True
+        else:
+            self.may_touch = now - self._read_at >= 2 * delay + _MARGIN_SECONDS
+
+    def read(self, now: float, *, in_use: bool = False) -> Gpu:
+        """`in_use` says that processes have given the card work since the last collection."""
+        # The card may have gone to sleep while the processes were read.
+        if (self.may_touch or in_use) and not self.suspended and self.card.runtime_status() not in _ASLEEP:
+            self._sensors, self._read_at = self._with_power(self.card.read_sensors(), now), now
+            self._busy = in_use or bool(self._sensors.utilization)
+        gpu = self._sensors or Gpu(self.card.identity, utilization=0 if self.suspended else None)
+        # The kernel failed to suspend or resume it. After the first it may still work.
+        if self._status == "error" and gpu.temperature is None and gpu.graphics_clock_mhz is None:
+            gpu = replace(gpu, state=GpuState.UNREADABLE)
+        return self.card.add_counts(replace(gpu, suspended=self.suspended, aliases=self.card.location.nodes))
+
+    def _with_power(self, gpu: Gpu, now: float) -> Gpu:
+        before = self._sensors.energy_joules if self._sensors else None
+        # No card runs on nothing, so a counter that stands still tells no power.
+        if gpu.power_watts is not None or before is None or gpu.energy_joules is None or gpu.energy_joules <= before:
+            return gpu
+        return replace(gpu, power_watts=(gpu.energy_joules - before) / (now - self._read_at))
