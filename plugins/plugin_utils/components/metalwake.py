@@ -6,6 +6,7 @@ from ...module_utils.cluster.client import NAMESPACE
 from ...module_utils.cluster.run_lease import LEASE, LEASE_NAME
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.gpu_health.config_maps import delete_all
+from ...module_utils.history.config_maps import delete_history
 from ..component import Component
 from ..images import NEWEST_MINOR, OLDEST_MINOR
 from ..manifests import manifest
@@ -73,7 +74,8 @@ def before_removal(site: Site) -> bool:
     if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
     # They belong to no role's set, and a namespace that is not ours stays.
-    return delete_all(site.cluster, site.namespace, dry_run=site.check_mode)
+    had_faults = delete_all(site.cluster, site.namespace, dry_run=site.check_mode)
+    return delete_history(site.cluster, site.namespace, dry_run=site.check_mode) or had_faults
 
 
 def confirm_cluster(site: Site) -> None:

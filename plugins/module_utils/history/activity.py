@@ -1,0 +1,62 @@
+"""What a machine is doing, in the few words that the history, the report and Grafana share."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from ..engine.claims import Want
+from ..engine.record import Phase, Record
+from ..repair.state import OWNER as REPAIR
+from ..repair.state import STEP_OWNER as REPAIR_STEP
+
+MAINTENANCE = "maintenance"  # The owner of its claim.
+
+
+class Activity(StrEnum):
+    ON = "on"
+    ASLEEP = "asleep"
+    WAKING = "waking"
+    REPAIR = "repair"
+    MAINTENANCE = "maintenance"
+    SHUT_DOWN = "shut-down"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+_OF_PHASE = {
+    **dict.fromkeys((Phase.ON, Phase.CHECKING, Phase.STOPPING, Phase.CLOSED), Activity.ON),
+    **dict.fromkeys((Phase.WAKING, Phase.REBOOTING), Activity.WAKING),
+    **dict.fromkeys((Phase.FAILED, Phase.QUARANTINED, Phase.LOST), Activity.FAILED),
+    Phase.ASLEEP: Activity.ASLEEP,
+    Phase.SHUT_DOWN: Activity.SHUT_DOWN,
+    Phase.UNKNOWN: Activity.UNKNOWN,
+}
+
+
+def activity_of(record: Record) -> Activity:
+    """The drains and reboots of a repair or a maintenance count as that."""
+    if record.claim_of(MAINTENANCE):
+        return Activity.MAINTENANCE
+    if record.phase is not Phase.SHUT_DOWN and (record.claim_of(REPAIR) or record.claim_of(REPAIR_STEP)):
+        return Activity.REPAIR
+    return _OF_PHASE[record.phase]
+
+
+def reason_of(record: Record, before: Record | None) -> str:
+    """Why it does that. The claim that sent a machine to sleep has ended by then, so that one is found in `before`."""
+    activity, claim = activity_of(record), record.claim
+    if activity is Activity.REPAIR and (note := record.note_of(REPAIR)) and note.says:
+        return note.says
+    if activity is Activity.MAINTENANCE:
+        return "The maintain playbook has it"
+    if record.failure:
+        return record.problem
+    if activity is Activity.WAKING and claim:
+        return claim.reason
+    if activity is Activity.ASLEEP and before and before.claim and before.want in (Want.IDLE, Want.OFF):
+        return before.claim.reason
+    if activity is Activity.ON and record.stays_awake:
+        return f"It stays on: {record.stays_awake}"
+    if activity is Activity.ON and before and before.stays_awake:
+        return "Nothing holds it on any more"
+    return record.reason
