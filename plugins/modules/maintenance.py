@@ -67,7 +67,7 @@ options:
       - M(metalwake.k8s.shutdown) explains each.
     type: list
     elements: str
-    choices: [keep-awake, ceph, quorum, longhorn, volumes, login, inhibitor, gpu, wake-on-lan]
+    choices: [keep-awake, reservation, ceph, quorum, longhorn, volumes, login, inhibitor, gpu, wake-on-lan]
     default: []
   force:
     description:

@@ -46,6 +46,7 @@ options:
     elements: str
     choices:
       keep-awake: The Node has the annotation C(metalwake.io/keep-awake).
+      reservation: Someone has reserved the machine, and the reservation has not ended.
       ceph: It holds a Ceph OSD or monitor, or another Ceph daemon that a drain cannot move.
       quorum: It is a member of Corosync or GlusterFS, or runs etcd as a static pod.
       longhorn: It holds Longhorn replicas.

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 
-HoldKind = Literal["keep-awake", "ceph", "quorum", "longhorn", "volumes", "login", "inhibitor", "gpu", "wake-on-lan"]
+HoldKind = Literal[
+    "keep-awake",
+    "reservation",
+    "ceph",
+    "quorum",
+    "longhorn",
+    "volumes",
+    "login",
+    "inhibitor",
+    "gpu",
+    "wake-on-lan",
+]
 HOLD_KINDS: tuple[HoldKind, ...] = get_args(HoldKind)
 
 

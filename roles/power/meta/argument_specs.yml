@@ -28,6 +28,7 @@ argument_specs:
         elements: str
         choices:
           - keep-awake
+          - reservation
           - ceph
           - quorum
           - longhorn
