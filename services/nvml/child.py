@@ -53,12 +53,15 @@ def _address(handle: Any) -> int | None:
     return ctypes.cast(handle, ctypes.c_void_p).value
 
 
-class _Session:
+class Session:
     def __init__(self, pipe: Connection, config: ChildConfig) -> None:
         self._pipe = pipe
         self._config = config
         self._registered: dict[int | None, GpuIdentity] = {}
         self._inforom: dict[int, tuple[float, bool | None]] = {}
+        self._devices: dict[int, Device] = {}
+        self._count = 0
+        self._version = pynvml.nvmlSystemGetDriverVersion()
         self._events = None
         with suppress(pynvml.NVMLError):
             self._events = pynvml.nvmlEventSetCreate()
@@ -67,35 +70,39 @@ class _Session:
         try:
             while True:
                 due = time.monotonic() + self._config.interval
-                self._pipe.send(self._collect())
+                self._pipe.send(self.collect())
                 self._listen(due)
         finally:
             if self._events:
                 with suppress(pynvml.NVMLError):
                     pynvml.nvmlEventSetFree(self._events)
 
-    def _collect(self) -> Snapshot:
+    def collect(self) -> Snapshot:
         started = time.monotonic()
-        version = pynvml.nvmlSystemGetDriverVersion()
-        gpus = tuple(self._read(index) for index in range(pynvml.nvmlDeviceGetCount()))
+        if (count := pynvml.nvmlDeviceGetCount()) != self._count:
+            # The indexes may have moved.
+            self._devices, self._count = {}, count
+        gpus = tuple(self._read(index) for index in range(count))
         if any(gpu.state is GpuState.UNREADABLE for gpu in gpus) and _cut_off():
             raise pynvml.NVMLError(pynvml.NVML_ERROR_UNKNOWN)
-        return Snapshot(DriverState.OK, gpus=gpus, driver_version=version, duration=time.monotonic() - started)
+        return Snapshot(DriverState.OK, gpus=gpus, driver_version=self._version, duration=time.monotonic() - started)
 
     def _read(self, index: int) -> Gpu:
         if time.monotonic() < self._config.avoid_until.get(index, 0):
             return Gpu(GpuIdentity(index), GpuState.STUCK)
         self._pipe.send(Progress(index))
-        device = Device(index)
+        device = self._devices.pop(index, None) or Device(index)
         if device.identity.uuid:
             self._register(device)
-        return device.read(self._inforom_corrupt(device))
+        gpu = device.read(self._inforom_corrupt(device))
+        # What a GPU in trouble said about itself is not kept.
+        if gpu.state is GpuState.OK and gpu.identity.uuid:
+            self._devices[index] = device
+        return gpu
 
     def _register(self, device: Device) -> None:
-        if self._events and _address(device.handle) not in self._registered:
-            with suppress(pynvml.NVMLError):
-                pynvml.nvmlDeviceRegisterEvents(device.handle, pynvml.nvmlEventTypeXidCriticalError, self._events)
-                self._registered[_address(device.handle)] = device.identity
+        if self._events and _address(device.handle) not in self._registered and device.listen_for_xids(self._events):
+            self._registered[_address(device.handle)] = device.identity
 
     def _inforom_corrupt(self, device: Device) -> bool | None:
         index = device.identity.index
@@ -137,7 +144,7 @@ def main() -> None:
         try:
             pynvml.nvmlInit()
             pipe.send(Progress())
-            _Session(pipe, config).run()
+            Session(pipe, config).run()
         except pynvml.NVMLError as error:
             pipe.send(_driver_trouble(error))
         finally:
