@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from functools import cached_property
 
 from ..gpus.readings import Gpu, GpuMemory, MemoryRegion
 from .card import Card, millionths
+from .kfd import Kfd
+from .location import Location
 
 
 class Amdgpu(Card):
     vendor, maker = "amd", "AMD"
     telltales = ("mem_info_vram_total", "gpu_busy_percent", "pp_dpm_sclk")
     autosuspend_ms = 5000
+    clients_tell_all = False
     sensors = {"temp1": "gpu", "temp2": "hotspot", "temp3": "memory"}  # noqa: RUF012
     engine_names = {  # noqa: RUF012
         "gfx": "render",
@@ -24,6 +26,17 @@ class Amdgpu(Card):
         "jpeg": "video_jpeg",
         "vpe": "video_enhance",
     }
+
+    def __init__(self, location: Location, index: int) -> None:
+        super().__init__(location, index)
+        self._kfd = Kfd(location)
+        self._ras_blocks: set[str] = set()
+
+    def aliases(self) -> tuple[str, ...]:
+        return (*self.location.nodes, *self._kfd.partitions())
+
+    def add_processes(self, gpu: Gpu, *, may_touch: bool) -> Gpu:
+        return replace(gpu, processes=self._kfd.added_to(gpu.processes or (), may_touch=may_touch) or gpu.processes)
 
     def read_sensors(self) -> Gpu:
         number, hwmon = self.files.number, self.hwmon
@@ -74,7 +87,3 @@ class Amdgpu(Card):
             elif name in self._ras_blocks:
                 complete = False
         return (corrected, uncorrected) if complete and self._ras_blocks else (None, None)
-
-    @cached_property
-    def _ras_blocks(self) -> set[str]:
-        return set()

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
 from ..gpus.readings import DriverState, Gpu, GpuState, Snapshot
 from .amdgpu import Amdgpu
 from .card import Card
+from .clients import by_card
 from .deadline import Deadlines
+from .descriptors import Scan
 from .intel import I915, Xe
 from .location import Location, locate
+from .usage import Use
 from .watch import Watch
 
 DRIVERS: dict[str, type[Card]] = {"amdgpu": Amdgpu, "i915": I915, "xe": Xe}
 VENDORS = tuple(sorted({card.vendor for card in DRIVERS.values()}))
+_FIRST_WINDOW = 0.25
 
 
 def find_cards(root: Path, vendors: Collection[str] = VENDORS) -> list[Location]:
@@ -25,11 +29,17 @@ def find_cards(root: Path, vendors: Collection[str] = VENDORS) -> list[Location]
 
 
 class DrmBackend:
-    """`root` holds sys/ and proc/. `timeout` is how long reading one card may take."""
+    """`root` holds sys/ and proc/. `timeout` is how long reading one card may take. `scan` finds the processes."""
 
     def __init__(
-        self, interval: float, timeout: float, root: Path = Path("/"), vendors: Collection[str] = VENDORS
+        self,
+        interval: float,
+        timeout: float,
+        root: Path = Path("/"),
+        vendors: Collection[str] = VENDORS,
+        scan: Callable[[Collection[str]], Scan] | None = None,
     ) -> None:
+        self._scan = scan
         self.interval = interval
         self._root = root.resolve()
         self._vendors = vendors
@@ -42,6 +52,11 @@ class DrmBackend:
         if now < self._due:
             time.sleep(min(wait, self._due - now))
             return None
+        if self._scan and not self._due:
+            # Utilization takes two readings, and the first page should have it.
+            self.collect(now)
+            time.sleep(min(self.interval, _FIRST_WINDOW))
+            now = time.monotonic()
         self._due = now + self.interval
         return self.collect(now)
 
@@ -53,15 +68,29 @@ class DrmBackend:
     def collect(self, now: float) -> Snapshot:
         started = time.monotonic()
         present = self._find()
-        gpus = []
-        for address, watch in self._watches.items():
-            if address not in present:
-                gpus.append(Gpu(watch.card.identity, GpuState.MISSING))
-                continue
+        watches = [watch for address, watch in self._watches.items() if address in present]
+        for watch in watches:
             watch.look(now)
-            gpu = self._deadlines.run(address, partial(watch.read, now))
-            gpus.append(gpu or Gpu(watch.card.identity, GpuState.STUCK))
-        return Snapshot(DriverState.OK, gpus=tuple(gpus), duration=time.monotonic() - started)
+        uses = self._uses(watches, now)
+        gpus = tuple(
+            self._read(watch, now, uses.get(watch))
+            if address in present
+            else Gpu(watch.card.identity, GpuState.MISSING)
+            for address, watch in self._watches.items()
+        )
+        return Snapshot(DriverState.OK, gpus=gpus, duration=time.monotonic() - started)
+
+    def _read(self, watch: Watch, now: float, use: Use | None) -> Gpu:
+        gpu = self._deadlines.run(watch.card.location.address, partial(watch.read, now, use))
+        return gpu or Gpu(watch.card.identity, GpuState.STUCK)
+
+    def _uses(self, watches: list[Watch], now: float) -> dict[Watch, Use]:
+        if not self._scan or not watches:
+            return {}
+        leave_alone = [node for watch in watches if watch.spares_fdinfo for node in watch.card.location.nodes]
+        found = self._deadlines.run("processes", partial(self._scan, leave_alone)) or Scan([], complete=False)
+        opened = by_card(found.descriptors, [watch.card for watch in watches], str(self._root / "proc"))
+        return {watch: watch.use(opened[watch.card], now, complete=found.complete) for watch in watches}
 
     def _find(self) -> set[str]:
         locations = find_cards(self._root, self._vendors)

@@ -33,6 +33,8 @@ class Card:
     engine_names: ClassVar[Mapping[str, str]] = {}
     """Ours for those in fdinfo, where they differ."""
     fdinfo_wakes: ClassVar[bool] = False
+    clients_tell_all: ClassVar[bool] = True
+    """Whether all its work shows in fdinfo, so that the sums over its clients are the card's own figures."""
 
     def __init__(self, location: Location, index: int) -> None:
         self.location = location
@@ -76,6 +78,13 @@ class Card:
     def engines(self) -> tuple[str, ...]:
         """Those that it is known to have before any process uses them."""
         return ()
+
+    def aliases(self) -> tuple[str, ...]:
+        return self.location.nodes
+
+    def add_processes(self, gpu: Gpu, *, may_touch: bool) -> Gpu:
+        """With those that fdinfo does not show."""
+        return gpu
 
     def _aer_total(self, kind: str) -> int | None:
         return whole_number(

@@ -5,6 +5,10 @@ from __future__ import annotations
 import errno
 import os
 import time
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 _LARGEST = 16384
 _UNSUPPORTED = (errno.ENOENT, errno.ENOTDIR, errno.EOPNOTSUPP, errno.EINVAL)
@@ -48,7 +52,7 @@ class CardFiles:
 
     def __init__(self) -> None:
         self._constants: dict[str, str] = {}
-        self._listings: dict[str, tuple[float, list[str]]] = {}
+        self._remembered: dict[str, tuple[float, object]] = {}
         self._answered: set[str] = set()
         self._unsupported_until: dict[str, float] = {}
 
@@ -64,10 +68,14 @@ class CardFiles:
         self._answered.add(path)
         return content.decode(errors="replace").strip()
 
+    def seldom(self, key: str, read: Callable[[], T]) -> T:
+        """For what hardly ever changes."""
+        if key not in self._remembered or time.monotonic() >= self._remembered[key][0]:
+            self._remembered[key] = (time.monotonic() + _RETRY_SECONDS, read())
+        return cast(T, self._remembered[key][1])
+
     def names(self, folder: str) -> list[str]:
-        if time.monotonic() >= self._listings.get(folder, (0, []))[0]:
-            self._listings[folder] = (time.monotonic() + _RETRY_SECONDS, names_in(folder))
-        return self._listings[folder][1]
+        return self.seldom(folder, lambda: names_in(folder))
 
     def number(self, *paths: str) -> int | None:
         """That of the first file which has one."""

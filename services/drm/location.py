@@ -26,6 +26,9 @@ class Location:
     nodes: tuple[str, ...]
     """Its names in /dev/dri."""
     hwmon: str
+    root: Path
+    alone: bool = True
+    """Whether no other card has its driver."""
 
 
 def locate(root: Path, telltales: Mapping[str, tuple[str, ...]]) -> list[Location]:
@@ -40,8 +43,9 @@ def locate(root: Path, telltales: Mapping[str, tuple[str, ...]]) -> list[Locatio
             found[known.address] = replace(known, nodes=nodes, card=known.card or card)
         elif (driver := _driver(device, card, uevent, telltales)) in telltales and (address or card):
             name = address or node
-            found[name] = Location(name, driver, device, card, (node,) if node else (), _hwmon(device))
-    return [found[address] for address in sorted(found)]
+            found[name] = Location(name, driver, device, card, (node,) if node else (), _hwmon(device), root)
+    drivers = [one.driver for one in found.values()]
+    return [replace(one, alone=drivers.count(one.driver) == 1) for _name, one in sorted(found.items())]
 
 
 def resolve(root: Path, path: str) -> str:

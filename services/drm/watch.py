@@ -1,4 +1,4 @@
-"""When a card's sensors may be read, so that it is neither woken nor kept awake."""
+"""Reads one card over time, so that it is neither woken nor kept awake."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..gpus.readings import Gpu, GpuState
 from .card import Card
+from .usage import Opened, Usage, Use
 
 _MARGIN_SECONDS = 2
 _ASLEEP = ("suspended", "suspending", "resuming")
@@ -20,6 +21,7 @@ class Watch:
         self._read_at = 0.0
         self._busy = False
         self._status = ""
+        self._usage = Usage(card)
 
     def look(self, now: float) -> None:
         """Decides for this collection, without touching the card.
@@ -36,17 +38,30 @@ class Watch:
         else:
             self.may_touch = now - self._read_at >= 2 * delay + _MARGIN_SECONDS
 
-    def read(self, now: float, *, in_use: bool = False) -> Gpu:
-        """`in_use` says that processes have given the card work since the last collection."""
+    @property
+    def spares_fdinfo(self) -> bool:
+        return self.card.fdinfo_wakes and not self.may_touch
+
+    def use(self, opened: list[Opened], now: float, *, complete: bool) -> Use:
+        if not self.spares_fdinfo or not (opened or complete):
+            return self._usage.measure(opened, now, complete=complete)
+        return self._usage.asleep(pid for pid, _client in opened) if self.suspended else self._usage.last
+
+    def read(self, now: float, use: Use | None) -> Gpu:
+        in_use = bool(use and use.busy)
         # The card may have gone to sleep while the processes were read.
-        if (self.may_touch or in_use) and not self.suspended and self.card.runtime_status() not in _ASLEEP:
+        touch = (self.may_touch or in_use) and not self.suspended and self.card.runtime_status() not in _ASLEEP
+        if touch:
+            # Rates take two readings, so the first one cannot tell that the card is idle.
+            is_first = self._sensors is None and use is not None
             self._sensors, self._read_at = self._with_power(self.card.read_sensors(), now), now
-            self._busy = in_use or bool(self._sensors.utilization)
+            self._busy = is_first or in_use or bool(self._sensors.utilization)
         gpu = self._sensors or Gpu(self.card.identity, utilization=0 if self.suspended else None)
         # The kernel failed to suspend or resume it. After the first it may still work.
         if self._status == "error" and gpu.temperature is None and gpu.graphics_clock_mhz is None:
             gpu = replace(gpu, state=GpuState.UNREADABLE)
-        return self.card.add_counts(replace(gpu, suspended=self.suspended, aliases=self.card.location.nodes))
+        gpu = self.card.add_counts(replace(gpu, suspended=self.suspended, aliases=self.card.aliases()))
+        return self.card.add_processes(use.added_to(gpu), may_touch=touch) if use else gpu
 
     def _with_power(self, gpu: Gpu, now: float) -> Gpu:
         before = self._sensors.energy_joules if self._sensors else None
