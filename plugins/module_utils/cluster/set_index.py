@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import time
+import zlib
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -12,7 +14,10 @@ from .client import CONFIG_MAP, ApiError, Cluster, Object
 from .members import Ref
 from .ownership import apply_over, delete_unchanged
 
-INDEX_FORMAT = 1
+# An index that would not fit in a ConfigMap as text is compressed. Earlier versions read only the first format.
+_AS_TEXT, _COMPRESSED = "1", "2"
+_MOST_TEXT_BYTES = 1000 << 10
+_COMPRESSED_KEY = "details.zlib"
 _ATTEMPTS = 20
 _CREATION_SECONDS = 3600
 
@@ -96,11 +101,15 @@ class SetIndex:
         members = "".join(f"{json.dumps(ref)}\n" for ref in refs)
         # A key of its own, because 0.1.0 cannot read longer lines.
         details = "".join(f"{json.dumps([*ref, *entries[ref]])}\n" for ref in refs)
+        content: Object = {"data": {"format": _AS_TEXT, "members": members, "details": details}}
+        if len(members) + len(details) > _MOST_TEXT_BYTES:
+            compressed = base64.b64encode(zlib.compress(details.encode())).decode()
+            content = {"data": {"format": _COMPRESSED}, "binaryData": {_COMPRESSED_KEY: compressed}}
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": {"name": self.ref.name, "namespace": self.ref.namespace, "labels": dict(self._labels)},
-            "data": {"format": str(INDEX_FORMAT), "members": members, "details": details},
+            **content,
         }
 
     def _parse(self, stored: Object) -> Entries:
@@ -108,14 +117,19 @@ class SetIndex:
             raise MetalwakeError(f"{self.ref} is not ours, and the set needs that name. Give the set another name.")
         try:
             data = stored["data"]
-            if data["format"] != str(INDEX_FORMAT):
+            if data["format"] == _COMPRESSED:
+                return _entries_in(zlib.decompress(base64.b64decode(stored["binaryData"][_COMPRESSED_KEY])).decode())
+            if data["format"] != _AS_TEXT:
                 raise MetalwakeError(f"{self.ref} was written by a newer Metalwake. Upgrade this one.")
-            rows = (json.loads(line) for line in data.get("details", "").splitlines())
-            details = {Ref(*row[:4]): Entry(*row[4:]) for row in rows}
+            details = _entries_in(data.get("details", ""))
             refs = (Ref(*json.loads(line)) for line in data["members"].splitlines())
             return {ref: details.get(ref, Entry()) for ref in refs}
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, zlib.error):
             raise MetalwakeError(
                 f"{self.ref}, which lists the set, is damaged. Delete it and apply the set again. "
                 "Objects that had left the set by then must be deleted by hand."
             ) from None
+
+
+def _entries_in(details: str) -> Entries:
+    return {Ref(*row[:4]): Entry(*row[4:]) for row in map(json.loads, details.splitlines())}

@@ -133,7 +133,7 @@ def test_an_export_from_kubectl_is_applied_and_pruned(sync, cluster, namespace):
     ]
 
 
-@pytest.mark.parametrize(("data", "words"), [({"members": "[1"}, "is damaged"), ({"format": "2"}, "newer Metalwake")])
+@pytest.mark.parametrize(("data", "words"), [({"members": "[1"}, "is damaged"), ({"format": "3"}, "newer Metalwake")])
 def test_an_index_that_cannot_be_read_stops_the_run(sync, cluster, namespace, data, words):
     sync(config("a"))
     cluster.patch(CONFIG_MAP, "set.app", {"data": data}, namespace)
