@@ -15,6 +15,8 @@ class SimulatedAutoscaler:
     def __init__(self, world: World) -> None:
         self.world = world
         self.wanted_pods = 0
+        self.moves_pods = False
+        """Whether it finds a machine with a pod so little used that it drains it, if another machine has room."""
         self._numbers = itertools.count()
 
     @property
@@ -78,7 +80,19 @@ class SimulatedAutoscaler:
             self.release(failed[0], taint=False)
         elif short > 0 and pool.max_size > len(pool.counted):
             self.increase(min(short, pool.max_size - len(pool.counted)))
+        elif len(pool.counted) < pool.min_size:
+            self.increase(pool.min_size - len(pool.counted))
         elif len(world.api.pods) == self.wanted_pods:
-            for box in present:
-                if box.ready and not box.has_work and SCALE_DOWN_DISABLED not in box.annotations:
-                    self.release(box)
+            self._scale_down([box for box in present if box.ready])
+
+    def _scale_down(self, ready: list[Box]) -> None:
+        """Empty machines go first."""
+        pool, pods = self.world.pool, self.world.api.pods
+        for box in sorted(ready, key=lambda box: box.has_work):
+            if len(pool.counted) <= pool.min_size or SCALE_DOWN_DISABLED in box.annotations:
+                continue
+            if self.moves_pods and box.has_work:
+                for other in [one for one in ready if one.open_to_pods and not one.has_work][:1]:
+                    pods[other.name] = pods.pop(box.name)
+            if not box.has_work:
+                self.release(box)

@@ -37,10 +37,10 @@ _CONSENTS: dict[str, Object] = {
 class Chaos:
     """m0 has no BMC, m1 and m3 have one, and m2 has neither that nor a port that we can reach."""
 
-    def __init__(self, seed: int, *, with_repairs: bool = False) -> None:
+    def __init__(self, seed: int, *, with_repairs: bool = False, make_world: Callable[..., World] = World) -> None:
         self._random = random = Random(seed)
         self._with_repairs = with_repairs
-        self.world = world = World(
+        self.world = world = make_world(
             4,
             on=bool(seed % 2),
             chance=random,

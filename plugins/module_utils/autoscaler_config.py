@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -18,14 +18,15 @@ from .engine.timing import Seconds, Timing
 from .errors import MetalwakeError
 from .power.config import PowerConfig, WakeOnLan
 from .repair.config import RepairConsent, RepairLimits
+from .schedule import Limits, Period, Schedule, Size, periods
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4 << 20
 MAX_MACHINES = 5000
+_MOST_NODE_FILES = 100
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 GroupId = Annotated[str, msgspec.Meta(min_length=1, max_length=253)]
-Size = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
 Quantity = int | float | str
 
 
@@ -38,10 +39,32 @@ class Group(_Section):
     min_size: Size = 0
     max_size: Size = MAX_MACHINES
     unneeded_seconds: Seconds | None = None
+    spare: Size = 0
+    schedule: Schedule | None = None
 
     def __post_init__(self) -> None:
         if self.min_size > self.max_size:
             raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
+        for number, window in enumerate(self.schedule.windows if self.schedule else (), 1):
+            if window.max_size is not None and (window.min_size or 0) > window.max_size:
+                raise ValueError(f"Window {number} has a minimum above its maximum")
+
+    @property
+    def usual_limits(self) -> Limits:
+        """Outside its schedule's windows."""
+        return Limits(self.min_size, self.max_size, self.spare)
+
+    @property
+    def keeps_machines_warm(self) -> bool:
+        windows = self.schedule.windows if self.schedule else ()
+        return bool(self.spare) or any(window.spare or window.min_size for window in windows)
+
+    def periods(self, now: float) -> Iterator[Period]:
+        return periods(self.usual_limits, self.schedule, now)
+
+    def period_at(self, now: float) -> Period:
+        """Its limits now, and when they next change."""
+        return next(self.periods(now))
 
 
 class MachineConfig(_Section):
@@ -123,6 +146,10 @@ class _File(_Section):
     dry_run: bool = False
 
 
+class _NodeFile(_Section):
+    nodes: list[dict[str, Any]]
+
+
 _T = TypeVar("_T")
 
 
@@ -198,15 +225,37 @@ def _power_off_targets(machine: MachineConfig) -> Iterable[tuple[str, str]]:
 
 def load(path: Path) -> Config:
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise MetalwakeError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-        return parse(read_config(content))
+        data = _read(path)
+        if isinstance(data, dict) and "nodeFiles" in data:
+            _add_node_files(data, path.parent)
+        return parse(data)
     except OSError as error:
         raise MetalwakeError(f"Cannot read the config {path}: {error.strerror}. Name it with --config.") from error
     except MetalwakeError as error:
         raise MetalwakeError(f"The config {path} is refused: {error}") from error
+
+
+def _read(path: Path) -> object:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise MetalwakeError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+    return read_config(content)
+
+
+def _add_node_files(data: dict[str, Any], folder: Path) -> None:
+    names = convert(data.pop("nodeFiles") or [], list[str], "nodeFiles")
+    if len(names) > _MOST_NODE_FILES:
+        raise MetalwakeError(f"`nodeFiles` has {len(names)} entries, and the limit is {_MOST_NODE_FILES}")
+    nodes = data["nodes"] = convert({"nodes": data.get("nodes") or []}, _NodeFile, "at the top level").nodes
+    for name in names:
+        try:
+            nodes += convert(_read(folder / name), _NodeFile, "at the top level").nodes
+        except OSError as error:
+            raise MetalwakeError(f"cannot read {folder / name}, which `nodeFiles` names: {error.strerror}") from error
+        except MetalwakeError as error:
+            raise MetalwakeError(f"its file {name}: {error}") from error
+        _refuse_too_many(len(nodes), "`nodes`, with those of `nodeFiles`,")
 
 
 def likely_mistakes(config: Config) -> list[str]:
@@ -218,18 +267,41 @@ def likely_mistakes(config: Config) -> list[str]:
         for group in config.groups
         if group.min_size > sizes[group.id]
     ]
+    found += [
+        f"group {group.id}: {mistake}" for group in config.groups for mistake in size_mistakes(group, sizes[group.id])
+    ]
     for machine in config.machines:
         mistakes = ((name, unit_mistake(name, amount)) for name, amount in machine.allocatable.items())
         found += [f"node {machine.hostname}: {name} {mistake}" for name, mistake in mistakes if mistake]
     return found
 
 
+def size_mistakes(group: Group, machine_count: int) -> Iterator[str]:
+    """Spares and scheduled minimums that can never be had in full."""
+    windows = group.schedule.windows if group.schedule else []
+    most = min(machine_count, max([group.max_size, *(window.max_size or 0 for window in windows)]))
+    wanted = {"`spare`": group.spare}
+    for number, window in enumerate(windows, 1):
+        wanted |= {
+            f"`spare` of window {number}": window.spare or 0,
+            f"the minimum of window {number}": window.min_size or 0,
+        }
+    for what, size in wanted.items():
+        if size > most:
+            yield f"{what} is {size}, but at most {most} of its machines can be on. Lower it, or allow more machines"
+
+
 def describe_config(config: Config) -> str:
     lines = []
+    by_group = defaultdict(list)
+    for machine in config.machines:
+        by_group[machine.group].append(machine)
     for group in config.groups:
-        machines = [machine for machine in config.machines if machine.group == group.id]
+        machines = by_group[group.id]
         lines.append(
             f"{group.id}: {min(group.min_size, len(machines))} to {min(group.max_size, len(machines))} machines on"
+            + (f", {group.spare} spare" if group.spare else "")
+            + (f", or as its schedule says by the clock of {group.schedule.time_zone}" if group.schedule else "")
         )
         for machine in machines:
             facts = [f"{name}={amount}" for name, amount in machine.allocatable.items()]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ...plugins.module_utils.autoscaler_config import Group
 from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
@@ -12,9 +14,12 @@ from ...plugins.module_utils.engine.marks import taint_removal_pending
 from ...plugins.module_utils.engine.record import Cordon, Failure, PowerState, Step
 from ...plugins.module_utils.engine.state import State
 from ...plugins.module_utils.errors import MetalwakeError
+from ...plugins.module_utils.schedule import Limits, Period
 from .fleet import Fleet, Member
 
-AUTOSCALER, SPARE = "autoscaler", "spare"
+AUTOSCALER, STAND_IN = "autoscaler", "stand-in"
+# An earlier version stored a stand-in's request under the owner "spare".
+_STAND_IN_OWNERS = (STAND_IN, "spare")
 # A failing write must not stop all wakes.
 _WRITE_SECONDS = 10
 
@@ -70,7 +75,7 @@ def can_wake(member: Member) -> bool:
     return record.power.state is not PowerState.ON
 
 
-def _wake_order(member: Member) -> tuple[object, ...]:
+def wake_order(member: Member) -> tuple[object, ...]:
     """Healthy and open to all pods first, then the soonest there, then the least worn."""
     record, node = member.record, member.node
     delays = {PowerState.ON: 0, PowerState.OFF: 1, PowerState.UNKNOWN: 2}
@@ -90,11 +95,36 @@ class Pool:
     """Counted, though not Ready. They serve no pod, so they use up none of the group's maximum."""
     unasked: set[Member] = field(default_factory=set)
     """Upcoming, with no request that Cluster Autoscaler knows of. From 1.36 it expects no pod to run on those."""
+    warm_size: int = 0
+    """The size below which Cluster Autoscaler must not take it, for its schedule's minimum and its spares."""
+    limits: Limits = field(init=False)
+    """As of the last `follow_schedule`."""
+    _periods: list[Period] = field(init=False, default_factory=list)
+    _periods_from: float = field(init=False, default=math.inf)
+
+    def __post_init__(self) -> None:
+        self.limits = self.config.usual_limits
+
+    def follow_schedule(self, now: float) -> None:
+        # The first comparison fails at the start, and when the system's clock is set back.
+        if not self._periods_from <= now < (self._periods[0].until or math.inf):
+            self._periods, self._periods_from = list(self.config.periods(now)), now
+            self.limits = self._periods[0].limits
+
+    def next_drop(self, size_in: Callable[[Limits], int]) -> float:
+        """When one of its limits next falls below what it is now. 0 if it never does."""
+        changes = pairwise(self._periods)
+        return next((old.until for old, new in changes if size_in(new.limits) < size_in(self.limits)), 0)
 
     @property
     def max_size(self) -> int:
         """What can really be had: a request that we refuse makes Cluster Autoscaler shun the group for minutes."""
-        return min(self.config.max_size + len(self.lost), len(self.counted) + len(self.wakeable))
+        return min(self.limits.max_size + len(self.lost), len(self.counted) + len(self.wakeable))
+
+    @property
+    def room(self) -> int:
+        """How many more machines may be woken. People's own wakes are not bound by it."""
+        return max(0, self.max_size - len(self.counted))
 
     @property
     def offered_size(self) -> int:
@@ -103,20 +133,26 @@ class Pool:
 
     @property
     def min_size(self) -> int:
-        return min(self.config.min_size, self.max_size)
+        """`warm_size` is capped, or Cluster Autoscaler would wake machines for it too."""
+        return min(max(self.usual_minimum, min(self.warm_size, len(self.counted))), self.max_size)
+
+    @property
+    def usual_minimum(self) -> int:
+        """The group's own minimum, unless its schedule has lowered it."""
+        return min(self.config.min_size, self.limits.min_size)
 
     def next_to_wake(self, count: int) -> list[Member]:
-        return heapq.nsmallest(count, self.wakeable, key=_wake_order)
+        return heapq.nsmallest(count, self.wakeable, key=wake_order)
 
     def next_to_arrive(self) -> Member:
         """The machine that a request for one more would get."""
-        return min(self.unasked or self.wakeable or self.members, key=_wake_order)
+        return min(self.unasked or self.wakeable or self.members, key=wake_order)
 
 
 class NodeGroups:
     def __init__(self, fleet: Fleet, would: Callable[[Member, str], None]) -> None:
         """`would` is told what a dry run leaves undone."""
-        self.fleet, self._would = fleet, would
+        self.fleet, self.would = fleet, would
         self.pools = {group.id: Pool(group) for group in fleet.config.groups}
         self._by_instance: dict[str, Member] = {}
         self._forgotten: set[Member] = set()
@@ -134,15 +170,20 @@ class NodeGroups:
         return self._by_instance.get(provider_id) or self.members.get(name)
 
     def increase(self, pool: Pool, delta: int, now: float) -> list[Member]:
+        pool.follow_schedule(now)
         # Machines that are coming anyway answer the request first. It may ask another group for a forgotten one. If it
         # needs more, its next loop says so.
         coming = sorted(pool.unasked | self._forgotten, key=lambda one: (self.pool_of(one) is not pool, one.name))
         coming = coming[:delta]
         needed = delta - len(coming)
-        if needed and len(pool.counted) + needed > pool.max_size:
+        if pool.config.schedule or pool.config.spare:
+            # A window may have opened, or a spare have taken the room, since it read the maximum. After a refusal it
+            # would shun the group for minutes. This way, its next loop sees the true size and takes no offence.
+            needed = min(needed, pool.room)
+        if needed > pool.room:
             raise RequestDenied(
                 f"{pool.config.id} cannot grow by {delta}: it has {len(pool.counted)} of at most "
-                f"{pool.config.max_size} machines, and {len(pool.wakeable)} more can be woken."
+                f"{pool.limits.max_size} machines, and {len(pool.wakeable)} more can be woken."
             )
         chosen = pool.next_to_wake(needed)
         self._stop_if_dry_run(chosen, "wake it for Cluster Autoscaler")
@@ -153,13 +194,23 @@ class NodeGroups:
             self.fleet.advance(member, Claim(AUTOSCALER, Want.ON, "Cluster Autoscaler asked for a machine"), now)
         return chosen
 
+    def has_room(self, pool: Pool, now: float) -> bool:
+        """Whether it is below the maximum that holds now, even if none of its machines can be woken."""
+        pool.follow_schedule(now)
+        return len(pool.counted) < pool.limits.max_size + len(pool.lost)
+
+    def may_wake(self, member: Member, now: float) -> bool:
+        """Whether the service may wake it now on its own: it can be woken, and its group is below its maximum."""
+        if not member.config.sleeps:
+            return False
+        pool = self.pool_of(member)
+        return member in pool.wakeable and self.has_room(pool, now)
+
     def wake_one(self, candidates: Iterable[Member], claim: Claim, now: float) -> Member | None:
         """Make the claim on the best candidate whose group has room."""
-        pools = ((one, self.pool_of(one)) for one in candidates)
-        free = [one for one, pool in pools if one in pool.wakeable and len(pool.counted) < pool.max_size]
-        member = min(free, key=_wake_order, default=None)
+        member = min((one for one in candidates if self.may_wake(one, now)), key=wake_order, default=None)
         if member and self.fleet.config.dry_run:
-            self._would(member, f"wake it: {claim.reason}")
+            self.would(member, f"wake it: {claim.reason}")
         elif member:
             self.fleet.advance(member, claim, now)
         return member
@@ -177,8 +228,8 @@ class NodeGroups:
         leaving = set(filter(is_serving, members))
         for member in members:
             _check_release(member)
-        if leaving and len(pool.counted) - len(leaving) < pool.config.min_size:
-            raise RequestDenied(f"{pool.config.id} would shrink below its minSize of {pool.config.min_size}.")
+        if leaving and len(pool.counted) - len(leaving) < pool.usual_minimum:
+            raise RequestDenied(f"{pool.config.id} would shrink below its minSize of {pool.usual_minimum}.")
         self._stop_if_dry_run(members, "power it off")
         for member in members:
             if member in leaving:
@@ -189,7 +240,7 @@ class NodeGroups:
     def _stop_if_dry_run(self, members: Sequence[Member], action: str) -> None:
         if self.fleet.config.dry_run:
             for member in members:
-                self._would(member, action)
+                self.would(member, action)
             raise RequestDenied(f"Dry run: {', '.join(member.name for member in members)} left as is.")
 
     def _cancel(self, member: Member, now: float) -> None:
@@ -200,6 +251,7 @@ class NodeGroups:
         if not member.config.sleeps:
             return
         pool, record = self.pool_of(member), member.record
+        pool.follow_schedule(now)
         self._by_instance[member.instance_id] = member
         _keep(self._forgotten, member, self._is_forgotten(member, now))
         _keep(pool.unasked, member, self._is_unasked(member))
@@ -210,7 +262,7 @@ class NodeGroups:
             self._replace(member, record.failed_wake, now)
         was_given_up = before.record.failure is Failure.WAKE and not before.record.failed_wake
         if was_given_up and before.record.step is not Step.VERIFY and before.record.power != record.power:
-            self._call_off_spare(member, now)
+            self._call_off_stand_in(member, now)
 
     def _is_forgotten(self, member: Member, now: float) -> bool:
         """A starting Cluster Autoscaler strips the taint from every machine that is counted."""
@@ -224,29 +276,36 @@ class NodeGroups:
         pool, record = self.pool_of(member), member.record
         if not is_upcoming(member) or record.failed_wake:
             return False
-        asked = member in pool.counted or any(claim.owner in (AUTOSCALER, SPARE) for claim in record.claims)
+        asked = member in pool.counted or any(map(_is_for_autoscaler, record.claims))
         return not asked or member in pool.unasked or member in self._forgotten
 
     def _replace(self, member: Member, failed: Claim, now: float) -> None:
         """Swap a machine that did not boot for another, so that the group's size stays as it was asked."""
         pool = self.pool_of(member)
-        stand_in = Claim(SPARE, Want.ON, f"it stands in for {member.name}, which did not boot")
+        stand_in = Claim(STAND_IN, Want.ON, f"it stands in for {member.name}, which did not boot")
         # A restart may have come between the writes of the two machines.
-        if failed.owner not in (AUTOSCALER, SPARE) or any(stand_in in one.record.claims for one in pool.members):
+        is_replaced = any(claim.reason == stand_in.reason for one in pool.members for claim in one.record.claims)
+        is_over_maximum = len(pool.counted) > pool.limits.max_size + len(pool.lost)
+        if not _is_for_autoscaler(failed) or is_replaced or is_over_maximum:
             self._cancel(member, now)
         elif untried := [one for one in pool.wakeable if one.record.failure is not Failure.WAKE]:
             self._cancel(member, now)
-            self.fleet.advance(min(untried, key=_wake_order), stand_in, now)
+            self.fleet.advance(min(untried, key=wake_order), stand_in, now)
 
-    def _call_off_spare(self, late: Member, now: float) -> None:
-        """Where all machines boot slowly the spare is late too, and would go on to wake the whole group one by one."""
-        spares = (one for one in self.pool_of(late).members if any(c.owner == SPARE for c in _requests(one)))
-        if has_booted(late) and (spare := next((one for one in spares if not has_booted(one)), None)):
-            self._cancel(spare, now)
+    def _call_off_stand_in(self, late: Member, now: float) -> None:
+        """Where all machines boot slowly the stand-in is late too, and would go on to wake the whole group."""
+        members = self.pool_of(late).members
+        stand_ins = (one for one in members if any(claim.owner in _STAND_IN_OWNERS for claim in _requests(one)))
+        if has_booted(late) and (stand_in := next((one for one in stand_ins if not has_booted(one)), None)):
+            self._cancel(stand_in, now)
 
 
 def _keep(members: set[Member], member: Member, belongs: bool) -> None:
     (members.add if belongs else members.discard)(member)
+
+
+def _is_for_autoscaler(claim: Claim) -> bool:
+    return not claim.lasting and claim.owner in (AUTOSCALER, *_STAND_IN_OWNERS)
 
 
 def _requests(member: Member) -> list[Claim]:

@@ -25,6 +25,7 @@ from .pinned import PinnedPods
 from .provider import SERVICE, Provider
 from .reporter import Reporter
 from .threads import run_forever
+from .warm_keeper import WarmKeeper
 
 _log = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     secrets = secrets_in(arguments.secrets_dir or arguments.config.parent)
     controller = Controller(config, cluster, secrets, reporter)
     pinned = PinnedPods(cluster, controller)
+    warm = WarmKeeper(cluster, controller)
 
     server = listen(arguments.address, credentials)
     rpc.add_service(server, SERVICE, Provider(controller))
@@ -86,7 +88,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         # The state is in the cluster, and every step is safe to cut short. Waiting for a dead BMC would gain nothing.
         signal.signal(stop, lambda *_arguments: os._exit(0))
-    watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods)
+    watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods, *warm.loops)
     for loop in (*watches, controller.keep_time, reporter.publish, pinned.review):
         run_forever(loop)
     server.start()

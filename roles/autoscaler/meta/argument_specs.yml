@@ -40,6 +40,46 @@ argument_specs:
           max_size:
             description: How many may be on at once. By default all.
             type: int
+          spare:
+            description: How many idle machines stay on beyond those in use, within its maximum. By default none.
+            type: int
+          schedule:
+            description: Other sizes for some hours of the week.
+            type: dict
+            options:
+              time_zone:
+                description: The zone of the windows' times, such as C(Europe/Berlin).
+                type: str
+                required: true
+              windows:
+                description: Where windows overlap and set the same size, the later in the list wins.
+                type: list
+                elements: dict
+                required: true
+                options:
+                  days:
+                    description: The days on which it opens, as in C(mon-fri) or C([sat, sun]). By default every
+                      day.
+                    type: list
+                    elements: str
+                  start:
+                    description: When it opens, by the 24-hour clock.
+                    type: str
+                    default: 00:00
+                  end:
+                    description: When it closes. If this is not after its start, it closes on the next day.
+                    type: str
+                    default: '24:00'
+                  min_size:
+                    description: Replaces the group's minimum.
+                    type: int
+                  max_size:
+                    description: Replaces the group's maximum. With 0, only people wake its machines. No work is
+                      stopped.
+                    type: int
+                  spare:
+                    description: Replaces the group's number of spares.
+                    type: int
           priority:
             description: Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.
             type: int
@@ -70,7 +110,8 @@ argument_specs:
         type: int
         default: 600
       autoscaler_provision_time:
-        description: Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.
+        description: Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a second machine's
+          boot.
         type: int
         default: 1500
       autoscaler_utilization_threshold:

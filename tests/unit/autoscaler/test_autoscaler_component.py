@@ -177,9 +177,9 @@ def test_a_sleeping_machine_is_never_dropped():
             autoscaler.before_apply(make_site([sleeper, *others], EmptyCluster(sleeper.node)), planned)
 
 
-def test_a_config_that_no_config_map_holds_is_refused():
-    with pytest.raises(MetalwakeError, match=r"5000 machines takes \d+ KiB, and a ConfigMap holds 1023"):
-        plan(*(machine(f"m{number}") for number in range(5000)))
+def test_more_machines_than_the_service_takes_are_refused():
+    with pytest.raises(MetalwakeError, match="5001 hosts may sleep or be repaired, and the autoscaler takes 5000"):
+        plan(*(machine(f"m{number}") for number in range(5001)))
 
 
 def test_it_is_left_out_with_a_note():

@@ -6,17 +6,20 @@ import json
 
 from ....module_utils.cluster.client import Object
 from ....module_utils.power.redaction import program_of
-from .pod import CONFIG_KEY
+from .stored_config import is_config_file
 
 
 def without_arguments(obj: Object) -> Object:
-    if obj.get("kind") != "ConfigMap" or CONFIG_KEY not in (obj.get("data") or {}):
+    if obj.get("kind") != "ConfigMap" or not obj.get("data"):
         return obj
+    return {**obj, "data": {name: _shown(text) if is_config_file(name) else text for name, text in obj["data"].items()}}
+
+
+def _shown(text: str) -> str:
     try:
-        text = json.dumps(json.loads(obj["data"][CONFIG_KEY], object_hook=_hide), indent=1) + "\n"
+        return json.dumps(json.loads(text, object_hook=_hide), indent=1) + "\n"
     except ValueError:
-        text = "(hidden)"
-    return {**obj, "data": {**obj["data"], CONFIG_KEY: text}}
+        return "(hidden)"
 
 
 def _hide(section: Object) -> Object:

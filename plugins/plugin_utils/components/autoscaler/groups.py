@@ -17,7 +17,7 @@ from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import GPU_RESOURCE_DOMAINS, GPU_VENDORS, GROUP_LABEL, MAY_REPAIR_LABEL, PREFIX, gpu_label
 from ...site import SiteMachine
 from ..gpu_health.settings import GpuHealthSettings
-from .settings import GroupSettings
+from .settings import GroupSettings, WindowSettings
 
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
 # A checksum of what the machine was like when it was grouped. It tells a machine that changed from those that did not.
@@ -48,13 +48,26 @@ class NodeGroup:
         return usual if self.overrides.priority is None else self.overrides.priority
 
     def config(self) -> Object:
-        entry = {
+        entry: Object = {
             "id": self.name,
             "minSize": self.overrides.min_size or 0,
             "maxSize": len(self.machines) if self.overrides.max_size is None else self.overrides.max_size,
         }
-        unneeded = self.overrides.unneeded_time
-        return entry if unneeded is None else {**entry, "unneededSeconds": unneeded}
+        schedule = self.overrides.schedule
+        return entry | _those_set(
+            unneededSeconds=self.overrides.unneeded_time,
+            spare=self.overrides.spare,
+            schedule=schedule and {"timeZone": schedule.time_zone, "windows": list(map(_window, schedule.windows))},
+        )
+
+
+def _window(window: WindowSettings) -> Object:
+    sizes = {"minSize": window.min_size, "maxSize": window.max_size, "spare": window.spare}
+    return _those_set(days=window.days, start=window.start, end=window.end, **sizes)
+
+
+def _those_set(**values: object) -> Object:
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def devices_of(machine: SiteMachine, known: Devices | None) -> dict[str, int]:
@@ -113,14 +126,20 @@ def _automatic(machines: Sequence[SiteMachine], devices: Mapping[str, Devices]) 
     for machine in machines:
         alike[shape(machine, devices[machine.name])].append(machine)
     names: dict[str, str] = {}
+    taken: set[str] = set()
     for _rank, name, key in sorted(itertools.chain(*itertools.starmap(_bids, alike.items()))):
-        if key not in names and name not in names.values():
+        if key not in names and name not in taken:
             names[key] = name
+            taken.add(name)
+    free_names: dict[str, Iterator[str]] = {}
     for key, members in alike.items():
         base = _base_name(members[0])
-        free = (name for n in itertools.count(1) if (name := f"{base}-{n}" if n > 1 else base) not in names.values())
-        names[key] = names.get(key) or next(free)
+        names[key] = names.get(key) or next(free_names.setdefault(base, _free_names(base, taken)))
     return [NodeGroup(names[key], members, GroupSettings(name=names[key])) for key, members in alike.items()]
+
+
+def _free_names(base: str, taken: set[str]) -> Iterator[str]:
+    return (name for n in itertools.count(1) if (name := f"{base}-{n}" if n > 1 else base) not in taken)
 
 
 def _base_name(machine: SiteMachine) -> str:
@@ -163,7 +182,7 @@ def group_machines(
             raise MetalwakeError(
                 f"autoscaler_groups: {name} needs hosts, or the name of an automatic group: {automatic}."
             )
-        group = groups.setdefault(name, NodeGroup(name, [], entry))
-        group.machines += [machine for machine in machines if chosen.get(machine.host) == name]
-        group.overrides = entry
+        groups.setdefault(name, NodeGroup(name, [], entry)).overrides = entry
+    for machine in (one for one in machines if one.host in chosen):
+        groups[chosen[machine.host]].machines.append(machine)
     return [group for _name, group in sorted(groups.items()) if group.machines]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import yaml
 
 from ....module_utils import autoscaler_config as service_config
-from ....module_utils.cluster.client import CONFIG_MAP, Object
+from ....module_utils.cluster.client import Object
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import AUTOSCALER_APP, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
 from ....module_utils.power.config import PowerConfig, dump_config
@@ -18,13 +17,12 @@ from ...manifests import config_map, metrics_service, service_monitor
 from ...site import Plan, Site, SiteMachine
 from ..power import enrolled, repairable
 from .groups import GPU_LABEL, SHAPE_ANNOTATION, Devices, NodeGroup, devices_of, gpu_type, group_machines, shape
-from .pod import CONFIG_KEY, pod_objects
+from .pod import pod_objects
 from .repair import consent, describe_repairs, limits, refuse_unworkable, repair_access
 from .settings import AutoscalerSettings
+from .stored_config import files_for, installed_devices
 
-# Kubernetes allows 1 MiB, and a small file goes beside this one.
-_CONFIG_MAP_BYTES = 1023 << 10
-
+_MOST_NAMES_SHOWN = 50
 
 ByName = Mapping[str, PowerConfig]
 
@@ -58,8 +56,13 @@ def plan(site: Site, settings: AutoscalerSettings) -> Plan:
 
 def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaired: ByName) -> Plan:
     power = {**repaired, **sleepers}
+    if len(power) > service_config.MAX_MACHINES:
+        raise MetalwakeError(
+            f"{len(power)} hosts may sleep or be repaired, and the autoscaler takes {service_config.MAX_MACHINES}. "
+            "Take some out of those groups."
+        )
     machines = [machine for machine in site.machines if machine.name in power]
-    known = _known_devices(site)
+    known = installed_devices(site.cluster, site.namespace)
     devices = {machine.name: devices_of(machine, known.get(machine.name)) for machine in machines}
     hosts = {*site.left_out, *(machine.host for machine in site.machines if machine.host)}
     groups = []
@@ -74,7 +77,7 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
                 f"autoscaler_groups: {group.name} has a min_size of {group.overrides.min_size}, but only "
                 f"{len(group.machines)} machines, so none of them ever sleeps."
             )
-        result.notes.append(f"Node group {group.name}: {', '.join(machine.name for machine in group.machines)}")
+        result.notes.append(f"Node group {group.name}: {_some([machine.name for machine in group.machines])}")
         if len({shape(machine, devices[machine.name]) for machine in group.machines}) > 1:
             result.warnings.append(
                 f"The machines of the group {group.name} differ in size, devices, labels or taints, "
@@ -91,12 +94,7 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
     }
     for name in repaired:
         result.node_labels.setdefault(name, {})[MAY_REPAIR_LABEL] = "true"
-    config = json.dumps(_config(site, settings, groups, devices, power, consents), indent=1) + "\n"
-    if len(config) > _CONFIG_MAP_BYTES:
-        raise MetalwakeError(
-            f"The autoscaler's config for {len(machines)} machines takes {len(config) >> 10} KiB, and a ConfigMap "
-            f"holds {_CONFIG_MAP_BYTES >> 10}. Enrol fewer hosts, or run the service without the role."
-        )
+    config = files_for(_config(site, settings, groups, devices, power, consents, result.warnings))
     allowed_nodes = [] if settings.node_selector else _allowed_nodes(site, power, sleepers, result.warnings)
     result.objects = [
         *pod_objects(
@@ -119,25 +117,17 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
     return result
 
 
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES_SHOWN
+    return ", ".join(names[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
 def _check_times(settings: AutoscalerSettings) -> None:
     if settings.provision_time <= settings.boot_timeout + settings.device_timeout:
         raise MetalwakeError(
             "autoscaler_provision_time must be above autoscaler_boot_timeout plus autoscaler_device_timeout, "
             "or Cluster Autoscaler gives up on machines that are still booting."
         )
-
-
-def _known_devices(site: Site) -> dict[str, Devices]:
-    installed = site.cluster.get(CONFIG_MAP, AUTOSCALER_APP, site.namespace)
-    if installed is None:
-        return {}
-    try:
-        config = service_config.parse(json.loads(installed["data"][CONFIG_KEY]))
-    except (KeyError, ValueError, MetalwakeError) as error:
-        raise MetalwakeError(
-            f"ConfigMap {site.namespace}/{AUTOSCALER_APP} cannot be read ({error}). Delete it to have it written anew."
-        ) from error
-    return {one.hostname: {name: int(count) for name, count in one.resources.items()} for one in config.machines}
 
 
 def _config(
@@ -147,6 +137,7 @@ def _config(
     devices: Mapping[str, Devices],
     power: ByName,
     consents: Mapping[str, Object],
+    warnings: list[str],
 ) -> Object:
     """Labels, taints and allocatable are not in here: the service reads them from the Node, which is kept."""
     places: list[tuple[SiteMachine, Object]] = [
@@ -190,9 +181,12 @@ def _config(
         ],
     }
     try:
-        service_config.parse(config)
+        parsed = service_config.parse(config)
     except MetalwakeError as error:
         raise MetalwakeError(f"The autoscaler's variables give a config that it would refuse: {error}") from error
+    for group, as_parsed in zip(groups, parsed.groups, strict=True):
+        mistakes = service_config.size_mistakes(as_parsed, len(group.machines))
+        warnings += [f"autoscaler_groups: {group.name}: {mistake}." for mistake in mistakes]
     return config
 
 
@@ -233,6 +227,6 @@ def _allowed_nodes(site: Site, power: ByName, sleepers: ByName, warnings: list[s
     if fewest:
         warnings.append(
             f"No always-on node shares a subnet with all the machines that it wakes, so magic packets for "
-            f"{', '.join(fewest)} must be routed. Make sure that they are, or give those machines a BMC."
+            f"{_some(fewest)} must be routed. Make sure that they are, or give those machines a BMC."
         )
     return [] if len(fewest) == len(segments) else [name for name, theirs in missed.items() if theirs == fewest]

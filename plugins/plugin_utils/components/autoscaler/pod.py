@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ....module_utils.cluster.client import Object
 from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
-from ...manifests import config_map, config_volume, deployment, environment, hardened, literal, mount, rbac, rule, texts
+from ...manifests import config_map, deployment, environment, hardened, literal, mount, rbac, rule, texts
 from ...service_pod import service_pod
 from ...site import Site
 from ..power import secrets_volume
 from .settings import AutoscalerSettings
+from .stored_config import CONFIG_KEY, ConfigFiles
 
-CONFIG_KEY = "config.json"
 # glibc keeps freed memory for each thread. With our dozens of mostly idle threads that fills for days, like a leak.
 SERVICE_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0"}
 
@@ -111,7 +111,7 @@ def pod_objects(
     settings: AutoscalerSettings,
     *,
     image: str,
-    config: str,
+    config: ConfigFiles,
     sleeper_count: int,
     repairs: bool,
     allowed_nodes: Sequence[str],
@@ -160,17 +160,18 @@ def pod_objects(
         "containers": [provider, autoscaler] if sleeper_count else [provider],
         "volumes": [
             *code.volumes,
-            config_volume("config", AUTOSCALER_APP),
+            config.volume("config"),
             secrets_volume("power"),
             {"name": "socket", "emptyDir": {}},
             {"name": "tmp", "emptyDir": {}},
         ],
     }
-    files: Mapping[str, str] = {CONFIG_KEY: config, "cloud-config.yaml": f"address: {_SOCKET}\n"}
+    files = {CONFIG_KEY: config.main, "cloud-config.yaml": f"address: {_SOCKET}\n"}
     rules = (_CLUSTER_RULES, _NAMESPACE_RULES) if sleeper_count else (_SERVICE_ALONE_RULES, [_LEASES])
     return [
         *rbac(site, AUTOSCALER_APP, *rules),
         *code.objects,
+        *config.node_config_maps,
         config_map(AUTOSCALER_APP, files),
-        deployment(site, AUTOSCALER_APP, pod, restart_on=files),
+        deployment(site, AUTOSCALER_APP, pod, restart_on=files | config.node_files),
     ]

@@ -10,10 +10,13 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
+from msgspec.structs import replace
+
 from ....module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
 from ....module_utils.cluster.nodes import edit_node, merge_into
 from ....module_utils.engine.marks import patch_for, unmanaged_marks
 from ....module_utils.engine.node import view_of
+from ....module_utils.engine.store import LeaseWrite, Store
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import (
     APP_LABEL,
@@ -24,6 +27,7 @@ from ....module_utils.names import (
     TEST_RUN_ANNOTATION,
 )
 from ....module_utils.polling import wait_out
+from ....module_utils.schedule import SCHEDULE, SPARE
 from ...power.repair_state import why_closed
 from ...power.stranding import Leaver, leaving_nodes, refuse_stranding
 from ...site import Site
@@ -63,6 +67,8 @@ def finish_release(site: Site) -> bool:
         for name in leaving:
             if MAY_REPAIR_LABEL not in labels.get(name, {}):
                 _delete_test_pods(site, name)
+                if GROUP_LABEL not in labels.get(name, {}):
+                    _end_warm_claims(site, name)
             edit_node(site.cluster, name, partial(_unmark, site))
     return bool(leaving)
 
@@ -88,6 +94,17 @@ def _delete_test_pods(site: Site, name: str) -> None:
     for metadata in (pod["metadata"] for pod in site.cluster.list(POD, fields=f"spec.nodeName={name}")):
         if TEST_RUN_ANNOTATION in metadata.get("annotations", {}):
             site.cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
+
+
+def _end_warm_claims(site: Site, name: str) -> None:
+    """Their copy in the machine's Lease would outlive the Node's record, and no service is left to end them."""
+    store = Store(site.cluster, site.namespace)
+    while (lease := store.read_lease(name)).record:
+        others = tuple(claim for claim in lease.record.claims if claim.owner not in (SCHEDULE, SPARE))
+        if others == lease.record.claims:
+            return
+        rest = replace(lease.record, claims=others) if others else None
+        store.write(name, LeaseWrite(store.read_node(name), lease, rest))
 
 
 def _await_stop(site: Site) -> None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from ....module_utils.cluster.client import Object
+from ....module_utils.week import minutes_in, weekdays_in, zone_named
 from ... import forms
 from ...options import ComponentSettings, option
 
@@ -31,6 +34,45 @@ def _test_pod(pod: Object) -> Object:
     return pod
 
 
+def _readable_by(read: Callable[[Any], object]) -> forms.Form:
+    def form(value: object) -> object:
+        try:
+            read(value)
+        except ValueError as error:
+            raise forms.Unfit(f"{error}{'' if str(error).endswith('?') else '.'}") from None
+        return value
+
+    return form
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowSettings:
+    days: list[str] | None = option(
+        "The days on which it opens, as in C(mon-fri) or C([sat, sun]). By default every day.",
+        default=None,
+        form=_readable_by(weekdays_in),
+    )
+    start: str = option("When it opens, by the 24-hour clock.", default="00:00", form=_readable_by(minutes_in))
+    end: str = option(
+        "When it closes. If this is not after its start, it closes on the next day.",
+        default="24:00",
+        form=_readable_by(minutes_in),
+    )
+    min_size: int | None = option("Replaces the group's minimum.", default=None, form=forms.COUNT)
+    max_size: int | None = option(
+        "Replaces the group's maximum. With 0, only people wake its machines. No work is stopped.",
+        default=None,
+        form=forms.COUNT,
+    )
+    spare: int | None = option("Replaces the group's number of spares.", default=None, form=forms.COUNT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleSettings:
+    time_zone: str = option("The zone of the windows' times, such as C(Europe/Berlin).", form=_readable_by(zone_named))
+    windows: list[WindowSettings] = option("Where windows overlap and set the same size, the later in the list wins.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class GroupSettings:
     """One entry of `autoscaler_groups`."""
@@ -43,6 +85,12 @@ class GroupSettings:
         "How many of its machines always stay on. By default none.", default=None, form=forms.COUNT
     )
     max_size: int | None = option("How many may be on at once. By default all.", default=None, form=forms.COUNT)
+    spare: int | None = option(
+        "How many idle machines stay on beyond those in use, within its maximum. By default none.",
+        default=None,
+        form=forms.COUNT,
+    )
+    schedule: ScheduleSettings | None = option("Other sizes for some hours of the week.", default=None)
     priority: int | None = option(
         "Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.",
         default=None,
@@ -101,7 +149,7 @@ class AutoscalerSettings(ComponentSettings):
         "Seconds after a wake, or a start of the pod, in which nothing is powered off.", default=600, form=forms.SECONDS
     )
     provision_time: int = option(
-        "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a spare's boot.",
+        "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a second machine's boot.",
         default=1500,
         form=forms.seconds(1),
     )
