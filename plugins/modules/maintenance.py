@@ -67,7 +67,20 @@ options:
       - M(metalwake.k8s.shutdown) explains each.
     type: list
     elements: str
-    choices: [keep-awake, reservation, ceph, quorum, longhorn, volumes, login, inhibitor, gpu, wake-on-lan]
+    choices:
+      - keep-awake
+      - reservation
+      - ceph
+      - quorum
+      - longhorn
+      - volumes
+      - login
+      - inhibitor
+      - gpu
+      - job
+      - load
+      - user-keep-awake
+      - wake-on-lan
     default: []
   force:
     description:

@@ -8,7 +8,7 @@ module: power_guard
 short_description: Install or remove the power-off key and its guard (for the power role)
 description:
   - Installs a key that can only run the guard, which reports reasons to stay on, powers the host off or reboots it,
-    and keeps Wake-on-LAN armed. Not meant for use outside the role.
+    and keeps Wake-on-LAN armed. Also installs C(metalwake-keep-awake). Not meant for use outside the role.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
@@ -56,6 +56,32 @@ options:
         description: When false, a card that cannot be armed is no error.
         type: bool
         default: true
+      work:
+        description: What counts as people's work. Each key is the variable of the same name, without C(power_).
+        type: dict
+        suboptions:
+          ignore_users:
+            description: Users whose programs do not count.
+            type: list
+            elements: str
+            default: []
+          ignore_commands:
+            description: Programs that do not count.
+            type: list
+            elements: str
+            default: []
+          load_cores:
+            description: The CPU use outside pods that holds the host.
+            type: float
+            default: 0.5
+          load_seconds:
+            description: For how long it is measured.
+            type: int
+            default: 5
+          keep_awake_limit:
+            description: The most seconds that a user's request lasts.
+            type: int
+            default: 86400
 """
 
 EXAMPLES = r"""
@@ -81,6 +107,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.power.node.enrolment import enrol, withdraw
 from ..module_utils.power.node.files import Files
+from ..module_utils.power.node.work_rules import RULES_OPTION
 
 
 def main() -> None:
@@ -93,6 +120,7 @@ def main() -> None:
         "reboot_command": {"type": "list", "elements": "str"},
         "may_power_off": {"type": "bool", "default": True},
         "sleeps": {"type": "bool", "default": True},
+        "work": RULES_OPTION,
     }
     module = AnsibleModule({"enrolment": {"type": "dict", "options": enrolment}}, supports_check_mode=True)
     files = Files(check_mode=module.check_mode)

@@ -36,6 +36,32 @@ options:
     type: list
     elements: str
     default: []
+  work:
+    description: What counts as people's work. Each key is the variable of the same name, without C(power_).
+    type: dict
+    suboptions:
+      ignore_users:
+        description: Users whose programs do not count.
+        type: list
+        elements: str
+        default: []
+      ignore_commands:
+        description: Programs that do not count.
+        type: list
+        elements: str
+        default: []
+      load_cores:
+        description: The CPU use outside pods that holds the host.
+        type: float
+        default: 0.5
+      load_seconds:
+        description: For how long it is measured.
+        type: int
+        default: 5
+      keep_awake_limit:
+        description: The most seconds that a user's request lasts.
+        type: int
+        default: 86400
   macs:
     description: The cards that are to wake the host.
     type: list
@@ -101,6 +127,7 @@ from ..module_utils.power.node.arming import wakeable_cards
 from ..module_utils.power.node.busy import control_plane_program, runs_kubernetes
 from ..module_utils.power.node.guard import arming_holds, lasting_holds, power_off, require_boot, require_identity
 from ..module_utils.power.node.reboot_required import reboot_reason
+from ..module_utils.power.node.work_rules import RULES_OPTION, WorkRules
 
 _ACTIONS = ["identify", "check", "power-off", "reboot", "needs-reboot"]
 
@@ -112,6 +139,7 @@ def main() -> None:
             "machine_id": {"type": "str", "default": ""},
             "system_uuid": {"type": "str", "default": ""},
             "ignore_holds": {"type": "list", "elements": "str", "default": []},
+            "work": RULES_OPTION,
             "macs": {"type": "list", "elements": "str", "default": []},
             "power_off_command": {"type": "list", "elements": "str", "default": ["systemctl", "poweroff"]},
             "reboot_command": {"type": "list", "elements": "str", "default": ["systemctl", "reboot"]},
@@ -130,7 +158,7 @@ def main() -> None:
             module.exit_json(changed=False, reboot_reason=reboot_reason())
         if reboots:
             require_boot(module.params["boot_id"])
-        holds = lasting_holds(ignored)
+        holds = lasting_holds(ignored, WorkRules(**module.params["work"]))
         report = {
             "wakeable": bool(macs) and any(card.mac in macs for card in wakeable_cards()),
             "control_plane": control_plane_program() or "",

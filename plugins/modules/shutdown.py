@@ -54,6 +54,9 @@ options:
       login: Someone else is logged in, or has an SSH connection open.
       inhibitor: A program blocks shutdown through logind.
       gpu: A process outside any pod computes on a GPU.
+      job: Someone has left a program running outside Kubernetes, or has a service that is busy.
+      load: Programs outside pods keep the CPU busy.
+      user-keep-awake: A user of the host has run C(metalwake-keep-awake).
       wake-on-lan: Its network card cannot be armed, or no way to wake it is known.
     default: []
   force:

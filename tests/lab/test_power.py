@@ -26,7 +26,8 @@ pytestmark = pytest.mark.timeout(400)
 
 WAKE, SHUTDOWN, WOL = (f"metalwake.k8s.{name}" for name in ("wake", "shutdown", "wol"))
 OUR_FILES = (
-    f"grep -rl metalwake /etc/sudoers.d /home/{LOGIN_USER}/.ssh; ls /opt /etc/systemd/system | grep metalwake; :"
+    f"grep -rl metalwake /etc/sudoers.d /home/{LOGIN_USER}/.ssh; "
+    "ls /opt /etc/systemd/system /usr/local/bin /var/lib | grep metalwake; :"
 )
 
 
@@ -193,12 +194,12 @@ def test_the_power_off_key_respects_holds_and_then_powers_off(enrolled, cluster,
     eventually(lambda: power.holds() == [])
 
     with running(machine, "systemd-inhibit", "--what=shutdown", "--who=backup", "--why=copying", "sleep", "300"):
-        eventually(power.holds)
+        eventually(lambda: "inhibitor" in dict(power.holds()))
         with pytest.raises(Held, match="backup blocks shutdown: copying"):
             power.power_off()
-        assert as_the_service(cluster, machine, ignore_holds=["inhibitor"]).holds() == []
+        assert as_the_service(cluster, machine, ignore_holds=["inhibitor", "job"]).holds() == []
     with running(machine, "sh", "-c", "exec sleep 300 </dev/nvidia-uvm"):
-        assert [hold.kind for hold in eventually(power.holds)] == ["gpu"]
+        eventually(lambda: [hold.kind for hold in power.holds()] == ["gpu", "job"])
     with pytest.raises(Refused, match="another machine"):
         as_the_service(cluster, machine, machine_id="0" * 32).power_off()
     assert machine.is_on
@@ -211,6 +212,29 @@ def test_the_power_off_key_respects_holds_and_then_powers_off(enrolled, cluster,
     assert "gpu1" in records(cluster)
     power.power_on()
     eventually(lambda: power.probe() is PowerReading.ANSWERS)
+
+
+def test_peoples_work_holds_a_machine_and_its_own_daemons_do_not(enrolled, cluster, ansible):
+    machine = enrolled("gpu1")
+    power = as_the_service(cluster, machine, ignore_holds=["login"])
+    eventually(lambda: power.holds() == [])
+    detach = "setsid --fork {} </dev/null >/dev/null 2>&1".format
+    work = (
+        detach("nohup sleep 301"),
+        detach("sudo tail -f /dev/null"),
+        "sudo systemd-run --unit=copy --collect sleep 302",
+        "metalwake-keep-awake 1h thesis",
+    )
+    try:
+        run = ansible("gpu1", "-m", "raw", "-a", " && ".join(work), "-e", "ansible_ssh_use_tty=false")
+        assert run.returncode == 0, run.output
+        reasons = "; ".join(hold.reason for hold in power.holds())
+        for expected in ("{} runs sleep", "({}|root) runs tail", "root runs sleep", "{} keeps it on until .*: thesis"):
+            assert re.search(expected.format(LOGIN_USER), reasons)
+    finally:
+        end = f"pkill -xf 'sleep 30[12]|tail -f /dev/null'; runuser -u {LOGIN_USER} metalwake-keep-awake cancel"
+        machine.run("sh", "-c", end)
+    eventually(lambda: power.holds() == [])
 
 
 @pytest.mark.slow

@@ -15,6 +15,9 @@ HoldKind = Literal[
     "login",
     "inhibitor",
     "gpu",
+    "job",
+    "load",
+    "user-keep-awake",
     "wake-on-lan",
 ]
 HOLD_KINDS: tuple[HoldKind, ...] = get_args(HoldKind)

@@ -24,6 +24,7 @@ from ..power.settings import (
     to_sleep,
     wake_macs,
     wakes_without_discovery,
+    work_rules,
 )
 from ..power.stranding import is_with_autoscaler, leaving_nodes, may_be_in_repair, refuse_stranding
 from ..power.wake_ports import known_broadcasts, why_no_port_wakes
@@ -67,6 +68,7 @@ def to_enrol(site: Site, bmcs: Mapping[str, Object] | None = None) -> dict[str, 
             "macs": macs,
             "needs_card": not wakes_without_discovery(settings),
             "power_off_command": settings.off_command,
+            "work": work_rules(settings),
         }
         if machine.may_repair:
             bmc = findings_in((bmcs or {}).get(str(machine.host), {}), settings)

@@ -19,7 +19,7 @@ from ...module_utils.power.errors import Held, NoAnswer, Refused, Unsupported
 from ...module_utils.power.holds import Hold, HoldKind
 from ...module_utils.power.lan import accepts_connections, shows_life
 from .role_settings import PowerSettings
-from .settings import describe_power, wake_macs, wakes_without_discovery
+from .settings import describe_power, wake_macs, wakes_without_discovery, work_rules
 from .target import HostAction
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -153,6 +153,7 @@ class HostControl:
             "machine_id": self._identity.machine_id,
             "system_uuid": self._identity.system_uuid,
             "ignore_holds": [*self._ignored, *(["wake-on-lan"] if wakes_without_discovery(settings) else [])],
+            "work": work_rules(settings),
             "macs": self._macs,
             "power_off_command": settings.off_command,
             **details,

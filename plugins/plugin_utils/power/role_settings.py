@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...module_utils.cluster.client import Object
 from ...module_utils.power.holds import HoldKind
+from ...module_utils.power.node.work_rules import WorkRules
 from .. import forms
 from ..options import ComponentSettings, option
 
@@ -81,6 +82,38 @@ class PowerSettings(ComponentSettings):
     )
     ignore_holds: list[HoldKind] = option(
         "Reasons to stay on that do not count for this host.", default=[], per_host=True
+    )
+    ignore_users: list[str] = option(
+        "Users whose programs never cause the holds C(job) and C(load). C(*) stands for any text.",
+        default=[],
+        per_host=True,
+        form=forms.Matching(r"[^\s,]+( [^\s,]+)*", "one user's name, with no commas in it"),
+    )
+    ignore_commands: list[str] = option(
+        "Programs and scripts that never cause the holds C(job) and C(load), nor does anything that they start.",
+        "Write each name as the hold's reason shows it, such as C(htop) or C(monitor.py). C(*) stands for any text.",
+        default=[],
+        per_host=True,
+        form=forms.Matching(r"[^/,]+", "one program's name as the hold's reason shows it, without its folder"),
+    )
+    load_cores: float = option(
+        "The host stays on while programs outside pods use this many CPU cores.",
+        default=WorkRules().load_cores,
+        per_host=True,
+        form=forms.Number("a number of cores", 0.01, 4096, whole=False),
+    )
+    load_seconds: int = option(
+        "For how many seconds CPU use and users' services are watched before they count as busy.",
+        default=WorkRules().load_seconds,
+        per_host=True,
+        # The autoscaler waits 20 seconds for the guard's answer.
+        form=forms.seconds(1, 10),
+    )
+    keep_awake_limit: int = option(
+        "The most seconds that a user can ask for with C(metalwake-keep-awake). With 0 that command is not installed.",
+        default=WorkRules().keep_awake_limit,
+        per_host=True,
+        form=forms.seconds(0, 366 * 86400),
     )
     mac: object = option(
         "The MAC address to wake, in quotes, or a list of them. By default, those of all connected cards that wake on "

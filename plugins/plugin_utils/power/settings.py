@@ -11,6 +11,7 @@ from ...module_utils.cluster.nodes import is_control_plane
 from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ...module_utils.power.mac import parse_mac, six_bytes
+from ...module_utils.power.node.work_rules import WorkRules
 from ..read_settings import read_settings
 from ..site import SiteMachine
 from .role_settings import PowerSettings
@@ -69,6 +70,13 @@ def wake_macs(settings: PowerSettings, hardware: Hardware | None) -> list[str]:
     if wakes_without_discovery(settings):
         return parse_macs(settings.mac)
     return connected_macs(hardware)
+
+
+def work_rules(settings: PowerSettings) -> dict[str, Any]:
+    """The option `work` of the modules that run on the host."""
+    rules = {name: getattr(settings, name) for name in WorkRules._fields}
+    # The command must not promise users what the host then ignores.
+    return {**rules, "keep_awake_limit": 0} if "user-keep-awake" in settings.ignore_holds else rules
 
 
 def _camel(section: Mapping[str, Any]) -> dict[str, Any]:

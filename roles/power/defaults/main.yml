@@ -6,6 +6,11 @@ power_control_plane_groups:
   - kube_control_plane
   - server
 power_ignore_holds: []
+power_ignore_users: []
+power_ignore_commands: []
+power_load_cores: 0.5
+power_load_seconds: 5
+power_keep_awake_limit: 86400
 power_mac: ''
 power_broadcast: ''
 power_port: 9

@@ -36,8 +36,37 @@ argument_specs:
           - login
           - inhibitor
           - gpu
+          - job
+          - load
+          - user-keep-awake
           - wake-on-lan
         default: []
+      power_ignore_users:
+        description: Users whose programs never cause the holds C(job) and C(load). C(*) stands for any text.
+        type: list
+        elements: str
+        default: []
+      power_ignore_commands:
+        description:
+          - Programs and scripts that never cause the holds C(job) and C(load), nor does anything that they start.
+          - Write each name as the hold's reason shows it, such as C(htop) or C(monitor.py). C(*) stands for any
+            text.
+        type: list
+        elements: str
+        default: []
+      power_load_cores:
+        description: The host stays on while programs outside pods use this many CPU cores.
+        type: float
+        default: 0.5
+      power_load_seconds:
+        description: For how many seconds CPU use and users' services are watched before they count as busy.
+        type: int
+        default: 5
+      power_keep_awake_limit:
+        description: The most seconds that a user can ask for with C(metalwake-keep-awake). With 0 that command
+          is not installed.
+        type: int
+        default: 86400
       power_mac:
         description:
           - The MAC address to wake, in quotes, or a list of them. By default, those of all connected cards that

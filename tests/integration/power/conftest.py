@@ -1,4 +1,4 @@
-"""A real sshd on loopback, with processes, /etc, /opt and /run of its own. Its power-off and reboot make files."""
+"""A real sshd on loopback, with processes and system folders of its own. Its power-off and reboot make files."""
 
 import json
 import os
@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, POD
-from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import dump_config
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import PowerConfig, Ssh, dump_config
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.control import PowerControl
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.lan import accepts_connections
+from ansible_collections.metalwake.k8s.plugins.module_utils.power.secrets import secrets_in
 from lab import packages
 from lab.errors import Unavailable
 from lab.host import eventually, free_port
@@ -26,7 +27,7 @@ BMC_PASSWORD = "bmc-password"
 _BOOT = """
 set -e
 mount -t tmpfs tmpfs /run
-for folder in etc opt; do
+for folder in etc opt usr/local/bin var/lib; do
     mkdir -p /run/$folder/upper /run/$folder/work
     mount -t overlay overlay -o lowerdir=/$folder,upperdir=/run/$folder/upper,workdir=/run/$folder/work /$folder
 done
@@ -67,7 +68,7 @@ class Sandbox:
         _make_key(folder / "power-key")
         (folder / "machine-id").write_text(f"{self.machine_id}\n")
         (folder / "boot_id").write_text(f"{self.boot_id}\n")
-        isolate = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+        isolate = ["unshare", "--mount", "--cgroup", "--pid", "--fork", "--kill-child", "--mount-proc"]
         self.process = subprocess.Popen([*isolate, "sh", "-c", _BOOT, "boot", folder, str(self.port)])
         eventually(lambda: self.process.poll() is not None or accepts_connections("127.0.0.1", self.port))
         assert self.process.poll() is None
@@ -78,7 +79,13 @@ class Sandbox:
 
     def inside(self, *command):
         spaces = f"/proc/{self.process.pid}/ns"
-        return ["nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children", *command]
+        return [
+            "nsenter",
+            f"--mount={spaces}/mnt",
+            f"--cgroup={spaces}/cgroup",
+            f"--pid={spaces}/pid_for_children",
+            *command,
+        ]
 
     def start(self, name):
         """Leave an idle process of this name running in there."""
@@ -89,10 +96,13 @@ class Sandbox:
         login = ["-o", "IdentitiesOnly=yes", "-i", self.folder / key, "-p", str(self.port), f"{self.user}@127.0.0.1"]
         return ["ssh", *self.ssh_options.split(), *login, *arguments]
 
-    def enrolment(self, function, *, check_mode=False, **arguments):
-        """Call a function of `enrolment.py` in there as root. Returns its result and the changes."""
+    def enrolment(self, function, *, check_mode=False, python=sys.executable, **arguments):
+        """Call a function of `enrolment.py` in there as root. Returns its result and the changes.
+
+        `python` is what the installed programs run on.
+        """
         program = (
-            "import json\n"
+            f"import json, sys; sys.executable = {python!r}\n"
             "from ansible_collections.metalwake.k8s.plugins.module_utils.power.node import enrolment\n"
             f"files = enrolment.Files(check_mode={check_mode})\n"
             f"print(json.dumps([enrolment.{function}(files, **{arguments!r}), files.changes]))"
@@ -115,6 +125,18 @@ def sandbox(tmp_path):
     yield box
     box.process.kill()
     box.process.wait()
+
+
+@pytest.fixture
+def power(sandbox):
+    record = sandbox.enrol()[0]
+
+    def make(ssh=None, **config):
+        usual = {"host": "127.0.0.1", "port": sandbox.port, "key_file": "power-key", "host_keys": record["host_keys"]}
+        section = Ssh(user=record["user"], **{**usual, **(ssh or {})})
+        return PowerControl(PowerConfig(ssh=section, **config), secrets_in(sandbox.folder))
+
+    return make
 
 
 @pytest.fixture

@@ -17,18 +17,6 @@ from lab.host import eventually, free_port
 KEYS = "/run/admin/.ssh/authorized_keys"
 
 
-@pytest.fixture
-def power(sandbox):
-    record = sandbox.enrol()[0]
-
-    def make(ssh=None, **config):
-        usual = {"host": "127.0.0.1", "port": sandbox.port, "key_file": "power-key", "host_keys": record["host_keys"]}
-        section = Ssh(user=record["user"], **{**usual, **(ssh or {})})
-        return PowerControl(PowerConfig(ssh=section, **config), secrets_in(sandbox.folder))
-
-    return make
-
-
 def test_it_powers_off_where_root_may_not_log_in_and_the_user_has_no_other_sudo(sandbox, power):
     sandbox.path("/etc/sudoers.d/admin1").unlink()
     machine = power(machine_id=sandbox.machine_id)

@@ -7,18 +7,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.node import busy
-
-
-def add_process(root, pid, name, title="", *, parent=1, cgroup="system.slice", device=None, usage=""):
-    folder = root / "proc" / str(pid)
-    (folder / "fd").mkdir(parents=True)
-    (folder / "fdinfo").mkdir()
-    (folder / "stat").write_text(f"{pid} ({name}) S {parent} 0 0\n")
-    (folder / "cmdline").write_text(f"{title}\0\0")
-    (folder / "cgroup").write_text(f"0::/{cgroup}\n")
-    if device:
-        (folder / "fd/3").symlink_to(device)
-        (folder / "fdinfo/3").write_text(usage)
+from tests.unit.power.made_up_proc import add_process
 
 
 def reasons(root, *ignore):

@@ -11,7 +11,9 @@ from pathlib import Path
 from ...errors import MetalwakeError
 from ..holds import Hold, HoldKind
 from .files import run
-from .processes import Process, has_pods, outside_pods, own_ancestry
+from .processes import Process, guard_ancestry, has_pods, outside_pods
+from .programs import GPU_HOUSEKEEPERS, GPU_TOOLS
+from .text import plain
 
 # The title of a connection that has logged in, with or without a command running. Those that have not carry brackets.
 _SSH_LOGIN = re.compile(r"sshd(?:-session)?: ([^\s\[]+?)(?:@(?:notty|pts/\S+|internal-sftp\S*))?")
@@ -19,9 +21,6 @@ _COMPUTE_DEVICES = ("/dev/nvidia-uvm", "/dev/kfd")
 # Desktops keep a render node open too, so it counts only once its compute engine has been used.
 _DRM_COMPUTE = re.compile(r"^drm-(?:engine-compute|cycles-ccs):\s*[1-9]", re.MULTILINE)
 # As /proc cuts them, at 15 characters.
-_GPU_HOUSEKEEPERS = ("nvidia-persiste", "nvidia-cuda-mps", "nv-hostengine", "nv-fabricmanage", "dcgm-exporter")
-# These only ask or set up a GPU. On a dead one they hang, and would hold off the reboot that cures it.
-_GPU_TOOLS = ("nvidia-smi", "nvidia-debugdum", "nvidia-modprobe", "nvidia-containe", "nvidia-ctk", "nvidia-cdi-hook")
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server", "k8s-dqlite")
 # Outside pods, a drain moves none of these. Ceph's clients, crash reporter and exporter serve nobody else.
 _CEPH = {
@@ -58,7 +57,7 @@ def host_holds(ignore: Collection[str], root: Path = Path("/")) -> list[Hold]:
                 reasons = question()
             except MetalwakeError as error:
                 reasons = [str(error)]
-            holds += [Hold(kind, reason) for reason in dict.fromkeys(reasons)]
+            holds += [Hold(kind, plain(reason, 300)) for reason in dict.fromkeys(reasons)]
     return holds
 
 
@@ -80,7 +79,7 @@ def _daemons(processes: list[Process], known: dict[str, str]) -> list[str]:
 
 def _ssh_logins(processes: list[Process]) -> list[str]:
     """Read from sshd's titles: logind sees no connection where PAM is off, and utmp none without a terminal."""
-    ours = own_ancestry(processes)
+    ours = guard_ancestry(processes)
     matches = (_SSH_LOGIN.fullmatch(process.title()) for process in processes if process.pid not in ours)
     return [f"{match[1]} is connected over SSH" for match in matches if match]
 
@@ -116,7 +115,7 @@ def _inhibitors() -> list[str]:
 
 
 def _computes(process: Process) -> bool:
-    if process.name in _GPU_HOUSEKEEPERS + _GPU_TOOLS or process.was_killed():
+    if process.name in GPU_HOUSEKEEPERS + GPU_TOOLS or process.was_killed():
         return False
     for descriptor, target in process.open_files():
         if target in _COMPUTE_DEVICES:

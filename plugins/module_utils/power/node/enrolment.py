@@ -7,19 +7,21 @@ import os
 import pwd
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...errors import MetalwakeError
-from . import guard
+from . import guard, keep_awake, keep_awake_command
 from .arming import Card, can_arm, spares, wakeable_cards
 from .busy import control_plane_program
-from .files import HOME, Files, read_settings
+from .files import GUARD, GUARD_SETTINGS, HOME, Files, read_settings
 from .program import pack
 from .wol_unit import WolUnit
+from .work_rules import WorkRules
 
-_PROGRAM = f"{HOME}/guard"
 _SUDOERS = "/etc/sudoers.d/metalwake-guard"
+# The second is for systems whose /usr is read-only, such as Flatcar.
+_KEEP_AWAKE_COMMANDS = ("/usr/local/bin/metalwake-keep-awake", "/opt/bin/metalwake-keep-awake")
 _KEY_COMMENT = b" metalwake-power-off"
 _WOL_UNIT = "power-wol"
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -36,6 +38,7 @@ def enrol(
     reboot_command: Sequence[str] | None = None,
     may_power_off: bool = True,
     sleeps: bool = True,
+    work: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Arm those of `macs` that can wake the machine, install the guard, and return what the cluster must remember.
 
@@ -47,7 +50,7 @@ def enrol(
         withdraw(files)
         return {"control_plane": program} if program else {"armed": []}
 
-    previous = read_settings(files.path(guard.SETTINGS)).get("user", "")
+    previous = read_settings(files.path(GUARD_SETTINGS)).get("user", "")
     # The account that Ansible came in by is one that sshd admits. It is kept, whoever runs the next play.
     user = user or (previous if _account(previous) else os.environ.get("SUDO_USER", "root"))
     account = _require_account(user, files)
@@ -56,25 +59,29 @@ def enrol(
     if reboot_command is not None and not reboot_command:
         raise MetalwakeError("power_reboot_command is empty. Leave it unset to use `systemctl reboot`.")
     host_keys = _host_keys(files)
+    rules = WorkRules(**(work or {}))
+    # Users read the limit of their requests there.
+    files.folder(HOME, 0o755)
     cards = _keep_armed(files, cards, needs_card=needs_card, sleeps=sleeps)
     may_power_off = may_power_off and bool(cards or not needs_card)
     if previous != user:
         _authorize(files, previous, b"")
     armed = sorted(card.mac for card in cards)
-    files.write(_PROGRAM, pack(guard), 0o755)
+    files.write(GUARD, pack(guard), 0o755)
     # With another way to wake, a card that fails to arm is no reason to stay on.
     required = armed if needs_card else []
     commands = {"powerOffCommand": list(power_off_command) if may_power_off else []}
     if reboot_command:
         commands["rebootCommand"] = list(reboot_command)
-    files.write_settings(guard.SETTINGS, {"user": user, "macs": required, **commands})
+    files.write_settings(GUARD_SETTINGS, {"user": user, "macs": required, **commands, "work": rules._asdict()})
+    _offer_keep_awake(files, offered=rules.keep_awake_limit > 0)
     if account.pw_uid == 0:
         files.remove(_SUDOERS)
-        command = _PROGRAM
+        command = GUARD
     else:
         # The empty quotes allow no arguments.
-        files.write(_SUDOERS, f'"{user}" ALL=(root) NOPASSWD: {_PROGRAM} ""\n'.encode(), 0o440)
-        command = f"sudo -n {_PROGRAM}"
+        files.write(_SUDOERS, f'"{user}" ALL=(root) NOPASSWD: {GUARD} ""\n'.encode(), 0o440)
+        command = f"sudo -n {GUARD}"
     _authorize(files, user, f'restrict,command="{command}" {public_key}'.encode() + _KEY_COMMENT + b"\n")
     record: dict[str, Any] = {"user": user, "host_keys": host_keys, "armed": armed}
     if not may_power_off:
@@ -90,9 +97,20 @@ def enrol(
 
 
 def withdraw(files: Files) -> None:
-    _authorize(files, read_settings(files.path(guard.SETTINGS)).get("user", ""), b"")
+    _authorize(files, read_settings(files.path(GUARD_SETTINGS)).get("user", ""), b"")
     WolUnit(_WOL_UNIT, files).remove()
-    files.remove(_SUDOERS, _PROGRAM, guard.SETTINGS)
+    _offer_keep_awake(files, offered=False)
+    files.remove(_SUDOERS, GUARD, GUARD_SETTINGS)
+
+
+def _offer_keep_awake(files: Files, *, offered: bool) -> None:
+    if offered:
+        usual, other = _KEEP_AWAKE_COMMANDS
+        files.folder(keep_awake.FOLDER, 0o1777)
+        files.write(usual if os.access(files.path(usual).parent, os.W_OK) else other, pack(keep_awake_command), 0o755)
+    else:
+        files.remove(*_KEEP_AWAKE_COMMANDS)
+        files.remove_folder(keep_awake.FOLDER)
 
 
 def _keep_armed(files: Files, cards: list[Card], *, needs_card: bool, sleeps: bool) -> list[Card]:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import zipfile
@@ -16,6 +17,8 @@ from typing import Any
 from ...errors import MetalwakeError
 
 HOME = "/opt/metalwake"
+GUARD = f"{HOME}/guard"
+GUARD_SETTINGS = f"{HOME}/guard.json"
 _FORMAT = 1
 
 Show = Callable[[bytes], str]
@@ -98,6 +101,18 @@ class Files:
 
     def write_settings(self, name: str, settings: dict[str, Any]) -> None:
         self.write(name, json.dumps({"version": _FORMAT, **settings}, indent=2).encode() + b"\n")
+
+    def folder(self, name: str, mode: int) -> None:
+        """With exactly this mode, whatever the umask."""
+        path = self.path(name)
+        if not (path.is_dir() and path.stat().st_mode & 0o7777 == mode) and self.change(f"make folder {name}"):
+            path.mkdir(parents=True, exist_ok=True)
+            path.chmod(mode)
+
+    def remove_folder(self, name: str) -> None:
+        """With all that is in it. No link in it is followed."""
+        if self.path(name).is_dir() and self.change(f"remove {name}"):
+            shutil.rmtree(self.path(name))
 
     def link(self, name: str, target: str) -> None:
         path = self.path(name)

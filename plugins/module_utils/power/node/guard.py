@@ -18,12 +18,16 @@ from typing import Any
 from ...errors import MetalwakeError
 from ..holds import Hold
 from ..identity import uuids_differ
+from .activity import activity_holds
 from .arming import arm
 from .busy import control_plane_program, host_holds
-from .files import HOME, read_settings, run
+from .files import GUARD_SETTINGS, read_settings, run
+from .jobs import running_jobs
+from .keep_awake import reasons_to_stay_on
+from .text import first_few
+from .work_rules import WorkRules
 
 PROTOCOL = 1
-SETTINGS = f"{HOME}/guard.json"
 # By action, the setting that holds its command. Without a command, the action is not allowed.
 _COMMANDS = {"power-off": "powerOffCommand", "reboot": "rebootCommand"}
 
@@ -44,13 +48,19 @@ def require_boot(boot_id: object, root: Path = Path("/")) -> None:
         raise MetalwakeError(f"the reboot was meant for another boot: this one is {running or 'unknown'}")
 
 
-def lasting_holds(ignore: Collection[str]) -> list[Hold]:
-    """The caller's own previous connection may take a moment to end, so a login is looked for twice."""
-    holds = host_holds(ignore)
+def lasting_holds(ignore: Collection[str], rules: WorkRules, root: Path = Path("/")) -> list[Hold]:
+    """The slow question comes first. Logins come before what a login leaves behind, so nothing slips between them."""
+    activity = activity_holds(rules, ignore, root)
+    holds = host_holds(ignore, root)
+    # The caller's own previous connection may take a moment to end.
     if any(hold.kind == "login" for hold in holds):
         time.sleep(0.5)
-        return host_holds(ignore)
-    return holds
+        holds = host_holds(ignore, root)
+    if "user-keep-awake" not in ignore:
+        holds += [Hold("user-keep-awake", why) for why in first_few(reasons_to_stay_on(rules.keep_awake_limit, root))]
+    if "job" not in ignore:
+        holds += [Hold("job", why) for why in first_few(running_jobs(rules, root))]
+    return holds + activity
 
 
 def arming_holds(macs: Collection[str], ignore: Collection[str]) -> list[Hold]:
@@ -107,7 +117,8 @@ def serve(line: str, settings: dict[str, Any]) -> None:
         raise MetalwakeError(f"this key may not ask this machine for a {action}. If it should, run site.yml")
     if action == "reboot":
         require_boot(request.get("bootId"))
-    holds = lasting_holds(ignore) + ([] if action == "reboot" else arming_holds(settings["macs"], ignore))
+    holds = lasting_holds(ignore, WorkRules(**settings.get("work", {})))
+    holds += [] if action == "reboot" else arming_holds(settings["macs"], ignore)
     # The answer leaves first, since the connection may not outlive the command.
     _reply(holds=holds)
     if action != "holds" and not holds:
@@ -116,7 +127,7 @@ def serve(line: str, settings: dict[str, Any]) -> None:
 
 def main() -> None:
     try:
-        serve(sys.stdin.readline(4096), read_settings(Path(SETTINGS)))
+        serve(sys.stdin.readline(4096), read_settings(Path(GUARD_SETTINGS)))
     except MetalwakeError as error:
         _reply(error=str(error))
         sys.exit(1)
