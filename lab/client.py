@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import UNREADY_TAINTS
-from lab import nvidia
+from lab import hardware, nvidia
 from lab.errors import LabError
 from lab.host import SHORT_COMMAND, eventually
 from lab.layout import MACHINES, MachineSpec
 from lab.machine import MachineStatus
+from lab.stand_ins.drm import Card
 from lab.stand_ins.nvml.scenario import ScenarioFile
 from lab.state import State
 
@@ -115,6 +116,10 @@ class LabMachine:
     def nvml(self) -> ScenarioFile:
         """What its NVIDIA GPU reports, as in `machine.nvml.set(0, temperature=95)`."""
         return nvidia.scenario_file(self._lab.state.machine(self.name))
+
+    def card(self, vendor: str) -> Card:
+        """Its Intel or AMD GPU, as in `machine.card("amd").set_hwmon(temp1_input=95000)`. `plug` restores it."""
+        return hardware.cards(self._spec, self._lab.state.machine(self.name) / "sys")[vendor]
 
     def reset_nvml(self) -> None:
         """Bring back the healthy GPU that it started with."""

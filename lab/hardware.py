@@ -13,8 +13,7 @@ from lab import nvidia
 from lab.cache import cached
 from lab.host import run, write
 from lab.layout import MachineSpec
-
-INTEL_ADDRESS, AMD_ADDRESS = "0000:00:02.0", "0000:04:00.0"
+from lab.stand_ins import drm
 
 _SHIM_SOURCE = Path(__file__).with_name("stand_ins") / "nic.c"
 _WAKE_MAGIC = 32
@@ -46,23 +45,27 @@ class PciDevice:
 
 _NIC = PciDevice("0000:00:1f.6", "0x020000", "0x8086", "0x15bc", "e1000e")
 _BMC_DISPLAY = PciDevice("0000:03:00.0", "0x030000", "0x1a03", "0x2000", "ast", ("card0",))
-_GPUS = {
-    "intel": PciDevice(INTEL_ADDRESS, "0x030000", "0x8086", "0x4680", "i915", ("card0", "renderD128")),
-    "amd": PciDevice(AMD_ADDRESS, "0x030000", "0x1002", "0x744c", "amdgpu", ("card1", "renderD129"), ("kfd",)),
-    "nvidia": PciDevice(
-        nvidia.PCI_ADDRESS,
-        "0x030200",
-        "0x10de",
-        "0x20b2",
-        "nvidia",
-        ("card0", "renderD128"),
-        ("nvidia0", "nvidiactl", "nvidia-uvm"),
-    ),
-}
+_NVIDIA = PciDevice(
+    nvidia.PCI_ADDRESS,
+    "0x030200",
+    "0x10de",
+    "0x20b2",
+    "nvidia",
+    ("card0", "renderD128"),
+    ("nvidia0", "nvidiactl", "nvidia-uvm"),
+)
+_CARDS = {"intel": (drm.INTEL_INTEGRATED, "0000:00:02.0", 0), "amd": (drm.RADEON, "0000:04:00.0", 1)}
 
 
-def _displays(spec: MachineSpec) -> list[PciDevice]:
-    return [_GPUS[vendor] for vendor in spec.gpu_vendors] or [_BMC_DISPLAY]
+def cards(spec: MachineSpec, sys_folder: Path) -> dict[str, drm.Card]:
+    """The machine's Intel and AMD GPUs, by vendor."""
+    return {vendor: drm.Card(sys_folder, *_CARDS[vendor]) for vendor in spec.gpu_vendors if vendor in _CARDS}
+
+
+def _other_displays(spec: MachineSpec) -> list[PciDevice]:
+    if not spec.gpu_vendors:
+        return [_BMC_DISPLAY]
+    return [_NVIDIA] if "nvidia" in spec.gpu_vendors else []
 
 
 def nic_shim() -> Path:
@@ -91,8 +94,10 @@ class Nic:
 def write_sysfs(spec: MachineSpec, root: Path) -> None:
     for mount_point in ("devices/system", "kernel", "fs/cgroup", "block", "class/drm"):
         (root / mount_point).mkdir(parents=True)
-    for device in _displays(spec):
+    for device in _other_displays(spec):
         _add_pci_device(root, device)
+    for gpu in cards(spec, root).values():
+        gpu.plug()
     card = _add_pci_device(root, _NIC)
     link = {"address": spec.mac, "addr_assign_type": "0", "type": "1", "operstate": "up", "carrier": "1"}
     _add_to_class(root, card, "net", "eth0", {**link, "speed": "1000", "mtu": "1500"})
@@ -100,14 +105,14 @@ def write_sysfs(spec: MachineSpec, root: Path) -> None:
     loopback = {"address": "00:00:00:00:00:00", "type": "772", "operstate": "unknown", "mtu": "65536"}
     _add_to_class(root, virtual, "net", "lo", loopback)
     _add_to_class(root, virtual, "misc", "tun", {"dev": "10:200"})
-    if "amd" in spec.gpu_vendors:
-        _add_to_class(root, virtual, "kfd", "kfd", {"dev": "235:0"})
     _add_to_class(root, virtual, "dmi", "id", {"product_uuid": spec.system_uuid, "sys_vendor": "Metalwake lab"})
 
 
 def write_devices(spec: MachineSpec, root: Path) -> None:
-    displays = _displays(spec)
+    displays = _other_displays(spec)
     gpu_nodes = [name for device in displays for name in (*device.nodes, *(f"dri/{name}" for name in device.drm))]
+    gpu_nodes += [f"dri/{name}" for gpu in cards(spec, root).values() for name in gpu.nodes]
+    gpu_nodes += ["kfd"] if "amd" in spec.gpu_vendors else []
     for name, number in {**_DEVICES, **dict.fromkeys(gpu_nodes, _NULL)}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         os.mknod(root / name, stat.S_IFCHR, os.makedev(*number))

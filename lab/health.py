@@ -1,4 +1,4 @@
-"""Reading the GPU conditions of the lab's Nodes, and reaching the health daemon on gpu1."""
+"""Reading the GPU conditions of the lab's Nodes, and reaching their health daemons."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from lab.errors import LabError
 from lab.host import eventually
 
 PATIENCE = 180
+_READERS = 6
 _CLEAR = ("python", "-m", "ansible_collections.metalwake.k8s.services.gpu_health.main", "clear")
 
 
@@ -28,8 +29,21 @@ def statuses(lab: Lab, name: str = "gpu1") -> str:
     return "".join(condition(current, each.type).get("status", "-")[0] for each in (*GPU_CONDITIONS, STALE))
 
 
-def wait_for(lab: Lab, wanted: str) -> None:
-    eventually(lambda: statuses(lab) == wanted, PATIENCE, interval=0.5, what=f"the conditions {wanted}")
+def wait_for(lab: Lab, wanted: str, name: str = "gpu1") -> None:
+    eventually(lambda: statuses(lab, name) == wanted, PATIENCE, interval=0.5, what=f"the conditions {wanted}")
+
+
+def log_until_heard(lab: Lab, name: str, line: str, heard: str) -> None:
+    """Writes to the kernel log until the daemon's own log says `heard`, since each line reaches only one reader."""
+
+    def has_heard() -> bool:
+        for _reader in range(_READERS):
+            lab.machine(name).log_in_kernel(line)
+        with suppress(LabError):
+            return heard in on_daemon(lab, "logs", "--since=10s", name=name)
+        return False
+
+    eventually(has_heard, PATIENCE, interval=0.5, what=f"the health daemon of {name} to log {heard!r}")
 
 
 def offered_gpus(lab: Lab) -> int:
@@ -45,7 +59,7 @@ def restore_gpu(lab: Lab) -> None:
 
 
 def await_daemon(lab: Lab, name: str) -> None:
-    """The lab has no kernel log, so an XID is lost if it comes before the daemon listens. A harmless one shows when."""
+    """An XID of the NVML stand-in is lost if it comes before the daemon listens. A harmless one shows when."""
 
     def has_heard() -> bool:
         lab.machine(name).nvml.xid(0, 13)
@@ -62,5 +76,5 @@ def on_daemon(lab: Lab, verb: str, *arguments: str, name: str = "gpu1") -> str:
     return lab.kubectl(verb, "-n", names.DEFAULT_NAMESPACE, pod, "-c", "gpu-health", *arguments)
 
 
-def clear(lab: Lab) -> str:
-    return on_daemon(lab, "exec", "--", *_CLEAR)
+def clear(lab: Lab, name: str = "gpu1") -> str:
+    return on_daemon(lab, "exec", "--", *_CLEAR, name=name)

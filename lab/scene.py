@@ -18,7 +18,7 @@ from lab.errors import LabError
 from lab.host import eventually
 from lab.layout import SLEEPERS, WORKLOAD_IMAGE
 
-NVIDIA, INTEL = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}
+NVIDIA, INTEL, AMD = {"nvidia.com/gpu": "1"}, {"gpu.intel.com/i915": "1"}, {"amd.com/gpu": "1"}
 # The brackets keep each pattern from matching the shell that looks for it.
 SERVICE, CLUSTER_AUTOSCALER = "[s]ervices.autoscaler.main", "[c]loud-provider=externalgrpc"
 PATIENCE = 180

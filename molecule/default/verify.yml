@@ -64,7 +64,7 @@
       delay: 1
 
     - name: The health daemon's verdict reaches the Nodes
-      ansible.builtin.command: kubectl wait nodes gpu1 gpu2 --for=condition=GPUUnavailable=False --timeout=60s
+      ansible.builtin.command: kubectl wait nodes gpu1 gpu2 intel1 --for=condition=GPUUnavailable=False --timeout=60s
       changed_when: false
 
     - name: Remove the pods

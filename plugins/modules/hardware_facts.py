@@ -84,6 +84,10 @@ ansible_facts:
             uuid: {description: NVIDIA's identifier., type: str, returned: when the driver tells}
             memory_bytes: {description: The GPU's own memory., type: int, returned: when the driver tells}
             driver_version: {description: NVIDIA's driver version., type: str, returned: when the driver tells}
+            integrated:
+              description: Whether it is part of the CPU.
+              type: bool
+              returned: for a usable Intel or AMD GPU
             numa_node: {description: The nearest NUMA node., type: int, returned: when known}
         kubelet:
           description: The running kubelet. A value that it was not given, or that cannot be seen, is V(null).

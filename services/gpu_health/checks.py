@@ -16,7 +16,7 @@ from ...plugins.module_utils.gpu_health.conditions import (
     UNAVAILABLE,
     ConditionType,
 )
-from ..nvml.readings import ClockEvent, Gpu, GpuState
+from ..gpus.readings import ClockEvent, Gpu, GpuState
 
 FINE = ""
 WINDOW_SECONDS = 60
@@ -91,9 +91,12 @@ def _growth(now: int | None, earlier: int | None) -> int:
     return 0 if now is None or earlier is None else now - earlier
 
 
-def _too_hot(degrees: int | None, limit: float | None, part: str) -> str | None:
-    if limit is None:
+def _too_hot(gpu: Gpu, degrees: float | None, limit: float | None, part: str) -> str | None:
+    # A suspended GPU gives no reading, and has no power to be hot with.
+    if gpu.suspended:
         return FINE
+    if limit is None:
+        return None
     if degrees is None or limit - _COOLING_DEGREES < degrees <= limit:
         return None
     return _complain_if(degrees > limit, f"{part} is above {limit:g} C")
@@ -141,6 +144,20 @@ def recovery_action(reading: Reading) -> str | None:
 @_check(RESET_REQUIRED, volatile=True)
 def uncorrectable_ecc(reading: Reading) -> str | None:
     return _complain_if(reading.gpu.ecc_uncorrected, "uncorrectable ECC error")
+
+
+@_check(RESET_REQUIRED)
+def fatal_pcie_error(reading: Reading) -> str | None:
+    errors = reading.gpu.pcie_errors
+    return _complain_if(errors and errors.fatal, "fatal PCIe error")
+
+
+@_check(None)
+def nonfatal_pcie_errors(reading: Reading) -> str | None:
+    """The link still works after these, and some boards count a few at every boot."""
+    errors, earlier = reading.gpu.pcie_errors, reading.earlier.pcie_errors
+    growing = errors and earlier and _growth(errors.nonfatal, earlier.nonfatal) > 0
+    return _complain_if(growing, "new uncorrectable PCIe errors: check its slot and riser")
 
 
 @_check(RESET_REQUIRED)
@@ -196,20 +213,30 @@ def hardware_slowdown(reading: Reading) -> str | None:
 def temperature(reading: Reading) -> str | None:
     if reading.limits.temperature is not None:
         return FINE
-    limit = reading.gpu.temperature_limit
-    return None if limit is None else _too_hot(reading.gpu.temperature, limit, "temperature")
+    return _too_hot(reading.gpu, reading.gpu.temperature, reading.gpu.temperature_limit, "temperature")
 
 
 @_check(DEGRADED)
 def temperature_threshold(reading: Reading) -> str | None:
     """A threshold that the user chose replaces the card's own limit, and holds at once."""
-    return _too_hot(reading.gpu.temperature, reading.limits.temperature, "temperature")
+    limit = reading.limits.temperature
+    return FINE if limit is None else _too_hot(reading.gpu, reading.gpu.temperature, limit, "temperature")
 
 
 @_check(DEGRADED, for_seconds=60)
 def memory_temperature(reading: Reading) -> str | None:
-    limit = reading.gpu.memory_temperature_limit
-    return None if limit is None else _too_hot(reading.gpu.memory_temperature, limit, "memory temperature")
+    gpu = reading.gpu
+    return _too_hot(gpu, gpu.memory_temperature, gpu.memory_temperature_limit, "memory temperature")
+
+
+@_check(DEGRADED, for_seconds=60)
+def other_temperatures(reading: Reading) -> str | None:
+    gpu = reading.gpu
+    limited = (one for one in gpu.other_temperatures if one.limit is not None)
+    answers = [_too_hot(gpu, one.celsius, one.limit, f"{one.sensor} temperature") for one in limited]
+    if complaint := next(filter(None, answers), None):
+        return complaint
+    return FINE if gpu.suspended or set(answers) == {FINE} else None
 
 
 @_check(None)

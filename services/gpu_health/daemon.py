@@ -1,4 +1,4 @@
-"""Connects the sampler and the kernel log to the monitors, and the monitors to both kinds of detector."""
+"""Connects the samplers and the kernel log to the monitors, and the monitors to both kinds of detector."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ...plugins.module_utils.errors import MetalwakeError
-from ...plugins.module_utils.gpu_health.expectations import Expectations, parse_expectations
+from ...plugins.module_utils.gpu_health.expectations import Expectations, count_others, needed, parse_expectations
 from ...plugins.module_utils.gpu_health.xids import XidClass
-from ..nvml.backend import NvmlBackend
-from ..nvml.readings import VERSION_MISMATCH, DriverState, Snapshot, XidEvent
-from ..nvml.sampler import Sampler, count_bound_gpus
+from ...plugins.module_utils.hardware.gpus import find_gpus
+from ..drm.backend import DrmBackend
+from ..gpus.readings import VERSION_MISMATCH, DriverState, Snapshot, XidEvent
+from ..gpus.sampler import Backend, Sampler
+from ..nvml.backend import NvmlBackend, count_bound_gpus
 from ..stop_signal import StopSignal
 from . import kernel_log
 from .checks import Limits
@@ -24,6 +27,7 @@ from .gpu_monitor import GpuMonitor
 from .host_driver import HostDriver, set_fallback
 from .latches import Latches
 from .monitor import Event, Health, Monitor, Verdict
+from .sources import NVML, SYSFS, GpuKinds, Source
 from .tun import TunMonitor
 from .verdict_files import VerdictFiles, uptime
 
@@ -48,8 +52,17 @@ class DaemonOptions:
     tun_device: Path | None
     host_usr: Path | None
     sys: Path
+    nvidia: bool
     limits: Limits
     xid_classes: Mapping[int, XidClass]
+
+
+def _backends(options: DaemonOptions) -> dict[Source, Backend]:
+    backends: dict[Source, Backend] = {}
+    if options.nvidia:
+        backends[NVML] = NvmlBackend(options.interval, options.timeout, validate_inforom=True)
+    backends[SYSFS] = DrmBackend(options.interval, options.timeout, options.sys.parent)
+    return backends
 
 
 class Daemon:
@@ -57,6 +70,9 @@ class Daemon:
         self._options = options
         options.verdict_dir.mkdir(parents=True, exist_ok=True)
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        self._backends = _backends(options)
+        self._found_at_start = count_others(find_gpus(options.sys.parent))
+        self._expected = self._read_expectations()
         self._gpus = GpuMonitor(
             Latches(options.verdict_dir / "latches.json", boot_id),
             self._emit,
@@ -64,20 +80,21 @@ class Daemon:
             lifetime=3 * options.interval + options.timeout,
             limits=options.limits,
             xid_classes=options.xid_classes,
+            sources=list(self._backends),
+            expected=self._expected,
+            kind_of=GpuKinds(options.sys),
         )
         self._monitors: list[Monitor] = [self._gpus, *([TunMonitor(options.tun_device)] if options.tun_device else [])]
         self._files = VerdictFiles(options.verdict_dir)
-        self._evidence = EvidenceLog()
+        self._evidence = EvidenceLog(list(self._backends))
         self._host = HostDriver(options.host_usr, options.sys) if options.host_usr else None
         self._service = ExternalMonitor("gpu-monitor", self._monitors)
-        self._expected = self._read_expectations()
         self._published: tuple[list[Verdict], float] = ([], 0)
         self._had_access = False
         self._needs_new_container = ""
 
     def run(self, stopping: StopSignal) -> None:
         options = self._options
-        backend = NvmlBackend(options.interval, options.timeout, validate_inforom=True)
         threading.Thread(target=self._follow_kernel_log, name="kernel log", daemon=True).start()
         with ExitStack() as stack:
             stack.callback(self._gpus.save)
@@ -85,27 +102,36 @@ class Daemon:
                 server = serve(self._service, options.socket)
                 stack.callback(lambda: server.stop(_TICK).wait())
                 stack.callback(self._service.leave, _FAREWELL_SECONDS)
-            sampler = stack.enter_context(Sampler(backend, self._observe, self._nvml_xid, options.pause_file))
-            while sampler.alive:
+            samplers = [
+                stack.enter_context(
+                    Sampler(backend, partial(self._observe, source), self._nvml_xid, options.pause_file)
+                )
+                for source, backend in self._backends.items()
+            ]
+            while all(sampler.alive for sampler in samplers):
                 self._publish()
                 if self._needs_new_container:
                     raise MetalwakeError(f"This container {self._needs_new_container}. Exiting, to get a new one.")
                 if stopping.wait(_TICK):
                     return
-        raise MetalwakeError("The sampler has stopped. The lines above say why.")
+        raise MetalwakeError("A sampler has stopped. The lines above say why.")
 
     def _emit(self, event: Event) -> None:
         self._files.add_event(event)
         self._service.add_event(event)
 
-    def _observe(self, snapshot: Snapshot) -> None:
+    def _observe(self, source: Source, snapshot: Snapshot) -> None:
         try:
             self._expected = self._read_expectations()
         except MetalwakeError as error:
             log.warning("%s", error)
-        self._evidence.observe(snapshot)
-        mismatch = self._check_host(snapshot)
-        self._gpus.observe(snapshot, self._expected)
+        self._evidence.observe(source, snapshot)
+        mismatch = self._check_host(snapshot) if source is NVML else None
+        self._gpus.observe(source, snapshot, self._expected)
+        if source is NVML:
+            self._check_container(snapshot, mismatch)
+
+    def _check_container(self, snapshot: Snapshot, mismatch: str | None) -> None:
         self._had_access |= snapshot.driver is DriverState.OK
         if self._had_access and snapshot.driver is DriverState.NO_ACCESS:
             self._needs_new_container = "has lost access to the GPUs"
@@ -131,16 +157,20 @@ class Daemon:
     def _read_expectations(self) -> Expectations:
         path = self._options.expectations
         if path and path.exists():
-            return parse_expectations(path.read_bytes(), str(path))
-        return Expectations(gpus=count_bound_gpus())
+            expected = parse_expectations(path.read_bytes(), str(path))
+        else:
+            expected = Expectations(gpus=count_bound_gpus() if self._options.nvidia else 0)
+        if expected.others is None:
+            return expected._replace(others=needed(self._found_at_start, expected.gpus))
+        return expected
 
     def _follow_kernel_log(self) -> None:
         try:
-            for xid in kernel_log.follow(self._options.kernel_log):
-                self._evidence.logged_xid(xid)
-                self._gpus.logged_xid(xid)
+            for record in kernel_log.follow(self._options.kernel_log):
+                self._evidence.logged(record)
+                self._gpus.logged(record)
         except OSError as error:
-            log.warning("Cannot read the kernel log (%s), so XIDs from before this start are missed.", error)
+            log.warning("Cannot read the kernel log (%s), so the faults that only it shows are missed.", error)
 
     def _publish(self) -> None:
         request = self._options.verdict_dir / CLEAR_REQUEST

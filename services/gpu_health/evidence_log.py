@@ -1,4 +1,4 @@
-"""Remembers the latest XIDs and readings, and logs them with each new fault. The keeper copies them from the log."""
+"""Remembers the latest XIDs, log lines and readings, and logs them with each new fault for the keeper to copy."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from typing import Any
 
 from ...plugins.module_utils.gpu_health.conditions import EVIDENCE_LIMIT, EVIDENCE_MARK, FAULT_TYPES
 from ...plugins.module_utils.gpu_health.xids import CLEAN_UP
-from ..nvml.readings import DriverState, Gpu, GpuState, Snapshot, XidEvent
+from ..gpus.readings import DriverState, Gpu, GpuState, Snapshot, XidEvent
 from .examiner import gpu_key
-from .kernel_log import LoggedXid
+from .kernel_log import LoggedLine, LoggedXid
 from .monitor import Health, Verdict
+from .sources import Source
 
 _MOST_XIDS = 16
+_MOST_LINES = 8
 _LINE_LIMIT = 200
 _READINGS = (
     *("temperature", "memory_temperature", "power_watts", "power_limit_watts", "utilization", "fan_speed"),
@@ -31,25 +33,33 @@ log = logging.getLogger(__name__)
 class EvidenceLog:
     """Any thread may call it."""
 
-    def __init__(self) -> None:
+    def __init__(self, sources: Sequence[Source]) -> None:
         self._lock = threading.Lock()
         self._xids: dict[tuple[str, int, bool], str] = {}
-        self._snapshot = Snapshot(DriverState.STARTING)
+        self._lines: dict[tuple[str, str], str] = {}
+        self._snapshots = dict.fromkeys(sources, Snapshot(DriverState.STARTING))
         self._driver_version = ""
         self._last_good: dict[str, tuple[Gpu, float]] = {}
         self._told: dict[str, str] = {}
 
-    def observe(self, snapshot: Snapshot) -> None:
+    def observe(self, source: Source, snapshot: Snapshot) -> None:
         with self._lock:
-            self._snapshot, self._driver_version = snapshot, snapshot.driver_version or self._driver_version
-            answering = (gpu for gpu in snapshot.gpus if gpu.state is GpuState.OK)
+            self._snapshots[source] = snapshot
+            self._driver_version = snapshot.driver_version or self._driver_version
+            answering = (gpu for gpu in snapshot.gpus if gpu.state is GpuState.OK and not gpu.suspended)
             self._last_good |= {gpu_key(gpu.identity): (gpu, time.time()) for gpu in answering}
 
     def nvml_xid(self, event: XidEvent) -> None:
         self._add_xid(gpu_key(event.gpu), event.code, "reported by NVML", logged=False)
 
-    def logged_xid(self, xid: LoggedXid) -> None:
-        self._add_xid(xid.slot, xid.code, xid.line or "GPU has fallen off the bus", logged=True)
+    def logged(self, record: LoggedXid | LoggedLine) -> None:
+        if isinstance(record, LoggedXid):
+            self._add_xid(record.slot, record.code, record.line or "GPU has fallen off the bus", logged=True)
+        elif record.says.meaning.text:
+            key = (record.says.address, record.says.meaning.name)
+            with self._lock:
+                self._lines.pop(key, None)
+                self._lines = dict(deque([*self._lines.items(), (key, record.text[:_LINE_LIMIT])], _MOST_LINES))
 
     def log_new_faults(self, verdicts: Sequence[Verdict]) -> None:
         """Call it before the verdicts are published, so that whoever sees a fault finds its evidence."""
@@ -70,21 +80,22 @@ class EvidenceLog:
             self._xids = dict(deque(self._xids.items(), _MOST_XIDS))
 
     def _line(self, faults: dict[str, str]) -> str:
-        states = {gpu_key(gpu.identity): gpu.state for gpu in self._snapshot.gpus}
+        states = {gpu_key(gpu.identity): gpu.state for one in self._snapshots.values() for gpu in one.gpus}
         named = " ".join(faults.values())
         keys = sorted({*states, *self._last_good}, key=lambda key: (key not in named, key))
         gpus = [{"gpu": key, "state": states.get(key, "unknown"), **self._readings(key)} for key in keys]
-        xids = list(self._xids.values())
+        xids, lines = list(self._xids.values()), list(self._lines.values())
         evidence = {
             "conditions": list(faults),
             "time": _timestamp(time.time()),
-            "driver": self._snapshot.driver,
+            "driver": next(iter(self._snapshots.values())).driver,
             "driver_version": self._driver_version,
             "xids": xids,
+            **({"kernel_log": lines} if lines else {}),
             "gpus": gpus,
         }
         while len(line := json.dumps(evidence, separators=(",", ":"))) > EVIDENCE_LIMIT:
-            (gpus if len(gpus) > 1 or not xids else xids).pop()
+            (gpus if len(gpus) > 1 else xids or lines or gpus).pop()
         return line
 
     def _readings(self, key: str) -> dict[str, Any]:

@@ -6,15 +6,17 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..nvml.readings import Gpu, GpuIdentity
+from ..gpus.readings import Gpu, GpuIdentity
 from .checks import CHECKS, FINE, WINDOW_SECONDS, Check, Limits, Reading
-from .kernel_log import pci_slot
+from .kernel_log import address_key, pci_slot
 from .latches import Latch, Latches
 
 
 def gpu_key(identity: GpuIdentity) -> str:
-    """The PCI slot, which is all that the kernel log knows a GPU by."""
-    return pci_slot(identity.pci_address) if identity.pci_address else f"#{identity.index}"
+    """The PCI slot, which is all that an XID knows a GPU by."""
+    if not identity.pci_address:
+        return f"#{identity.index}"
+    return pci_slot(identity.pci_address) if identity.driver == "nvidia" else address_key(identity.pci_address)
 
 
 def gpu_title(identity: GpuIdentity) -> str:
@@ -43,7 +45,7 @@ class Examiner:
         self._history.clear()
         self._streaks.clear()
 
-    def examine(self, gpu: Gpu, now: float, limits: Limits) -> None:
+    def examine(self, gpu: Gpu, now: float, limits: Limits, *, needed: bool) -> None:
         """The same reading may be examined again with other limits."""
         history = self._history[gpu_key(gpu.identity)]
         history.append((now, gpu))
@@ -51,9 +53,9 @@ class Examiner:
             history.popleft()
         reading = Reading(gpu, earlier=history[0][1], elapsed=now - history[0][0], limits=limits)
         for check in CHECKS:
-            self._weigh(check, gpu, check.judge(reading), now)
+            self._weigh(check, gpu, check.judge(reading), now, needed=needed)
 
-    def _weigh(self, check: Check, gpu: Gpu, complaint: str | None, now: float) -> None:
+    def _weigh(self, check: Check, gpu: Gpu, complaint: str | None, now: float, *, needed: bool) -> None:
         key = (gpu_key(gpu.identity), check.name)
         if complaint is None:
             self._streaks.pop(key, None)
@@ -74,4 +76,4 @@ class Examiner:
             if is_new:
                 self._notify("GPUWarning", message)
         elif now - streak.since >= check.for_seconds and streak.cycles >= check.for_cycles:
-            self._latches.hold(Latch(*key, check.condition.type, message))
+            self._latches.hold(Latch(*key, check.condition.type, message), needed=needed)

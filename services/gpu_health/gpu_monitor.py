@@ -1,13 +1,14 @@
-"""Turns readings and XIDs into verdicts. It never touches a GPU itself, and any thread may call it."""
+"""Turns readings, XIDs and log lines into verdicts. It never touches a GPU itself, and any thread may call it."""
 
 from __future__ import annotations
 
 import logging
 import math
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from ...plugins.module_utils.driver_faults import FEWER_BOUND
 from ...plugins.module_utils.gpu_health import xids
 from ...plugins.module_utils.gpu_health.conditions import (
     CURES,
@@ -17,17 +18,21 @@ from ...plugins.module_utils.gpu_health.conditions import (
     UNAVAILABLE,
     ConditionType,
 )
-from ...plugins.module_utils.gpu_health.expectations import Expectations
+from ...plugins.module_utils.gpu_health.expectations import Expectations, title_of
 from ...plugins.module_utils.gpu_health.xids import XidClass
-from ..nvml.readings import DriverState, GpuState, Snapshot, XidEvent
+from ..gpus.readings import DriverState, Gpu, GpuState, Snapshot, XidEvent
 from .checks import PATIENCE_CYCLES, Limits
+from .drm_log import HANG
 from .examiner import Examiner, gpu_key, gpu_title
-from .kernel_log import LoggedXid
+from .kernel_log import LoggedLine, LoggedXid, address_key
 from .latches import Latch, Latches, reset_signs
 from .monitor import Event, Health, Verdict
+from .sources import NVML, Source
 from .verdict_files import uptime
 
 _QUIET_SECONDS = 600
+# While its driver resets a GPU after a hang, a read of its files may block.
+_RESET_SECONDS = 60
 _DRIVER_TROUBLE = (DriverState.ABSENT, DriverState.FAILED, DriverState.CRASHED, DriverState.HUNG)
 _XID_CONDITIONS = {XidClass.RESET: RESET_REQUIRED, XidClass.HARDWARE: HARDWARE_FAULT, XidClass.UNAVAILABLE: UNAVAILABLE}
 
@@ -41,8 +46,19 @@ def parse_threshold(text: str) -> float:
     return threshold
 
 
+@dataclass
+class _Feed:
+    """What one source has told us."""
+
+    source: Source
+    examiner: Examiner
+    expiry: float
+    snapshot: Snapshot
+    troubled_cycles: int = 0
+
+
 class GpuMonitor:
-    """`lifetime` is for how long one collection vouches for the GPUs."""
+    """`lifetime` is for how long one collection vouches for the GPUs. `kind_of` takes a vendor and a PCI address."""
 
     def __init__(
         self,
@@ -52,6 +68,9 @@ class GpuMonitor:
         lifetime: float,
         limits: Limits,
         xid_classes: Mapping[int, XidClass],
+        sources: Sequence[Source],
+        expected: Expectations,
+        kind_of: Callable[[str, str], str],
         clock: Callable[[], float] = uptime,
     ) -> None:
         self._latches = latches
@@ -61,25 +80,37 @@ class GpuMonitor:
         self._xid_classes = xid_classes
         self._clock = clock
         self._lock = threading.Lock()
-        self._examiner = Examiner(latches, self._notify)
-        self._snapshot = Snapshot(DriverState.STARTING, "The first collection has not ended yet.")
-        self._expected = Expectations()
+        self._expected = expected
+        self._kind_of = kind_of
+        nothing_yet = Snapshot(DriverState.STARTING, "The first collection has not ended yet.")
+        self._feeds = {
+            one: _Feed(one, Examiner(latches, self._notify), clock() + lifetime, nothing_yet) for one in sources
+        }
         self._parameters: dict[str, str] = {}
-        self._troubled_cycles = self._mismatched_cycles = 0
+        self._mismatched_cycles = 0
         self._quiet_until: dict[str, float] = {}
-        self.expiry = clock() + lifetime
+        self._resetting_until: dict[str, float] = {}
+        if NVML not in sources:
+            # The daemon before us may have watched an NVIDIA GPU that the user has since given up.
+            for cause in (NVML.driver_cause, "count", "mismatch"):
+                latches.release("", cause)
 
     @property
     def starting(self) -> bool:
-        return self._snapshot.driver is DriverState.STARTING
+        return any(feed.snapshot.driver is DriverState.STARTING for feed in self._feeds.values())
 
-    def observe(self, snapshot: Snapshot, expected: Expectations) -> None:
+    @property
+    def expiry(self) -> float:
+        return min(feed.expiry for feed in self._deciding_feeds())
+
+    def observe(self, source: Source, snapshot: Snapshot, expected: Expectations) -> None:
         with self._lock:
-            self._snapshot, self._expected = snapshot, expected
-            self._judge_driver()
-            self._judge_gpus()
-            if not self.starting:
-                self.expiry = self._clock() + self._lifetime
+            feed = self._feeds[source]
+            feed.snapshot, self._expected = snapshot, expected
+            self._judge_driver(feed)
+            self._judge_gpus(feed)
+            if snapshot.driver is not DriverState.STARTING:
+                feed.expiry = self._clock() + self._lifetime
 
     def observe_mismatch(self, complaint: str | None) -> None:
         """What the host's files say at each collection. Our own library, loaded before an upgrade, goes on working."""
@@ -94,18 +125,22 @@ class GpuMonitor:
         with self._lock:
             self._xid(gpu_key(event.gpu), event.code, "")
 
-    def logged_xid(self, xid: LoggedXid) -> None:
+    def logged(self, record: LoggedXid | LoggedLine) -> None:
         with self._lock:
-            if xid.sequence > self._latches.kernel_log_sequence:
-                self._latches.kernel_log_sequence = xid.sequence
-                self._xid(xid.slot, xid.code, xid.line)
+            if record.sequence > self._latches.kernel_log_sequence:
+                self._latches.kernel_log_sequence = record.sequence
+                if isinstance(record, LoggedXid):
+                    self._xid(record.slot, record.code, record.line)
+                else:
+                    self._driver_line(record)
 
     def clear(self) -> None:
         """The operator's word ends every fault, except those that the readings still show."""
         with self._lock:
-            still_shown = {"driver": self._troubled_cycles, "mismatch": self._mismatched_cycles}
+            still_shown = {feed.source.driver_cause: feed.troubled_cycles for feed in self._feeds.values()}
+            still_shown["mismatch"] = self._mismatched_cycles
             self._latches.release_where(lambda latch: not still_shown.get(latch.cause))
-            self._judge_gpus()
+            self._judge_again()
 
     def save(self) -> None:
         with self._lock:
@@ -119,7 +154,7 @@ class GpuMonitor:
                     temperature=self._threshold("temperature_threshold", self._own_limits.temperature),
                     memory_percent=self._threshold("memory_threshold", self._own_limits.memory_percent),
                 )
-                self._judge_gpus()
+                self._judge_again()
 
     def verdicts(self) -> list[Verdict]:
         with self._lock:
@@ -132,47 +167,92 @@ class GpuMonitor:
             return Verdict(condition, Health.PROBLEM, f"{CURES[condition]}. {'; '.join(messages)}")
         return Verdict(condition, Health.UNKNOWN, blindness) if blindness else Verdict(condition, Health.HEALTHY)
 
+    def _deciding_feeds(self) -> list[_Feed]:
+        """A GPU that the node does not need neither vouches for the others nor casts doubt on them."""
+        feeds = list(self._feeds.values())
+        return [feed for feed in feeds if feed.source.is_needed(self._expected)] or feeds
+
     def _blindness(self) -> str:
         """Why the lack of a fault proves nothing just now."""
-        states = {gpu.state for gpu in self._snapshot.gpus}
+        feeds = self._deciding_feeds()
+        states = {gpu.state for feed in feeds for gpu in feed.snapshot.gpus}
         if self._clock() >= self.expiry:
             return "The GPUs have not been read lately."
-        if self._snapshot.driver is not DriverState.OK:
-            return f"NVML is {self._snapshot.driver.replace('no_access', 'out of reach')}: {self._snapshot.detail}"
+        for feed in feeds:
+            if (driver := feed.snapshot.driver) is not DriverState.OK:
+                return f"{feed.source.name} is {driver.replace('no_access', 'out of reach')}: {feed.snapshot.detail}"
         if GpuState.NO_ACCESS in states:
             return "The health daemon may not read every GPU."
         return "" if GpuState.OK in states else "No GPU answers."
 
-    def _judge_driver(self) -> None:
-        driver = self._snapshot.driver
-        self._troubled_cycles = self._troubled_cycles + 1 if driver in _DRIVER_TROUBLE else 0
-        if driver is DriverState.HUNG or self._troubled_cycles >= PATIENCE_CYCLES:
-            self._latches.hold(Latch("", "driver", UNAVAILABLE.type, self._snapshot.detail))
+    def _judge_driver(self, feed: _Feed) -> None:
+        driver, cause = feed.snapshot.driver, feed.source.driver_cause
+        feed.troubled_cycles = feed.troubled_cycles + 1 if driver in _DRIVER_TROUBLE else 0
+        if driver is DriverState.HUNG or feed.troubled_cycles >= PATIENCE_CYCLES:
+            latch = Latch("", cause, UNAVAILABLE.type, feed.snapshot.detail)
+            self._latches.hold(latch, needed=feed.source.is_needed(self._expected))
         elif driver is DriverState.OK:
-            self._latches.release("", "driver")
+            self._latches.release("", cause)
         elif driver is DriverState.PAUSED:
             self._latches.note_pause()
 
-    def _judge_gpus(self) -> None:
-        if self._snapshot.driver is not DriverState.OK:
-            self._examiner.forget()
+    def _judge_again(self) -> None:
+        for feed in self._feeds.values():
+            self._judge_gpus(feed)
+
+    def _judge_gpus(self, feed: _Feed) -> None:
+        if feed.snapshot.driver is not DriverState.OK:
+            feed.examiner.forget()
             return
-        gpus, expected = self._snapshot.gpus, self._expected
-        # What was held against a GPU that could not tell its address ends when no such GPU is left.
-        keys = {gpu_key(gpu.identity) for gpu in gpus}
-        self._latches.release_where(lambda latch: latch.gpu.startswith("#") and latch.gpu not in keys)
-        for gpu in gpus:
-            self._latches.release_if_reset(gpu_key(gpu.identity), gpu)
-            self._examiner.examine(gpu, self._snapshot.taken_at, replace(self._limits, nvlinks=expected.nvlinks))
-        if len(gpus) < expected.gpus:
-            message = f"The driver lists {len(gpus)} of {expected.gpus} expected GPUs"
-            self._latches.hold(Latch("", "count", UNAVAILABLE.type, message))
+        if all(each.snapshot.driver is DriverState.OK for each in self._deciding_feeds()):
+            # What was held against a GPU that could not tell its address ends when no such GPU is left.
+            keys = self._gpus_by_key().keys()
+            self._latches.release_where(lambda latch: latch.gpu.startswith("#") and latch.gpu not in keys)
+        kinds = [self._kind_of(gpu.identity.vendor, gpu.identity.pci_address) for gpu in feed.snapshot.gpus]
+        for gpu, kind in zip(feed.snapshot.gpus, kinds, strict=True):
+            key = gpu_key(gpu.identity)
+            if gpu.state is GpuState.STUCK and self._clock() < self._resetting_until.get(key, 0):
+                continue
+            self._latches.release_if_reset(key, gpu)
+            limits = replace(self._limits, nvlinks=self._expected.nvlinks if feed.source is NVML else 0)
+            feed.examiner.examine(gpu, feed.snapshot.taken_at, limits, needed=self._expected.needs(kind))
+        self._judge_count(feed.source, kinds)
+
+    def _judge_count(self, source: Source, listed: Sequence[str]) -> None:
+        cause = "count" if source is NVML else f"count {source.name}"
+        complaints = [
+            f"The driver lists {found} of {count} expected GPUs"
+            if source is NVML
+            else f"{FEWER_BOUND}: {found} of {count} expected {title_of(kind)} GPUs"
+            for kind, count in source.expected_counts(self._expected).items()
+            if (found := listed.count(kind)) < count
+        ]
+        if complaints:
+            self._latches.hold(Latch("", cause, UNAVAILABLE.type, "; ".join(complaints)))
         else:
-            self._latches.release("", "count")
+            self._latches.release("", cause)
+
+    def _gpus_by_key(self) -> dict[str, Gpu]:
+        return {gpu_key(gpu.identity): gpu for feed in self._feeds.values() for gpu in feed.snapshot.gpus}
+
+    def _driver_line(self, line: LoggedLine) -> None:
+        vendor, address, meaning = line.says
+        key = address_key(address)
+        message = f"{f'GPU {key}' if key else f'An {title_of(vendor)} GPU'}: {meaning.text}"
+        for fault in meaning.ends:
+            self._latches.release(key, fault.name)
+        if meaning.condition:
+            latch = Latch(key, meaning.name, meaning.condition.type, message)
+            self._latches.hold(latch, needed=self._expected.needs(self._kind_of(vendor, address)))
+        elif meaning is HANG:
+            self._notify("GPUHang", message)
+            # Further hangs of a GPU that is already stuck must not excuse it for ever.
+            if not ((gpu := self._gpus_by_key().get(key)) and gpu.state is GpuState.STUCK):
+                self._resetting_until[key] = self._clock() + _RESET_SECONDS
 
     def _xid(self, key: str, code: int, line: str) -> None:
         """Both sources report most XIDs. A latch is held once and an event is rate-limited, so that does no harm."""
-        gpu = next((gpu for gpu in self._snapshot.gpus if gpu_key(gpu.identity) == key), None)
+        gpu = self._gpus_by_key().get(key)
         message = f"{gpu_title(gpu.identity) if gpu else f'GPU {key}'}: XID {code}"
         xid_class = xids.classify(code, line, self._xid_classes)
         if xids.says_recovered(code, line):

@@ -1,4 +1,4 @@
-"""XIDs from the kernel log, which also holds those from before the daemon started."""
+"""What GPU drivers have written to the kernel log, which also holds the lines from before the daemon started."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...plugins.module_utils.gpu_health.xids import OFF_THE_BUS
-from ..nvml.readings import sysfs_address
+from ..gpus.readings import sysfs_address
+from .drm_log import DriverLine, interpret
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +27,23 @@ class LoggedXid(NamedTuple):
     line: str
 
 
+class LoggedLine(NamedTuple):
+    sequence: int
+    text: str
+    says: DriverLine
+
+
 def pci_slot(address: str) -> str:
     """`0000:3b:00` from the spellings of sysfs, of NVML (eight-digit domain) and of the log (no function)."""
     return sysfs_address(address).partition(".")[0]
 
 
-def parse_record(record: str) -> LoggedXid | None:
+def address_key(address: str) -> str:
+    """Like the slot, but it tells a card's virtual functions apart."""
+    return address.removesuffix(".0")
+
+
+def parse_record(record: str) -> LoggedXid | LoggedLine | None:
     fields = _RECORD.match(record)
     if fields is None:
         return None
@@ -40,11 +52,13 @@ def parse_record(record: str) -> LoggedXid | None:
         return LoggedXid(sequence, pci_slot(match["slot"]), int(match["code"]), match["line"])
     if match := _FALLEN.match(fields["text"]):
         return LoggedXid(sequence, pci_slot(match["slot"]), OFF_THE_BUS, "")
+    if says := interpret(fields["text"]):
+        return LoggedLine(sequence, fields["text"], says)
     return None
 
 
-def follow(path: Path) -> Iterator[LoggedXid]:
-    """Every XID since boot, then each new one as it is logged."""
+def follow(path: Path) -> Iterator[LoggedXid | LoggedLine]:
+    """Every such line since boot, then each new one as it is logged."""
     # The kernel refuses a read that is too small for a whole record.
     with path.open("rb", buffering=65536) as records:
         while True:
@@ -55,5 +69,5 @@ def follow(path: Path) -> Iterator[LoggedXid]:
                 continue
             if not record:
                 return
-            if xid := parse_record(record.decode(errors="replace")):
-                yield xid
+            if found := parse_record(record.decode(errors="replace")):
+                yield found

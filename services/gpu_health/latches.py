@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from ...plugins.module_utils.errors import MetalwakeError
-from ..nvml.readings import Gpu, GpuState
+from ...plugins.module_utils.gpu_health.conditions import DEGRADED
+from ..gpus.readings import Gpu, GpuState
 from .verdict_files import replace_file
 
 _FORMAT = 1
@@ -20,7 +21,7 @@ class Latch:
     gpu: str
     """Its PCI slot, `#index` if it never told that, or empty for the whole node."""
     cause: str
-    """A check's name, or `xid 79`."""
+    """A check's name, `xid 79`, or what another driver has logged."""
     condition: str
     message: str
     signs: dict[str, float] = field(default_factory=dict)
@@ -54,7 +55,10 @@ class Latches:
         if path.exists():
             self._load()
 
-    def hold(self, latch: Latch) -> None:
+    def hold(self, latch: Latch, *, needed: bool = True) -> None:
+        """The trouble of a GPU that the node does not need is shown, and takes nothing out of service."""
+        if not needed and latch.condition != DEGRADED.type:
+            latch = replace(latch, condition=DEGRADED.type, message=f"{latch.message} (the node does not need it)")
         self._latches[latch.gpu, latch.cause] = latch
 
     def release(self, gpu: str, cause: str) -> None:

@@ -1,4 +1,4 @@
-"""Watches NVIDIA GPUs, and reports their health to Node Problem Detector."""
+"""Watches NVIDIA, Intel and AMD GPUs, and reports their health to Node Problem Detector."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.gpu_health.conditions import GPU_CONDITIONS, VERDICT_DIR
 from ...plugins.module_utils.gpu_health.xids import parse_overrides
 from ...plugins.module_utils.polling import wait_out
-from ..nvml.sampler import PAUSE_FILE
+from ..gpus.sampler import PAUSE_FILE
 from ..stop_signal import StopSignal
 from .checks import Limits
 from .daemon import CLEAR_REQUEST, Daemon, DaemonOptions
@@ -38,7 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--verdict-dir", type=Path, default=VERDICT_DIR, help="where verdicts and latches go (%(default)s)")
     add("--interval", type=seconds, default=5, help="seconds between collections (%(default)s)")
     add("--timeout", type=seconds, default=10, help="seconds after which the driver counts as hung (%(default)s)")
-    add("--kernel-log", type=Path, default="/dev/kmsg", help="second source of XIDs (%(default)s; /dev/null for none)")
+    add(
+        "--kernel-log",
+        type=Path,
+        default="/dev/kmsg",
+        help="where drivers log their faults (%(default)s; /dev/null for none)",
+    )
     add("--pause-file", type=Path, default=PAUSE_FILE, help="let go of the driver while this exists (%(default)s)")
     add("--expectations", type=Path, help="JSON file with the GPUs and NVLinks to expect (default: count PCI devices)")
     add("--temperature-threshold", type=number, metavar="CELSIUS", help="use this instead of each card's own limit")
@@ -46,7 +51,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--xid", action="append", default=[], metavar="CODE=CLASS", help="reclassify an XID, as in 109=application")
     add("--tun-device", type=Path, help="also report whether this TUN device is usable")
     add("--host-usr", type=Path, help="where the host's /usr is, to notice an upgrade of the driver")
-    add("--sys", type=Path, default="/sys", help="where the loaded driver's version is read (%(default)s)")
+    add("--sys", type=Path, default="/sys", help="where sysfs is, in a folder named sys (%(default)s)")
+    add("--no-nvidia", action="store_true", help="do not load NVIDIA's library, on a machine without such a GPU")
     return parser
 
 
@@ -78,6 +84,7 @@ def _options(arguments: argparse.Namespace) -> DaemonOptions:
         tun_device=arguments.tun_device,
         host_usr=arguments.host_usr,
         sys=arguments.sys,
+        nvidia=not arguments.no_nvidia,
         limits=Limits(temperature=arguments.temperature_threshold, memory_percent=arguments.memory_threshold),
         xid_classes=parse_overrides(arguments.xid),
     )

@@ -38,6 +38,8 @@ def lab(running_lab):
         machine.fail_to_boot(False)
         if "nvidia" in spec.gpu_vendors:
             machine.reset_nvml()
+        for vendor in set(spec.gpu_vendors) - {"nvidia"}:
+            machine.card(vendor).plug()
 
 
 @pytest.fixture

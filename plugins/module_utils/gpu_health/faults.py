@@ -19,7 +19,7 @@ TEXT_LIMIT = 500
 
 _STALE = "(stale) "
 _CUT = "..."
-_OF_ONE_GPU = re.compile(r"GPU (?P<gpu>[0-9a-f]+:[0-9a-f]+:[0-9a-f]+|#\d+)(?: \((?P<uuid>[^)]*)\))?: (?P<cause>.+)")
+_OF_ONE_GPU = re.compile(r"GPU (?P<gpu>[0-9a-f]+:[0-9a-f]+:[0-9a-f.]+|#\d+)(?: \((?P<uuid>[^)]*)\))?: (?P<cause>.+)")
 
 
 class Fault(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -236,7 +236,7 @@ def _ran_at(pod: Object, time: float) -> bool:
 def _has_gpu(pod: Object) -> bool:
     containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
     limits = (limit for one in containers for limit in one.get("resources", {}).get("limits", {}).items())
-    return any(name.startswith(GPU_RESOURCE_DOMAINS["nvidia"]) and amount != "0" for name, amount in limits)
+    return any(name.startswith(tuple(GPU_RESOURCE_DOMAINS.values())) and amount != "0" for name, amount in limits)
 
 
 def _is_workload(pod: Object) -> bool:

@@ -9,6 +9,7 @@ from .sysfs import read
 
 _VENDORS = {"0x10de": "nvidia", "0x8086": "intel", "0x1002": "amd"}
 _DRIVERS = {"nvidia": ("nvidia",), "intel": ("i915", "xe"), "amd": ("amdgpu",)}
+_INTEL_INTEGRATED_SLOT = "0000:00:02."
 _3D_CLASS = "0x0302"
 _DISPLAY_CLASSES = ("0x0300", _3D_CLASS, "0x0380")
 # AMD's Instinct cards have this class. Intel's devices of it are NPUs and FPGAs.
@@ -31,6 +32,14 @@ def find_gpus(root: Path) -> list[DiscoveredGpu]:
         if _is_gpu(device, vendor):
             gpus.append(_describe(root, device, vendor))
     return gpus
+
+
+def is_integrated(device: Path, vendor: str) -> bool:
+    """Whether the GPU is part of the CPU. No sensor is read, so a suspended GPU stays suspended."""
+    if vendor == "intel":
+        return device.name.startswith(_INTEL_INTEGRATED_SLOT)
+    # amdgpu has this second voltage, the northbridge's, only on an APU.
+    return vendor == "amd" and any(device.glob("hwmon/hwmon*/in1_input"))
 
 
 def _is_gpu(device: Path, vendor: str) -> bool:
@@ -63,6 +72,8 @@ def _describe(root: Path, device: Path, vendor: str) -> DiscoveredGpu:
         gpu["reason"] = reason
     if vendor == OTHER_VENDOR:
         gpu["vendor_id"] = read(device / "vendor")
+    if vendor in ("intel", "amd") and reason is None:
+        gpu["integrated"] = is_integrated(device, vendor)
     if (numa_node := read(device / "numa_node")).isdigit():
         gpu["numa_node"] = int(numa_node)
     if model := read(device / "product_name"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+VENDOR_TITLES = {"nvidia": "NVIDIA", "intel": "Intel", "amd": "AMD"}
 OTHER_VENDOR = "other"
 
 
@@ -20,6 +21,7 @@ class DiscoveredGpu(_RequiredGpuFields, total=False):
     vendor_id: str
     reason: str
     trouble: str
+    integrated: bool
     numa_node: int
     model: str
     uuid: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..driver_faults import MISMATCH, NOT_BOUND, NOT_LOADED
+from ..driver_faults import WHILE_BUILDING
 from .diagnosis import describe, gpu_shortfall, symptom_of, who_has_it
 from .situation import Memory, Situation
 from .state import Cause, Kind, Repair
@@ -47,7 +47,7 @@ class Findings:
             # A quick reboot leaves the Node Ready, and its conditions as they were until the detector has started.
             ("old faults", bool(node.health.faults) and node.health.faults == memory.faults_at_boot, limits.verify),
             # These show while a driver is still being built, after an upgrade or at boot.
-            ("driver", any(cause in text for cause in (MISMATCH, NOT_BOUND, NOT_LOADED)), limits.verify),
+            ("driver", any(cause in text for cause in WHILE_BUILDING), limits.verify),
             ("GPU missing", kind is Kind.GPU_MISSING, limits.verify),
             ("silent", kind is Kind.UNREACHABLE and is_down, limits.unreachable),
         )

@@ -46,7 +46,11 @@ def plan(site: Site, settings: AmdPluginSettings) -> Plan:
     }
     pod = shared.gpu_plugin_pod("amd", settings, container, [host_path("sys", "/sys")])
     # A partitioned card counts once for each partition, so the number is not known beforehand.
-    return Plan([daemon_set(site, _NAME, pod)], resources={m.name: {"amd.com/gpu": None} for m in machines})
+    return Plan(
+        [daemon_set(site, _NAME, pod)],
+        resources={machine.name: {"amd.com/gpu": None} for machine in machines},
+        not_waited_for=shared.without_their_gpus(machines, "amd"),
+    )
 
 
 COMPONENT = Component(AmdPluginSettings, plan)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from ..power.settings import machine_settings, wakes_without_discovery
 from ..power.stranding import leaving_nodes, refuse_stranding
 from ..site import Plan, Site, SiteMachine
 from .common.facts import describe, problems, remarks, schedulable_gpus
-from .gpu_health.expectations import without_their_gpus
+from .gpu_health.expectations import lost_vendors
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
@@ -49,14 +49,14 @@ class DiscoverySettings(ComponentSettings):
 
 
 def plan(site: Site, settings: DiscoverySettings) -> Plan:
-    result, lost_gpus = Plan(), without_their_gpus(site)
+    result, lost = Plan(), lost_vendors(site)
     for machine in site.machines:
         host = machine.host or machine.records["hardware"]["host"]
         record = {"host": host, "hardware": _stable_facts(machine.hardware)}
         result.objects.append(record_object("hardware", machine.name, record))
         result.node_labels[machine.name] = {
             **_own_labels(machine),
-            **(_labels_of_lost_gpus(machine) if machine.name in lost_gpus else {}),
+            **_labels_of_lost_gpus(machine, lost.get(machine.name, ())),
             **_rule_labels(record["hardware"], settings.labels),
         }
         result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
@@ -90,11 +90,14 @@ def _own_labels(machine: SiteMachine) -> dict[str, str]:
     return labels
 
 
-def _labels_of_lost_gpus(machine: SiteMachine) -> dict[str, str]:
+def _labels_of_lost_gpus(machine: SiteMachine, vendors: Iterable[str]) -> dict[str, str]:
     """The health daemon and the device plugin follow these, and are there when the GPU comes back."""
-    model = gpu_label("nvidia", "model")
-    kept = {model: machine.labels[model]} if model in machine.labels else {}
-    return {gpu_label("nvidia"): "true", gpu_label("nvidia", "count"): "0", **kept}
+    labels = {}
+    for vendor in sorted(vendors):
+        labels |= {gpu_label(vendor): "true", gpu_label(vendor, "count"): "0"}
+        if (model := gpu_label(vendor, "model")) in machine.labels:
+            labels[model] = machine.labels[model]
+    return labels
 
 
 def _rule_labels(hardware: object, rules: Mapping[str, str]) -> dict[str, str]:

@@ -65,6 +65,7 @@ def plan(site: Site, settings: IntelPluginSettings) -> Plan:
         # The operator's selector cannot ask for a missing label, so there every node is told its factor.
         node_labels={name: shared.share_labels("intel", share, always=operated) for name, share in shares.items()},
         resources={machine.name: _expected(machine, shares[machine.name]) for machine in machines},
+        not_waited_for=shared.without_their_gpus(machines, "intel"),
     )
     if site.shared.registry_mirror and not image:
         result.warnings.append(

@@ -6,6 +6,7 @@ gpu_health_kernel_log: true
 gpu_health_check_tun: false
 gpu_health_expected_gpus: 0
 gpu_health_forget_missing_gpus: false
+gpu_health_integrated_gpu: auto
 gpu_health_expected_nvlinks: 0
 gpu_health_temperature_threshold: 0
 gpu_health_memory_threshold: 0

@@ -45,7 +45,7 @@ if [[ -e $path ]]; then
     message='the verdict file is damaged or has a newer format: run site.yml again'
   fi
 elif [[ $scope == gpu-nodes-only && ! -e ${path%/*}/GPUUnavailable.fallback ]] && ! has_nvidia_device; then
-  finish 0 'no NVIDIA GPU'
+  finish 0 'no GPU is watched'
 fi
 
 case $mode in

@@ -4,8 +4,8 @@ argument_specs:
   main:
     short_description: Report GPU faults as Node conditions, and remember them
     description:
-      - Runs the GPU health daemon and Node Problem Detector on each node with an NVIDIA GPU, and one pod that records
-        the faults.
+      - Runs the GPU health daemon and Node Problem Detector on each node with an NVIDIA, Intel or AMD GPU, and
+        one pod that records the faults.
     options:
       gpu_health_enabled:
         description: When false, the pods are removed, along with their conditions, taints and files.
@@ -18,8 +18,9 @@ argument_specs:
         default: false
       gpu_health_kernel_log:
         description:
-          - Read the kernel log, for XIDs and for the detector's usual kernel monitors. It takes privileged containers.
+          - Read the kernel log, for GPU faults and the detector's usual kernel monitors. It takes privileged containers.
           - When false, XIDs come from NVML alone, which misses those from before the daemon started.
+          - A hang, a failed reset or a wedged state of an Intel or AMD GPU is then not seen at all.
         type: bool
         default: true
       gpu_health_check_tun:
@@ -32,10 +33,21 @@ argument_specs:
         type: int
         default: 0
       gpu_health_forget_missing_gpus:
-        description: For each host, set it for one run after you took NVIDIA GPUs out, even the last one. Those
-          left are expected.
+        description: For each host, set it for one run after you took GPUs out, even the last one. Those left are
+          expected.
         type: bool
         default: false
+      gpu_health_integrated_gpu:
+        description:
+          - For each host, whether the machine needs its integrated GPU. A fault of an C(optional) one only sets
+            C(GPUDegraded), so it leads to no taint and no repair.
+          - With C(auto), it is needed unless the machine also has a GPU card.
+        type: str
+        choices:
+          - auto
+          - needed
+          - optional
+        default: auto
       gpu_health_expected_nvlinks:
         description: For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.
         type: int

@@ -1,5 +1,6 @@
 """The daemon as a process, through the real NVML binding."""
 
+import json
 import os
 import shutil
 
@@ -11,6 +12,7 @@ from ansible_collections.metalwake.k8s.services.gpu_health.external_monitor impo
 from ansible_collections.metalwake.k8s.services.gpu_health.host_driver import FALLBACK
 from ansible_collections.metalwake.k8s.services.rpc import unary_call
 from lab.host import eventually
+from lab.stand_ins import drm
 from lab.stand_ins.nvml import scenario
 from tests.nvml_support import HostFiles
 
@@ -133,6 +135,31 @@ def test_the_labs_faults_last_one_boot_or_return_at_each(nvml, daemon):
     wait_for(daemon, "0100")
     reboot()
     wait_for(daemon, "0100")
+
+
+def test_without_an_nvidia_gpu_the_daemon_needs_no_nvml_and_counts_the_cards_itself(nvml, daemon, tmp_path):
+    nvml.set_driver(error=scenario.DRIVER_NOT_LOADED)
+    (daemon.folder / "expected").unlink()
+    card = drm.Card(tmp_path / "sys", drm.ARC_XE).plug()
+    with (tmp_path / "log").open("w") as log:
+        daemon.start("--no-nvidia", f"--sys={card.sys}", stderr=log)
+    wait_for(daemon, "0000")
+    line = f"xe {card.address}: [drm] device wedged, needs recovery"
+    os.write(daemon.kernel_log, f"6,9,1,-;{line}\n".encode())
+    wait_for(daemon, "0100", "GPU 0000:03:00: is wedged")
+    evidence = json.loads((tmp_path / "log").read_text().partition("Evidence: ")[2].splitlines()[0])
+    assert (evidence["kernel_log"], evidence["gpus"][0]["temperature"]) == ([line], 55)
+    card.unplug()
+    wait_for(daemon, "1122", "no longer listed")
+
+
+def test_trouble_with_nvidias_driver_hides_no_fault_of_an_amd_card(nvml, daemon, tmp_path):
+    card = drm.Card(tmp_path / "sys", drm.RADEON).plug()
+    daemon.start(f"--sys={card.sys}")
+    wait_for(daemon, "0000")
+    nvml.set_driver(error=scenario.DRIVER_NOT_LOADED)
+    card.set({"ras/umc_err_count": drm.ras(uncorrectable=1)})
+    wait_for(daemon, "1122", "GPU 0000:03:00: uncorrectable")
 
 
 def test_an_upgrade_shows_although_the_daemons_own_library_still_works(nvml, daemon, tmp_path):

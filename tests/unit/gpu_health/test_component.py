@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.expectations import parse_expectations
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import gpu_label
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import discovery, gpu_health
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import amd_gpu_plugin, discovery, gpu_health
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.access import DAEMON, DETECTOR, KEEPER
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_health.monitors import MONITORS
 from lab.samples import make_gpu
@@ -28,7 +28,7 @@ def pod(result, name):
     return named(result, "DaemonSet")[name]["spec"]["template"]["spec"]
 
 
-def test_without_an_nvidia_gpu_there_is_nothing():
+def test_without_a_gpu_there_is_nothing():
     assert not gpu_health.plan(make_site([make_machine("base1")]), role_settings("gpu_health")).objects
 
 
@@ -96,7 +96,9 @@ def test_the_users_detector_is_left_to_do_the_reporting():
 )
 def test_what_a_host_should_have(variables, expected):
     stored = named(plan(variables=variables), "ConfigMap")[f"{DAEMON}-expectations"]["data"]
-    assert {node: parse_expectations(text.encode(), node) for node, text in stored.items()} == {"gpu1": expected}
+    assert {node: parse_expectations(text.encode(), node) for node, text in stored.items()} == {
+        "gpu1": (*expected, None)
+    }
 
 
 def test_a_run_made_while_a_card_is_dead_does_not_lower_the_count():
@@ -117,14 +119,19 @@ class Runs:
     def __init__(self):
         self.labels, self.stored = {}, []
 
-    def __call__(self, count, **variables):
-        machine = make_machine("gpu1", gpus=[make_gpu(model="L4")] * count, labels=self.labels, variables=variables)
+    def __call__(self, count, *others, **variables):
+        gpus = [*[make_gpu(model="L4")] * count, *others]
+        machine = make_machine("gpu1", gpus=gpus, labels=self.labels, variables=variables)
         site = make_site([machine], EmptyCluster(*self.stored))
         self.labels = discovery.plan(site, role_settings("discovery")).node_labels["gpu1"]
         machine.node["metadata"]["labels"] = dict(self.labels)
         result = gpu_health.plan(site, role_settings("gpu_health"))
         self.stored = [obj for obj in result.objects if obj["metadata"]["name"] == f"{DAEMON}-expectations"]
         return result
+
+    @property
+    def others(self):
+        return parse_expectations(self.stored[0]["data"]["gpu1"].encode(), "").others
 
     @property
     def expected(self):
@@ -151,6 +158,75 @@ def test_a_node_that_lost_its_only_gpu_is_watched_as_before_until_the_user_lets_
     assert not run(0, gpu_health_forget_missing_gpus=True).objects
     assert not run(0).objects
     assert gpu_label("nvidia") not in run.labels
+
+
+AMD_CARD, INTEL_INTEGRATED = make_gpu("amd", integrated=False), make_gpu("intel", integrated=True)
+
+
+def test_a_node_without_an_nvidia_gpu_gets_nothing_of_nvidias():
+    result = Runs()(0, AMD_CARD)
+    assert list(named(result, "DaemonSet")) == [f"{DAEMON}-drm", DETECTOR]
+    spec = pod(result, f"{DAEMON}-drm")
+    assert "runtimeClassName" not in spec
+    assert "NVIDIA" not in json.dumps(spec)
+    assert "/usr" not in json.dumps(spec["volumes"])
+    assert "--no-nvidia" in spec["containers"][0]["args"]
+    assert not result.not_waited_for
+
+
+@pytest.mark.parametrize(
+    ("vendors", "daemon"),
+    [("nvidia", ""), ("nvidia intel", ""), ("intel", "-drm"), ("amd", "-drm"), ("intel amd", "-drm"), ("", None)],
+)
+def test_each_node_with_a_gpu_gets_one_daemon_and_the_detector(vendors, daemon):
+    def runs_there(spec):
+        labels = {"kubernetes.io/os": "linux"} | {gpu_label(vendor): "true" for vendor in vendors.split()}
+        required = (
+            spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution")
+        )
+        return spec["nodeSelector"].items() <= labels.items() and any(
+            all(
+                (labels.get(one["key"]) in one["values"]) == (one["operator"] == "In")
+                for one in term["matchExpressions"]
+            )
+            for term in (required["nodeSelectorTerms"] if required else [{"matchExpressions": []}])
+        )
+
+    machines = [make_machine(one, gpus=[make_gpu(one)], labels={gpu_label(one): "true"}) for one in ("nvidia", "amd")]
+    result = gpu_health.plan(make_site(machines), role_settings("gpu_health"))
+    there = [name for name in named(result, "DaemonSet") if runs_there(pod(result, name))]
+    assert there == ([] if daemon is None else [DAEMON + daemon, DETECTOR])
+
+
+@pytest.mark.parametrize(
+    ("nvidia", "others", "setting", "needed"),
+    [
+        (0, [INTEL_INTEGRATED], "auto", {"integrated intel": 1}),
+        (0, [INTEL_INTEGRATED], "optional", {}),
+        (1, [INTEL_INTEGRATED], "auto", {}),
+        (1, [INTEL_INTEGRATED], "needed", {"integrated intel": 1}),
+        (0, [INTEL_INTEGRATED, AMD_CARD, AMD_CARD], "auto", {"amd": 2}),
+        (1, [AMD_CARD | {"usable": False}, make_gpu("intel", integrated=False)], "auto", {"intel": 1}),
+        # Facts that an earlier version remembered do not say which GPU is integrated, so the daemon decides.
+        (0, [make_gpu("intel")], "auto", None),
+    ],
+)
+def test_which_gpus_a_node_needs(nvidia, others, setting, needed):
+    run = Runs()
+    run(nvidia, *others, gpu_health_integrated_gpu=setting)
+    assert run.others == needed
+
+
+def test_a_lost_amd_card_stays_expected_and_its_plugin_is_not_waited_for():
+    run = Runs()
+    run(0, INTEL_INTEGRATED, AMD_CARD)
+    for _ in range(2):
+        assert ["0 of 1 expected AMD" in warning for warning in run(0, INTEL_INTEGRATED).warnings] == [True]
+        assert (run.others, run.labels[gpu_label("amd", "count")]) == ({"amd": 1}, "0")
+    site = make_site([make_machine("gpu1", labels=run.labels)])
+    assert amd_gpu_plugin.plan(site, role_settings("amd_gpu_plugin")).not_waited_for == {"gpu1"}
+    assert not run(0, INTEL_INTEGRATED, gpu_health_forget_missing_gpus=True).warnings
+    assert (run.others, gpu_label("amd") in run.labels) == ({"integrated intel": 1}, False)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.faults im
 from ansible_collections.metalwake.k8s.services.gpu_health.evidence_log import EvidenceLog
 from ansible_collections.metalwake.k8s.services.gpu_health.kernel_log import LoggedXid
 from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Health, Verdict
-from ansible_collections.metalwake.k8s.services.nvml.readings import DriverState, Gpu, GpuIdentity, Snapshot
+from ansible_collections.metalwake.k8s.services.gpu_health.sources import NVML
+from ansible_collections.metalwake.k8s.services.gpus.readings import DriverState, Gpu, GpuIdentity, Snapshot
 from lab.stand_ins.nvml.scenario import uuid
 
 
@@ -52,11 +53,11 @@ def test_another_detectors_words_are_a_fault_of_the_node():
 
 
 def test_the_evidence_of_many_gpus_and_xids_fits_and_keeps_what_matters(caplog):
-    evidence = EvidenceLog()
+    evidence = EvidenceLog([NVML])
     identities = (GpuIdentity(n, uuid(n), "NVIDIA " * 20, f"0000:{n:02x}:00.0") for n in range(64))
-    evidence.observe(Snapshot(DriverState.OK, gpus=tuple(Gpu(one, temperature=70) for one in identities)))
+    evidence.observe(NVML, Snapshot(DriverState.OK, gpus=tuple(Gpu(one, temperature=70) for one in identities)))
     for code in (79, *[45, 13] * 1000):
-        evidence.logged_xid(LoggedXid(0, "0000:3f:00", code, "x" * 999))
+        evidence.logged(LoggedXid(0, "0000:3f:00", code, "x" * 999))
     for _ in range(2):
         evidence.log_new_faults([verdict(of_gpu(63, "XID 79"))])
     [line] = [message.removeprefix(EVIDENCE_MARK) for message in caplog.messages]

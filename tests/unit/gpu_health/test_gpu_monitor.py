@@ -11,7 +11,8 @@ from ansible_collections.metalwake.k8s.services.gpu_health.gpu_monitor import Gp
 from ansible_collections.metalwake.k8s.services.gpu_health.kernel_log import LoggedXid
 from ansible_collections.metalwake.k8s.services.gpu_health.latches import Latches
 from ansible_collections.metalwake.k8s.services.gpu_health.monitor import Health
-from ansible_collections.metalwake.k8s.services.nvml.readings import (
+from ansible_collections.metalwake.k8s.services.gpu_health.sources import NVML
+from ansible_collections.metalwake.k8s.services.gpus.readings import (
     ClockEvent,
     DriverState,
     Gpu,
@@ -48,6 +49,9 @@ class Node:
             lifetime=25,
             limits=Limits(),
             xid_classes=parse_overrides(xids),
+            sources=[NVML],
+            expected=self.expected,
+            kind_of=lambda vendor, address: vendor,
             clock=lambda: self.now,
         )
 
@@ -57,7 +61,7 @@ class Node:
 
     def see(self, snapshot):
         self.now += 5
-        self.monitor.observe(replace(snapshot, taken_at=self.now), self.expected)
+        self.monitor.observe(NVML, replace(snapshot, taken_at=self.now), self.expected)
 
     def read(self, seconds=5, **readings):
         for _cycle in range(seconds // 5):
@@ -67,7 +71,7 @@ class Node:
         self.monitor.nvml_xid(XidEvent(SECOND.identity, code))
 
     def log(self, sequence, code, line=""):
-        self.monitor.logged_xid(LoggedXid(sequence, "0000:02:00", code, line))
+        self.monitor.logged(LoggedXid(sequence, "0000:02:00", code, line))
 
     def having(self, state):
         return {

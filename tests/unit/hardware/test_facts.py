@@ -63,9 +63,8 @@ def tree(tmp_path):
 def test_a_gpu_is_found(tree, pci_class, vendor_id, driver, vendor):
     tree.write("sys/class/kfd/kfd")
     tree.pci("10000:0a:00.0", pci_class, vendor_id, driver=driver, numa_node=-1)
-    assert tree.facts["gpus"] == [
-        {"vendor": vendor, "pci_address": "10000:0a:00.0", "device_id": "0x1234", "driver": driver, "usable": True}
-    ]
+    found = {"vendor": vendor, "pci_address": "10000:0a:00.0", "device_id": "0x1234", "driver": driver, "usable": True}
+    assert tree.facts["gpus"] == [found if vendor == "nvidia" else found | {"integrated": False}]
 
 
 @pytest.mark.parametrize(

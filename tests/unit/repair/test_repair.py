@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
-from ansible_collections.metalwake.k8s.plugins.module_utils.driver_faults import MISMATCH, NOT_BOUND, NOT_LOADED
+from ansible_collections.metalwake.k8s.plugins.module_utils.driver_faults import FEWER_BOUND, MISMATCH, NOT_BOUND, NOT_LOADED
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict
@@ -405,7 +405,7 @@ def test_a_machine_that_is_handed_back_while_it_is_off_is_powered_on():
     world.run_until(lambda: box.open_to_pods)
 
 
-@pytest.mark.parametrize("cause", [MISMATCH, NOT_BOUND, NOT_LOADED])
+@pytest.mark.parametrize("cause", [MISMATCH, NOT_BOUND, NOT_LOADED, FEWER_BOUND])
 def test_a_driver_gets_time_to_be_built_before_it_is_repaired(cause):
     world = fleet()
     box = world.boxes["m0"]

@@ -9,6 +9,7 @@ from typing import Literal
 from ....module_utils.cluster.client import Object
 from ....module_utils.cluster.wait import advertised
 from ....module_utils.errors import MetalwakeError
+from ....module_utils.hardware.model import VENDOR_TITLES
 from ....module_utils.names import gpu_label
 from ... import forms
 from ...manifests import TOLERATE_ALL, host_path, mount
@@ -18,7 +19,6 @@ from ...site import Plan, Site, SiteMachine
 # A constant in the kubelet: no distribution moves it.
 _PLUGIN_FOLDER = "/var/lib/kubelet/device-plugins"
 _SHARE_VARIABLE = "gpu_shared_across_max_pods"
-_TITLES = {"nvidia": "NVIDIA", "intel": "Intel", "amd": "AMD"}
 _AMD64_ONLY = ("intel", "amd")
 _NFD_LABELS = {
     "nvidia": ("pci-0300_10de", "pci-0302_10de", "pci-10de"),
@@ -75,8 +75,13 @@ def gpu_machines(site: Site, vendor: str, settings: GpuPluginSettings) -> list[S
     return [machine for machine in _selected(site, vendor, settings) if selector.items() <= machine.labels.items()]
 
 
+def without_their_gpus(machines: Sequence[SiteMachine], vendor: str) -> set[str]:
+    """They have lost the vendor's last GPU. Its plugin stays for when the GPU is back, and may not start until then."""
+    return {machine.name for machine in machines if machine.labels.get(gpu_label(vendor, "count")) == "0"}
+
+
 def nowhere_to_run(site: Site, vendor: str, settings: GpuPluginSettings) -> Plan:
-    title = _TITLES[vendor]
+    title = VENDOR_TITLES[vendor]
     if others := _selected(site, vendor, settings):
         why = f"it runs only on amd64, so not on {', '.join(machine.name for machine in others)}"
     elif settings.select_by == "nfd":

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from ....module_utils.cluster.client import NODE
 from ....module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE, TUN_UNAVAILABLE, VERDICT_DIR
-from ....module_utils.names import gpu_label
 from ...component import Component
-from ...manifests import config_map, daemon_set
+from ...manifests import config_map
 from ...service_pod import service_pod
 from ...site import Plan, Site
+from ..common import gpu_nodes
 from ..common.gpu_driver import without_nvidia_driver
 from ..common.nvidia_runtime import NvidiaRuntimes
 from ..common.xid_classes import read_xid_classes
 from . import pods, removal
-from .access import DAEMON, detector_access, keeper_access
+from .access import detector_access, keeper_access
 from .expectations import EXPECTATIONS, expect
 from .monitors import CONFIG_DIR, MONITORS, Monitors
 from .settings import GpuHealthSettings
-
-_GPU_LABEL = gpu_label("nvidia")
 
 
 def plan(site: Site, settings: GpuHealthSettings) -> Plan:
@@ -31,21 +29,17 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
         parameters=_thresholds(settings),
         xid_classes=read_xid_classes(settings.xid_classes),
     )
-    machines = site.labelled(_GPU_LABEL)
-    expected, warnings = expect(site, settings, machines)
-    if not machines:
+    expected, warnings = expect(site, settings)
+    if not gpu_nodes.with_gpus(site):
         return Plan(objects=[config_map(EXPECTATIONS, expected)] if expected else [], warnings=warnings)
     code = service_pod(site, "gpu-health")
-    runtimes, daemon = NvidiaRuntimes(site), pods.daemon(site, settings, code, monitors)
-    result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(runtimes, machines))
+    runtimes = NvidiaRuntimes(site)
+    result = Plan(warnings=warnings, not_waited_for=without_nvidia_driver(runtimes, gpu_nodes.with_nvidia(site)))
     result.objects = [
         *code.objects,
         config_map(EXPECTATIONS, expected),
         config_map(MONITORS, monitors.files()),
-        *(
-            daemon_set(site, DAEMON + runtimes.split.suffix(handler), runtimes.with_driver(daemon, handler), app=DAEMON)
-            for handler in runtimes.split.values(machines)
-        ),
+        *pods.daemons(site, settings, code, monitors, runtimes),
     ]
     if existing and _is_attached(site):
         result.notes.append(
@@ -65,11 +59,11 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
 
 def after_apply(site: Site, settings: GpuHealthSettings) -> bool:
     """Take back what is no longer kept up to date."""
-    gpu_nodes = {machine.name for machine in site.labelled(_GPU_LABEL)}
+    watched = {machine.name for machine in gpu_nodes.with_gpus(site)}
     abandoned = {has_gpu: _abandoned_types(site, settings, has_gpu) for has_gpu in (False, True)}
     changed = False
     for node in site.nodes:
-        has_gpu = node["metadata"]["name"] in gpu_nodes
+        has_gpu = node["metadata"]["name"] in watched
         changed |= removal.drop_conditions(site, node, abandoned[has_gpu])
         if not (has_gpu and settings.taint):
             changed |= removal.remove_taint(site, node)

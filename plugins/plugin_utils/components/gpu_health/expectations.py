@@ -2,47 +2,72 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
+
 from ....module_utils.cluster.client import CONFIG_MAP
-from ....module_utils.gpu_health.expectations import Expectations, parse_expectations
+from ....module_utils.gpu_health.expectations import (
+    Expectations,
+    count_others,
+    needed,
+    parse_expectations,
+    title_of,
+    vendor_of,
+)
 from ...site import Site, SiteMachine
+from ..common.gpu_nodes import vendors_of
 from .access import DAEMON
 from .settings import GpuHealthSettings
 
 EXPECTATIONS = f"{DAEMON}-expectations"
 
 
-def expect(site: Site, settings: GpuHealthSettings, watched: list[SiteMachine]) -> tuple[dict[str, str], list[str]]:
-    """Each node's expectations, and warnings. Only the user lowers a count, or a run would hide a dead card."""
+def expect(site: Site, settings: GpuHealthSettings) -> tuple[dict[str, str], list[str]]:
+    """Each node's expectations, and warnings."""
     stored = _stored(site)
-    expected, warnings = {}, []
+    expected, warnings = {}, list[str]()
     for machine in site.machines:
-        own, found = machine.settings(settings), _usable_gpus(machine)
+        own = machine.settings(settings)
         before = Expectations() if own.forget_missing_gpus else stored.get(machine.name, Expectations())
-        gpus = (machine in watched and own.expected_gpus) or max(found, before.gpus)
         # A count outlasts a time in which its node is not watched.
-        if machine in watched or before.gpus:
-            expected[machine.name] = Expectations(gpus, own.expected_nvlinks).dump()
-            if found < gpus:
-                cure = f"gpu_health_expected_gpus to {found}" if found else "gpu_health_forget_missing_gpus to true"
-                warnings.append(
-                    f"{machine.name} has {found} of {gpus} expected NVIDIA GPUs. "
-                    f"If that is as it should be, set {cure} for that host."
-                )
+        if vendors_of(machine) or before.counts:
+            now = _expectations(machine, own, before)
+            expected[machine.name] = now.dump()
+            warnings += _shortfalls(machine, now)
     # So does that of a machine whose Node is gone for now.
     absent = stored.keys() - {machine.name for machine in site.machines} if site.left_out else ()
     return expected | {name: stored[name].dump() for name in absent}, warnings
 
 
-def without_their_gpus(site: Site) -> set[str]:
-    """The nodes that should have NVIDIA GPUs and have no usable one. They stay GPU nodes, so that the fault shows."""
-    bare = [machine for machine in site.machines if not _usable_gpus(machine)]
-    stored = _stored(site) if bare else {}
-    return {
-        machine.name
-        for machine in bare
-        if stored.get(machine.name, Expectations()).gpus
-        and not machine.settings(GpuHealthSettings()).forget_missing_gpus
-    }
+def lost_vendors(site: Site) -> dict[str, set[str]]:
+    """By node, the vendors of which it should have a GPU and has no usable one. It keeps their labels."""
+    stored, lost = _stored(site), {}
+    for machine in site.machines:
+        usable = {gpu["vendor"] for gpu in machine.hardware["gpus"] if gpu["usable"]}
+        gone = set(map(vendor_of, stored.get(machine.name, Expectations()).counts)) - usable
+        if gone and not machine.settings(GpuHealthSettings()).forget_missing_gpus:
+            lost[machine.name] = gone
+    return lost
+
+
+def _expectations(machine: SiteMachine, own: GpuHealthSettings, before: Expectations) -> Expectations:
+    """Only the user lowers a count, or a run would hide a dead card."""
+    found = _found(machine)
+    most = max(found.pop("nvidia"), before.gpus)
+    gpus = ("nvidia" in vendors_of(machine) and own.expected_gpus) or most
+    others = found | Counter(before.others)
+    return Expectations(gpus, own.expected_nvlinks, needed(others, gpus, own.integrated_gpu) if others else None)
+
+
+def _shortfalls(machine: SiteMachine, expected: Expectations) -> Iterator[str]:
+    for kind, count in expected.counts.items():
+        if (found := _found(machine)[kind]) < count:
+            can_be_set = found and kind == "nvidia"
+            cure = f"gpu_health_expected_gpus to {found}" if can_be_set else "gpu_health_forget_missing_gpus to true"
+            yield (
+                f"{machine.name} has {found} of {count} expected {title_of(kind)} GPUs. "
+                f"If that is as it should be, set {cure} for that host."
+            )
 
 
 def _stored(site: Site) -> dict[str, Expectations]:
@@ -50,5 +75,6 @@ def _stored(site: Site) -> dict[str, Expectations]:
     return {name: parse_expectations(text.encode(), f"The ConfigMap {EXPECTATIONS}") for name, text in data.items()}
 
 
-def _usable_gpus(machine: SiteMachine) -> int:
-    return sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in machine.hardware["gpus"])
+def _found(machine: SiteMachine) -> Counter[str]:
+    gpus = machine.hardware["gpus"]
+    return Counter(count_others(gpus), nvidia=sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in gpus))

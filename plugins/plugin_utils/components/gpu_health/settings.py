@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from ....module_utils.cluster.client import Object
 from ... import forms
@@ -13,8 +14,8 @@ from ...options import ComponentSettings, option
 class GpuHealthSettings(ComponentSettings):
     """Report GPU faults as Node conditions, and remember them.
 
-    Runs the GPU health daemon and Node Problem Detector on each node with an NVIDIA GPU, and one pod that records the
-    faults.
+    Runs the GPU health daemon and Node Problem Detector on each node with an NVIDIA, Intel or AMD GPU, and one pod that
+    records the faults.
     """
 
     role = "gpu_health"
@@ -27,8 +28,9 @@ class GpuHealthSettings(ComponentSettings):
         default=False,
     )
     kernel_log: bool = option(
-        "Read the kernel log, for XIDs and for the detector's usual kernel monitors. It takes privileged containers.",
+        "Read the kernel log, for GPU faults and the detector's usual kernel monitors. It takes privileged containers.",
         "When false, XIDs come from NVML alone, which misses those from before the daemon started.",
+        "A hang, a failed reset or a wedged state of an Intel or AMD GPU is then not seen at all.",
         default=True,
     )
     check_tun: bool = option(
@@ -41,8 +43,15 @@ class GpuHealthSettings(ComponentSettings):
         form=forms.COUNT,
     )
     forget_missing_gpus: bool = option(
-        "For each host, set it for one run after you took NVIDIA GPUs out, even the last one. Those left are expected.",
+        "For each host, set it for one run after you took GPUs out, even the last one. Those left are expected.",
         default=False,
+        per_host=True,
+    )
+    integrated_gpu: Literal["auto", "needed", "optional"] = option(
+        "For each host, whether the machine needs its integrated GPU. A fault of an C(optional) one only sets "
+        "C(GPUDegraded), so it leads to no taint and no repair.",
+        "With C(auto), it is needed unless the machine also has a GPU card.",
+        default="auto",
         per_host=True,
     )
     expected_nvlinks: int = option(

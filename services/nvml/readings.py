@@ -1,3 +1,0 @@
-"""Moved to `gpus.readings`."""
-
-from ..gpus.readings import *  # noqa: F403
