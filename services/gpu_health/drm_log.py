@@ -16,6 +16,7 @@ class Meaning(NamedTuple):
     condition: ConditionType | None = None
     ends: tuple[Meaning, ...] = ()
     """The faults that this line shows to be over."""
+    concludes_reset: bool = False
 
 
 class DriverLine(NamedTuple):
@@ -25,15 +26,18 @@ class DriverLine(NamedTuple):
     meaning: Meaning
 
 
-# This is only an event. A driver whose reset then fails says so in a later line.
+# These two are only an event. A driver whose reset then fails says so in a later line.
 HANG = Meaning("hang", "a job hung, so the driver stopped it")
+RESET_BEGAN = Meaning("reset began", HANG.text)
+# No line says this. It is what a reset comes to that no line concludes.
+RESET_HANGS = Meaning("reset hangs", "the driver's reset of it does not end", RESET_REQUIRED)
 WEDGED = Meaning("wedged", "is wedged, and takes no more work", RESET_REQUIRED)
-RESET_FAILED = Meaning("reset failed", "the driver could not reset it", RESET_REQUIRED)
+RESET_FAILED = Meaning("reset failed", "the driver could not reset it", RESET_REQUIRED, concludes_reset=True)
 UNCORRECTABLE = Meaning("uncorrectable", "uncorrectable hardware error", RESET_REQUIRED)
 LOST = Meaning("off the bus", "no longer answers on the PCI bus", UNAVAILABLE)
 WORN_OUT = Meaning("worn out", "too many memory pages are retired", HARDWARE_FAULT)
-RESET_WORKED = Meaning("reset worked", ends=(WEDGED, RESET_FAILED, LOST))
-BOUND_AGAIN = Meaning("bound again", ends=(WEDGED, RESET_FAILED, LOST, UNCORRECTABLE))
+RESET_WORKED = Meaning("reset worked", ends=(WEDGED, RESET_FAILED, RESET_HANGS, LOST), concludes_reset=True)
+BOUND_AGAIN = Meaning("bound again", ends=(*RESET_WORKED.ends, UNCORRECTABLE), concludes_reset=True)
 
 # Each pattern must match from the start of the message, so the name of a process in it cannot pass for one.
 _OF_EVERY_DRIVER = {
@@ -59,7 +63,8 @@ _LINES = {
     },
     "amdgpu": {
         # "Ring NAME reset failed" is left out, because the driver goes on to reset the whole GPU.
-        r"ring \S+ timeout|GPU reset begin!": HANG,
+        r"ring \S+ timeout": HANG,
+        r"GPU reset begin!": RESET_BEGAN,
         r"GPU reset\(\d+\) succeeded": RESET_WORKED,
         # -11 is EAGAIN: another reset was already running.
         r"GPU reset\(\d+\) failed|(GPU Recovery Failed:|GPU reset end with ret =) -(?!11\b)": RESET_FAILED,

@@ -22,17 +22,16 @@ from ...plugins.module_utils.gpu_health.expectations import Expectations, title_
 from ...plugins.module_utils.gpu_health.xids import XidClass
 from ..gpus.readings import DriverState, Gpu, GpuState, Snapshot, XidEvent
 from .checks import PATIENCE_CYCLES, Limits
-from .drm_log import HANG
+from .drm_log import HANG, RESET_BEGAN, RESET_HANGS
 from .examiner import Examiner, gpu_key, gpu_title
 from .kernel_log import LoggedLine, LoggedXid, address_key
 from .latches import Latch, Latches, reset_signs
 from .monitor import Event, Health, Verdict
+from .resets import Resets, is_silent
 from .sources import NVML, Source
 from .verdict_files import uptime
 
 _QUIET_SECONDS = 600
-# While its driver resets a GPU after a hang, a read of its files may block.
-_RESET_SECONDS = 60
 _DRIVER_TROUBLE = (DriverState.ABSENT, DriverState.FAILED, DriverState.CRASHED, DriverState.HUNG)
 _XID_CONDITIONS = {XidClass.RESET: RESET_REQUIRED, XidClass.HARDWARE: HARDWARE_FAULT, XidClass.UNAVAILABLE: UNAVAILABLE}
 
@@ -89,7 +88,7 @@ class GpuMonitor:
         self._parameters: dict[str, str] = {}
         self._mismatched_cycles = 0
         self._quiet_until: dict[str, float] = {}
-        self._resetting_until: dict[str, float] = {}
+        self._resets = Resets(clock)
         if NVML not in sources:
             # The daemon before us may have watched an NVIDIA GPU that the user has since given up.
             for cause in (NVML.driver_cause, "count", "mismatch"):
@@ -127,6 +126,9 @@ class GpuMonitor:
 
     def logged(self, record: LoggedXid | LoggedLine) -> None:
         with self._lock:
+            # Also the lines that the daemon before us has dealt with, since it may have left in the middle of a reset.
+            if isinstance(record, LoggedLine):
+                self._resets.note_line(address_key(record.says.address), record.says.meaning)
             if record.sequence > self._latches.kernel_log_sequence:
                 self._latches.kernel_log_sequence = record.sequence
                 if isinstance(record, LoggedXid):
@@ -210,13 +212,21 @@ class GpuMonitor:
             self._latches.release_where(lambda latch: latch.gpu.startswith("#") and latch.gpu not in keys)
         kinds = [self._kind_of(gpu.identity.vendor, gpu.identity.pci_address) for gpu in feed.snapshot.gpus]
         for gpu, kind in zip(feed.snapshot.gpus, kinds, strict=True):
-            key = gpu_key(gpu.identity)
-            if gpu.state is GpuState.STUCK and self._clock() < self._resetting_until.get(key, 0):
+            key, needed = gpu_key(gpu.identity), self._expected.needs(kind)
+            if self._resets.excuse(key, gpu):
                 continue
+            self._judge_reset(key, gpu, needed=needed)
             self._latches.release_if_reset(key, gpu)
             limits = replace(self._limits, nvlinks=self._expected.nvlinks if feed.source is NVML else 0)
-            feed.examiner.examine(gpu, feed.snapshot.taken_at, limits, needed=self._expected.needs(kind))
+            feed.examiner.examine(gpu, feed.snapshot.taken_at, limits, needed=needed)
         self._judge_count(feed.source, kinds)
+
+    def _judge_reset(self, key: str, gpu: Gpu, *, needed: bool) -> None:
+        if self._resets.is_overdue(key, gpu):
+            message = f"{gpu_title(gpu.identity)}: {RESET_HANGS.text}"
+            self._latches.hold(Latch(key, RESET_HANGS.name, RESET_REQUIRED.type, message), needed=needed)
+        elif not is_silent(gpu):
+            self._latches.release(key, RESET_HANGS.name)
 
     def _judge_count(self, source: Source, listed: Sequence[str]) -> None:
         cause = "count" if source is NVML else f"count {source.name}"
@@ -244,11 +254,9 @@ class GpuMonitor:
         if meaning.condition:
             latch = Latch(key, meaning.name, meaning.condition.type, message)
             self._latches.hold(latch, needed=self._expected.needs(self._kind_of(vendor, address)))
-        elif meaning is HANG:
+        elif meaning in (HANG, RESET_BEGAN):
             self._notify("GPUHang", message)
-            # Further hangs of a GPU that is already stuck must not excuse it for ever.
-            if not ((gpu := self._gpus_by_key().get(key)) and gpu.state is GpuState.STUCK):
-                self._resetting_until[key] = self._clock() + _RESET_SECONDS
+            self._resets.note_hang(key, self._gpus_by_key().get(key))
 
     def _xid(self, key: str, code: int, line: str) -> None:
         """Both sources report most XIDs. A latch is held once and an event is rate-limited, so that does no harm."""

@@ -89,7 +89,9 @@ def test_a_card_that_goes_is_a_fault_until_it_is_back(lab, awake):
     wait_for(lab, "FFFFF", "intel1")
     card.unplug()
     wait_for(lab, "TFFFF", "intel1")
-    assert "0 of 1 expected AMD GPUs" in condition(node(lab, "intel1"), "GPUUnavailable")["message"]
+    assert (
+        f"GPU {card.address[:-2]}: is no longer listed" in condition(node(lab, "intel1"), "GPUUnavailable")["message"]
+    )
     card.plug()
     wait_for(lab, "FFFFF", "intel1")
 

@@ -92,7 +92,7 @@ def _own_labels(machine: SiteMachine) -> dict[str, str]:
 
 def _labels_of_lost_gpus(machine: SiteMachine, vendors: Iterable[str]) -> dict[str, str]:
     """The health daemon and the device plugin follow these, and are there when the GPU comes back."""
-    labels = {}
+    labels: dict[str, str] = {}
     for vendor in sorted(vendors):
         labels |= {gpu_label(vendor): "true", gpu_label(vendor, "count"): "0"}
         if (model := gpu_label(vendor, "model")) in machine.labels:

@@ -44,7 +44,8 @@ class Daemon:
 
     def start(self, *arguments, **options):
         files = {"socket": self.socket, "kernel-log": "kmsg", "pause-file": self.pause_file, "expectations": "expected"}
-        paths = [f"--{name}={self.folder / path}" for name, path in files.items()]
+        # With the real /sys, this machine's own GPUs would be judged too.
+        paths = [f"--{name}={self.folder / path}" for name, path in {**files, "sys": "sys"}.items()]
         self.process = self._start(*self.command, *paths, "--interval=0.1", *arguments, **options)
 
     def clear(self, *arguments):

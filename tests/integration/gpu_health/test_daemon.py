@@ -153,6 +153,22 @@ def test_without_an_nvidia_gpu_the_daemon_needs_no_nvml_and_counts_the_cards_its
     wait_for(daemon, "1122", "no longer listed")
 
 
+@pytest.mark.parametrize("model", [drm.RADEON, drm.ARC_I915, drm.ARC_XE], ids=lambda model: model.driver)
+def test_no_sensor_of_a_suspended_card_is_opened(daemon, tmp_path, model):
+    """Each sensor is a pipe, so opening one blocks, and that shows as a fault."""
+    card = drm.Card(tmp_path / "sys", model).plug()
+    card.suspend()
+    for sensor in ("*_input", "*_percent", "*_err_count", "*act_freq*", "*_residency_ms", "power1_*"):
+        for path in list(card.folder.rglob(sensor)):
+            path.unlink()
+            os.mkfifo(path)
+    (daemon.folder / "expected").unlink()
+    daemon.start("--no-nvidia", f"--sys={card.sys}", "--timeout=2")
+    wait_for(daemon, "0000")
+    card.suspend(False)
+    wait_for(daemon, "1222", "hangs or crashes")
+
+
 def test_trouble_with_nvidias_driver_hides_no_fault_of_an_amd_card(nvml, daemon, tmp_path):
     card = drm.Card(tmp_path / "sys", drm.RADEON).plug()
     daemon.start(f"--sys={card.sys}")

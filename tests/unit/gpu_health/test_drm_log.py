@@ -32,7 +32,7 @@ AT = "0000:03:00.0"
         ("xe", "[drm] device wedged, needs recovery", drm_log.WEDGED),
         ("xe", "Unable to change power state from D3cold to D0, device inaccessible", drm_log.LOST),
         ("amdgpu", "amdgpu: ring gfx_0.0.0 timeout, signaled seq=5, emitted seq=7", drm_log.HANG),
-        ("amdgpu", "GPU reset begin!. Source:  1", drm_log.HANG),
+        ("amdgpu", "GPU reset begin!. Source:  1", drm_log.RESET_BEGAN),
         ("amdgpu", "amdgpu: Ring gfx_0.0.0 reset failed", None),
         ("amdgpu", "amdgpu: GPU reset succeeded, trying to resume", None),
         ("amdgpu", "amdgpu: GPU reset(3) succeeded!", drm_log.RESET_WORKED),

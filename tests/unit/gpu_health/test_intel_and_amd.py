@@ -105,6 +105,28 @@ def test_a_read_that_blocks_is_excused_only_while_a_reset_may_still_be_running(r
     assert radeon.after(35, state=GpuState.STUCK)[UNAVAILABLE]
 
 
+SILENT = {"temperature": None, "utilization": None}
+
+
+def test_a_reset_that_never_ends_is_a_fault_also_for_the_next_daemon(radeon):
+    radeon.log("amdgpu: GPU reset begin!")
+    assert not radeon.after(60, **SILENT)
+    radeon.sequence = count()
+    radeon.restart()
+    radeon.log("amdgpu: GPU reset begin!")
+    assert "does not end" in radeon.after(120, **SILENT)[RESET]
+    radeon.restart()
+    assert list(radeon.after(**SILENT)) == [RESET]
+    assert not radeon.after()
+
+
+def test_neither_silent_sensors_nor_a_lost_line_alone_make_a_reset_a_fault(radeon):
+    radeon.log("amdgpu: GPU reset begin!")
+    assert not radeon.after(300)
+    radeon.log("amdgpu: GPU reset(1) succeeded!")
+    assert not radeon.after(300, **SILENT)
+
+
 def test_a_reset_that_works_ends_a_failed_one_but_not_an_uncorrectable_error(radeon):
     radeon.log("device lost from bus!")
     radeon.log("GPU reset(1) failed")

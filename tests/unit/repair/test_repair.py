@@ -3,7 +3,12 @@
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
-from ansible_collections.metalwake.k8s.plugins.module_utils.driver_faults import FEWER_BOUND, MISMATCH, NOT_BOUND, NOT_LOADED
+from ansible_collections.metalwake.k8s.plugins.module_utils.driver_faults import (
+    FEWER_BOUND,
+    MISMATCH,
+    NOT_BOUND,
+    NOT_LOADED,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.situation import Chore, Report, Verdict

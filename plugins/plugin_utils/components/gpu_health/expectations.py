@@ -53,7 +53,7 @@ def lost_vendors(site: Site) -> dict[str, set[str]]:
 def _expectations(machine: SiteMachine, own: GpuHealthSettings, before: Expectations) -> Expectations:
     """Only the user lowers a count, or a run would hide a dead card."""
     found = _found(machine)
-    most = max(found.pop("nvidia"), before.gpus)
+    most = max(found.pop("nvidia", 0), before.gpus)
     gpus = ("nvidia" in vendors_of(machine) and own.expected_gpus) or most
     others = found | Counter(before.others)
     return Expectations(gpus, own.expected_nvlinks, needed(others, gpus, own.integrated_gpu) if others else None)
@@ -77,4 +77,4 @@ def _stored(site: Site) -> dict[str, Expectations]:
 
 def _found(machine: SiteMachine) -> Counter[str]:
     gpus = machine.hardware["gpus"]
-    return Counter(count_others(gpus), nvidia=sum(gpu["vendor"] == "nvidia" and gpu["usable"] for gpu in gpus))
+    return count_others(gpus) + Counter("nvidia" for gpu in gpus if gpu["vendor"] == "nvidia" and gpu["usable"])
