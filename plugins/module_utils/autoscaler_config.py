@@ -45,9 +45,6 @@ class Group(_Section):
     def __post_init__(self) -> None:
         if self.min_size > self.max_size:
             raise ValueError(f"minSize {self.min_size} is above maxSize {self.max_size}")
-        for number, window in enumerate(self.schedule.windows if self.schedule else (), 1):
-            if window.max_size is not None and (window.min_size or 0) > window.max_size:
-                raise ValueError(f"Window {number} has a minimum above its maximum")
 
     @property
     def usual_limits(self) -> Limits:

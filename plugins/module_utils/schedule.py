@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from .week import DAY_MINUTES, minutes_in, weekdays_in, zone_named
+from .week import DAY_MINUTES, check_window, minutes_in, weekdays_in, zone_named
 
 # The owners of the claims that keep idle machines on.
 SCHEDULE, SPARE = "schedule", "spare"
@@ -51,10 +51,7 @@ class Window(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_de
     def __post_init__(self) -> None:
         weekdays_in(self.days)
         minutes_in(self.end)
-        if minutes_in(self.start) == DAY_MINUTES:
-            raise ValueError('A window cannot start at 24:00. Start it at "00:00" of the next day')
-        if not self.sizes:
-            raise ValueError("The window changes nothing. Give it a minimum size, a maximum size or `spare`")
+        check_window(self.start, self.sizes)
 
     @property
     def sizes(self) -> dict[str, int]:

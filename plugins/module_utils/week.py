@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import math
 import re
+from collections.abc import Mapping
 from zoneinfo import ZoneInfo, available_timezones
 
 DAY_MINUTES = 24 * 60
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _RANGES = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun", "daily": "mon-sun"}
+# Whoever writes these means the clock on the wall, and would be an hour off for most of the year.
+_WITHOUT_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver"}
 
 
 def weekdays_in(days: object) -> frozenset[int]:
@@ -46,16 +50,29 @@ def minutes_in(time: str) -> int:
     raise ValueError('Write the time by the 24-hour clock and in quotes, from "00:00" to "24:00"')
 
 
+def check_window(start: str, sizes: Mapping[str, int]) -> None:
+    """`sizes` are those that the window sets."""
+    if minutes_in(start) == DAY_MINUTES:
+        raise ValueError('A window cannot start at 24:00. Start it at "00:00" of the next day')
+    if not sizes:
+        raise ValueError("The window changes nothing. Give it a minimum size, a maximum size or `spare`")
+    if sizes.get("min_size", 0) > sizes.get("max_size", math.inf):
+        raise ValueError("The window has a minimum above its maximum. Lower the one, or raise the other")
+
+
 def zone_named(name: str) -> ZoneInfo:
     """Only names that mean the same everywhere: `localtime` would be one zone here and another in the pod."""
+    if name in _WITHOUT_SUMMER_TIME:
+        raise ValueError(f"That zone has no summer time. Name a city, such as {_WITHOUT_SUMMER_TIME[name]}")
     try:
         if name not in ("localtime", "posixrules") and re.fullmatch(r"(?!posix/|right/)[-+\w/]+", name):
             return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         pass
-    known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+    known = {zone.lower(): zone for zone in available_timezones() if "/" in zone or zone == "UTC"}
     known |= {zone.rpartition("/")[2]: known[zone] for zone in sorted(known) if zone.count("/") == 1}
-    # In names such as Etc/GMT+1 the sign is the reverse of what people mean, so those are never suggested.
-    close = [] if re.search("[0-9]", name) else difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8)
+    # A near miss of an offset or an abbreviation is hours away. In Etc/GMT+1, even the sign is reversed.
+    is_a_place = not re.search("[0-9]|^[A-Z]{,5}$", name)
+    close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8) if is_a_place else []
     cure = f"Did you mean {known[close[0]]}?" if close else "Use a name such as Europe/Berlin or UTC"
     raise ValueError(f"There is no such time zone. {cure}")

@@ -143,7 +143,7 @@ def test_a_config_file_needs_no_quotes_and_the_system_no_zone_files(tmp_path):
         ({"start": "24:00", "spare": 1}, "UTC", "cannot start at 24:00"),
         ({"days": [], "spare": 1}, "UTC", "at least one day"),
         ({"start": "08:00"}, "UTC", "changes nothing"),
-        ({"minSize": 2, "maxSize": 1}, "UTC", "Window 1 has a minimum above its maximum"),
+        ({"minSize": 2, "maxSize": 1}, "UTC", "has a minimum above its maximum"),
         ({"spare": 1}, "localtime", "no such time zone"),
         ({"spare": 1}, "../etc/passwd", "no such time zone"),
         ({"spare": 1}, "Europe", "no such time zone"),
@@ -165,6 +165,11 @@ def test_a_schedule_that_is_refused(window, zone, words):
         ({True: ["mon"]}, "UTC", "unknown key .*It takes days, start, end"),
         ({}, "berlin", r"Did you mean Europe/Berlin\?"),
         ({}, "UTC+1", "Use a name such as"),
+        ({}, "CEST", "Use a name such as"),
+        ({}, "EST", "no summer time. .* America/New_York"),
+        ({}, "UTC", "Entry 1: The window changes nothing"),
+        ({"start": None, "spare": 1}, "UTC", "start or end is empty"),
+        ({"min_size": "10", "max_size": 9}, "UTC", "minimum above its maximum"),
     ],
 )
 def test_variables_that_are_refused(window, zone, words):

@@ -59,6 +59,13 @@ def from_file(tmp_path):
     return from_file
 
 
+def test_the_times_of_a_schedule_need_no_quotes(from_file):
+    windows = "[{start: 8:00, end: 18:00, spare: 1}, {start: 22:30, end: 06:00:00, max_size: 0}]"
+    (group,) = from_file("autoscaler_groups", f"[{{name: g, schedule: {{time_zone: UTC, windows: {windows}}}}}]")
+    times = [(window["start"], window["end"]) for window in group["schedule"]["windows"]]
+    assert times == [("8:00", "18:00"), ("22:30", "06:00:00")]
+
+
 def test_every_number_has_limits_and_takes_no_unit():
     for name, spec in options("int", "float"):
         form = spec["context"]["form"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils.cluster.client import Object
-from ....module_utils.week import minutes_in, weekdays_in, zone_named
+from ....module_utils.week import check_window, minutes_in, weekdays_in, zone_named
 from ... import forms
 from ...options import ComponentSettings, option
 
@@ -45,6 +45,17 @@ def _readable_by(read: Callable[[Any], object]) -> forms.Form:
     return form
 
 
+def _check_windows(windows: list[Object]) -> None:
+    for number, window in enumerate(windows, 1):
+        sizes = {key: size for key in ("min_size", "max_size", "spare") if (size := window.get(key)) is not None}
+        try:
+            if None in (window.get("start", ""), window.get("end", "")):
+                raise ValueError("Its start or end is empty. Write a time, or leave the key out")
+            check_window(window.get("start", "00:00"), sizes)
+        except ValueError as error:
+            raise ValueError(f"Entry {number}: {error}") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class WindowSettings:
     days: list[str] | None = option(
@@ -70,7 +81,9 @@ class WindowSettings:
 @dataclass(frozen=True, kw_only=True)
 class ScheduleSettings:
     time_zone: str = option("The zone of the windows' times, such as C(Europe/Berlin).", form=_readable_by(zone_named))
-    windows: list[WindowSettings] = option("Where windows overlap and set the same size, the later in the list wins.")
+    windows: list[WindowSettings] = option(
+        "Where windows overlap and set the same size, the later in the list wins.", form=_readable_by(_check_windows)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
