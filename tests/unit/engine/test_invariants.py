@@ -1,5 +1,6 @@
 """What must always hold, under seeded faults that overlap. `lab.simulation.rules` checks every moment of every test."""
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.chaos import Chaos
 from lab.simulation.rules import RuleBroken
 from lab.simulation.soak import Soak
+from lab.simulation.warm import WarmWorld, random_group
 from lab.simulation.world import STEP, World
 
 
@@ -29,6 +31,14 @@ def test_no_machine_is_stranded(seed):
 @pytest.mark.parametrize("seed", [*range(20), 43])
 def test_no_machine_is_stranded_by_repair_or_maintenance(seed):
     chaos = Chaos(seed, with_repairs=True)
+    chaos.recover()
+    assert all(box.on and box.has_work for box in chaos.world)
+
+
+@pytest.mark.parametrize("seed", [*range(8), 10])
+def test_no_machine_is_stranded_by_a_schedule_or_spares(seed):
+    make_world = partial(WarmWorld, group=random_group(Random(seed), 15))
+    chaos = Chaos(seed, with_repairs=seed % 4 == 3, make_world=make_world)
     chaos.recover()
     assert all(box.on and box.has_work for box in chaos.world)
 

@@ -1,6 +1,5 @@
 """Schedules and spares among simulated machines. `lab.simulation.warm` checks its rules at every moment."""
 
-from functools import partial
 from random import Random
 
 import pytest
@@ -11,7 +10,6 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import
 from ansible_collections.metalwake.k8s.services.autoscaler import groups, warm
 from ansible_collections.metalwake.k8s.services.autoscaler.usage import Usage
 from lab.simulation.autoscaler import SimulatedAutoscaler
-from lab.simulation.chaos import Chaos
 from lab.simulation.person import Person
 from lab.simulation.rules import RuleBroken
 from lab.simulation.warm import WarmWorld, random_group, schedule, window
@@ -151,14 +149,6 @@ def follow_random_work(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_group_comes_to_rest_with_its_work_and_its_spares(seed):
     follow_random_work(seed)
-
-
-@pytest.mark.parametrize("seed", [*range(8), 10])
-def test_no_rule_is_broken_and_no_machine_is_stranded_under_faults(seed):
-    make_world = partial(WarmWorld, group=random_group(Random(seed), 15))
-    chaos = Chaos(seed, with_repairs=seed % 4 == 3, make_world=make_world)
-    chaos.recover()
-    assert all(box.on and box.has_work for box in chaos.world)
 
 
 @pytest.mark.parametrize(
