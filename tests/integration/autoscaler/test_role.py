@@ -3,22 +3,36 @@
 import json
 import re
 import sys
+import time
 
 import pytest
 
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, NODE, POD, Kind
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    NODE,
+    POD,
+    Kind,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
-from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, gpu_label
+from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
+    APP_LABEL,
+    AUTOSCALER_APP,
+    GPU_FAULT_TAINT,
+    gpu_label,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning, stored_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan, SiteMachine
 from lab.host import eventually, free_port
 from lab.programs import upstream
 from lab.samples import make_hardware
+from lab.stand_ins.volumes import files_in
 from tests.support import make_site, role_settings
 
 NVIDIA, INTEL = "nvidia.com/gpu", "gpu.intel.com/i915"
@@ -58,7 +72,9 @@ class Installation:
         self.apply()
         # No kubelet runs the Deployment's pod, so none would confirm its end.
         rack.cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, self.namespace)
-        for name, text in self._object("ConfigMap")["data"].items():
+        volumes = self._object("Deployment")["spec"]["template"]["spec"]["volumes"]
+        config = next(volume for volume in volumes if volume["name"] == "config")
+        for name, text in files_in(config, rack.cluster, self.namespace).items():
             (rack.folder / name).write_text(text.replace("unix:///run/metalwake/provider.sock", rack.address))
         token = rack.cluster.request("POST", ACCOUNT.path(AUTOSCALER_APP, self.namespace, "token"), body={"spec": {}})
         admin = self.control_plane.kubeconfig.read_text()
@@ -125,6 +141,75 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
     for node in cluster.list(NODE):
         marks = json.dumps([node["metadata"].get("annotations"), taints(node)])
         assert not re.search("metalwake.io|cluster-autoscaler|ClusterAutoscaler", marks)
+
+
+def group_of(machines, *windows, **sizes):
+    schedule = {"schedule": {"time_zone": "UTC", "windows": list(windows)}} if windows else {}
+    return [{"name": "g", "hosts": [one.name for one in machines], **sizes, **schedule}]
+
+
+def test_a_spare_stays_on_is_replaced_when_taken_and_leaves_no_claim_behind(installation, rack, cluster):
+    machines = [installation.add("nvidia", NVIDIA, on=True) for _ in range(3)]
+    installation.start(groups=group_of(machines, spare=1))
+    eventually(lambda: sorted(str(one.phase) for one in machines) == ["asleep", "asleep", "on"])
+    (spare,) = (one for one in machines if one.is_on)
+    rack.add_pod("a", {NVIDIA: "1"})
+    assert eventually(lambda: rack.node_of("a")) == spare.name
+    eventually(lambda: sorted(one.phase for one in machines) == ["asleep", "on", "on"])
+    cluster.delete(POD, "a", "default")
+    spare.reach("asleep")
+    assert (sum(one.is_on for one in machines), sum(one.boots for one in machines)) == (1, 1)
+    assert "Refused" not in rack.log("service")
+
+    rack.stop_programs()
+    store = Store(cluster, installation.namespace)
+    assert [bool(store.read_lease(one.name).record) for one in machines] == [one.is_on for one in machines]
+    for machine in machines:
+        machine.switch_on()
+    eventually(lambda: all(map(is_ready, cluster.list(NODE))))
+    autoscaler.COMPONENT.before_removal(installation.site())
+    apply_plan(installation.site(), "autoscaler", Plan())
+    autoscaler.COMPONENT.after_removal(installation.site())
+    assert not any(store.read_lease(one.name).record for one in machines)
+
+
+@at_length
+@pytest.mark.timeout(400)
+def test_windows_open_and_close_while_both_programs_run(installation, rack, cluster):
+    machines = [installation.add("nvidia", NVIDIA) for _ in range(4)]
+    first = (time.time() + 20) // 60 * 60 + 60
+    night, morning, noon = (time.strftime("%H:%M", time.gmtime(first + 60 * minute)) for minute in range(3))
+    windows = [{"start": night, "end": morning, "max_size": 0}, {"start": morning, "end": noon, "min_size": 3}]
+    installation.start(groups=group_of(machines, *windows))
+
+    def on_at(seconds):
+        time.sleep(max(0, first + seconds - time.time()))
+        return sum(one.is_on for one in machines)
+
+    rack.add_pod("evening", {NVIDIA: "1"})
+    working = eventually(lambda: rack.node_of("evening"))
+    assert on_at(1) == 1
+    rack.add_pod("night", {NVIDIA: "1"})
+    assert (on_at(58), rack.node_of("evening"), rack.node_of("night")) == (1, working, None)
+    assert (on_at(100), bool(rack.node_of("night"))) == (3, True)
+    cluster.delete(POD, "night", "default")
+    assert on_at(118) == 3
+    eventually(lambda: [one.name for one in machines if one.is_on] == [working])
+    assert (sum(one.boots for one in machines), "Refused" in rack.log("service")) == (3, False)
+
+
+def test_a_config_that_outgrows_its_config_map_is_split_and_joined_again(installation, rack, cluster, monkeypatch):
+    machines = [installation.add("nvidia", NVIDIA) for _ in range(6)]
+    with monkeypatch.context() as patched:
+        patched.setattr(stored_config, "_CONFIG_MAP_BYTES", 2500)
+        installation.start()
+    split = stored_config.installed_config(cluster, installation.namespace)
+    assert json.loads(rack.config.read_text())["nodes"] == []
+    assert rack.call("NodeGroups").nodeGroups[0].maxSize == len(machines)
+    installation.apply()
+    assert not cluster.list(CONFIG_MAP, installation.namespace, labels=f"{APP_LABEL}={stored_config.NODES_APP}")
+    whole = stored_config.installed_config(cluster, installation.namespace)
+    assert sorted(split.machines, key=lambda one: one.hostname) == sorted(whole.machines, key=lambda one: one.hostname)
 
 
 def test_nodes_that_show_no_gpu_keep_no_group_asleep(installation, rack, cluster):
