@@ -10,7 +10,7 @@ from ...plugins.module_utils.cluster.client import CONFIG_MAP, Cluster
 from ...plugins.module_utils.engine.record import Record
 from ...plugins.module_utils.engine.state import State
 from ...plugins.module_utils.errors import MetalwakeError
-from ...plugins.module_utils.history.activity import Activity, activity_of, reason_of
+from ...plugins.module_utils.history.activity import Activity, activity_of, kept_on_by, reason_of
 from ...plugins.module_utils.history.config_maps import PERIOD_SECONDS, name_at, period_start
 from ...plugins.module_utils.history.period import (
     MOST_BYTES,
@@ -188,5 +188,5 @@ class HistoryKeeper:
 def _has_new_reason(activity: Activity, record: Record, before: Record) -> bool:
     """The steps of one wake or one power-off are not worth keeping."""
     if activity is Activity.ON:
-        return not record.operation and record.stays_awake != before.stays_awake
+        return not record.operation and kept_on_by(record) != kept_on_by(before)
     return activity is Activity.REPAIR or record.failure is not before.failure

@@ -19,6 +19,7 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.secrets import secrets_in
 from .. import rpc
 from .controller import Controller
+from .history import HistoryKeeper
 from .listener import Tls, credentials_for, listen, split_address
 from .metrics import FleetCollector
 from .pinned import PinnedPods
@@ -75,6 +76,7 @@ def _serve(arguments: argparse.Namespace) -> None:
     controller = Controller(config, cluster, secrets, reporter)
     pinned = PinnedPods(cluster, controller)
     warm = WarmKeeper(cluster, controller)
+    history = HistoryKeeper(controller.fleet, cluster)
 
     server = listen(arguments.address, credentials)
     rpc.add_service(server, SERVICE, Provider(controller))
@@ -89,7 +91,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         # The state is in the cluster, and every step is safe to cut short. Waiting for a dead BMC would gain nothing.
         signal.signal(stop, lambda *_arguments: os._exit(0))
     watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods, *warm.loops)
-    for loop in (*watches, controller.keep_time, reporter.publish, pinned.review):
+    for loop in (*watches, controller.keep_time, reporter.publish, pinned.review, history.keep):
         run_forever(loop)
     server.start()
     _log.info("Listening on %s%s", arguments.address, ", as a dry run" if config.dry_run else "")

@@ -9,6 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ...plugins.module_utils.engine.record import Failure, Phase
+from ...plugins.module_utils.engine.summary import problems_of
+from ...plugins.module_utils.history.activity import Activity, activity_of
 from ...plugins.module_utils.repair.state import repair_of
 from .groups import NodeGroups
 from .repairs import Repairs
@@ -40,18 +42,27 @@ class FleetCollector(Collector):
         failures = counter("failures", "Failures since the service started.", "kind")
         stages = gauge("repair", "1 for the stage that the machine's repair is in.", "stage")
         attempts = gauge("repair_attempts", "Attempts to repair the machine that count against its limit.")
+        activities = gauge("activity", "1 for what the machine is doing, in the words of the report.", "activity")
+        claims = gauge("claim_end_timestamp_seconds", "When a lasting claim ends, or 0.", "owner", "want")
+        problems = gauge("problem", "1 for each thing that needs a person.", "problem", "fix")
         now = time.time()
         for member in self._fleet.members.values():
             record, labels = member.record, [member.name, member.config.group]
             slept = record.asleep_seconds + (max(0, now - record.since) if record.phase is Phase.ASLEEP else 0)
             phases.add_metric([*labels, member.phase], 1)
-            if member.unreadable or not self._fleet.opened:
+            for problem, fix in problems_of(member.node).items():
+                problems.add_metric([*labels, problem, fix], 1)
+            is_known = self._fleet.opened and not member.unreadable
+            activities.add_metric([*labels, activity_of(record) if is_known else Activity.UNKNOWN], 1)
+            if not is_known:
                 # Its counters are not known yet, and a 0 would read as a reset.
                 continue
             power.add_metric([*labels, record.power.state], 1)
             held.add_metric(labels, bool(record.stays_awake))
             asleep.add_metric(labels, slept)
             wakes.add_metric(labels, record.wakes)
+            for claim in record.lasting_claims:
+                claims.add_metric([*labels, claim.owner, claim.want], claim.until)
             if record.boot_seconds:
                 boot.add_metric(labels, record.boot_seconds)
             if member.config.watts:
@@ -64,6 +75,7 @@ class FleetCollector(Collector):
             for kind in filter(None, Failure):
                 failures.add_metric([*labels, kind], self._failures.get((member.name, kind), 0))
         yield from (phases, power, held, boot, asleep, energy, wakes, failures, stages, attempts)
+        yield from (activities, claims, problems)
         paused = bool(self._repairs.paused)
         yield GaugeMetricFamily("metalwake_repair_paused", "1 while too many machines fail at once.", paused)
 

@@ -42,6 +42,13 @@ def summarize(node: Object) -> Summary | None:
     )
 
 
+def problems_of(view: NodeView) -> dict[str, str]:
+    """All that needs a person, each with its fix. A summary has room for only one."""
+    power, notes = _of_power(view), view.marks.record.notes if view.marks.record else ()
+    found = {note.says: note.fix for note in notes if note.fix}
+    return {**found, power.problem: power.fix} if power and power.problem else found
+
+
 def _of_power(view: NodeView) -> Summary | None:
     record = view.marks.record
     if view.unreadable:

@@ -42,6 +42,11 @@ def activity_of(record: Record) -> Activity:
     return _OF_PHASE[record.phase]
 
 
+def kept_on_by(record: Record) -> str:
+    """Unlike `stays_awake`, also for a machine that is closed to pods, as by an exclusive reservation."""
+    return record.standing_hold if record.phase is Phase.CLOSED else record.stays_awake
+
+
 def reason_of(record: Record, before: Record | None) -> str:
     """Why it does that. The claim that sent a machine to sleep has ended by then, so that one is found in `before`."""
     activity, claim = activity_of(record), record.claim
@@ -55,8 +60,8 @@ def reason_of(record: Record, before: Record | None) -> str:
         return claim.reason
     if activity is Activity.ASLEEP and before and before.claim and before.want in (Want.IDLE, Want.OFF):
         return before.claim.reason
-    if activity is Activity.ON and record.stays_awake:
-        return f"It stays on: {record.stays_awake}"
-    if activity is Activity.ON and before and before.stays_awake:
+    if activity is Activity.ON and kept_on_by(record):
+        return f"It stays on: {kept_on_by(record)}"
+    if activity is Activity.ON and before and kept_on_by(before):
         return "Nothing holds it on any more"
     return record.reason

@@ -17,6 +17,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.history.timeline import read_history
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     APP_LABEL,
     AUTOSCALER_APP,
@@ -129,6 +130,7 @@ def test_install_sleep_wake_and_remove(installation, rack, cluster):
     cluster.delete(POD, "c", "default")
     intel.reach("asleep")
     assert sum(one.is_on for one in nvidia) == 2
+    assert intel.name in read_history(cluster, installation.namespace, time.time()).timelines
 
     rack.stop_programs()
     for machine in installation.sleepers:

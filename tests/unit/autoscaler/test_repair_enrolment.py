@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_config, names
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.history import config_maps as history
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.config import RepairConsent, RepairLimits
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler, power
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import devices_of
@@ -52,10 +53,12 @@ def pod(result):
 
 
 def rights(result):
+    """Beyond those to the history's own ConfigMaps."""
     return {
         (role["metadata"].get("namespace", role["kind"]), resource, verb)
         for role in of_kind(result, "Role") + of_kind(result, "ClusterRole")
         for rule in role["rules"]
+        if rule.get("resourceNames") != list(history.NAMES)
         for resource in rule["resources"]
         for verb in rule["verbs"]
     }

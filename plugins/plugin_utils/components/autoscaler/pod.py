@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....module_utils.cluster.client import Object
+from ....module_utils.history import config_maps as history
 from ....module_utils.names import AUTOSCALER_APP, GPU_FAULT_TAINT, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
 from ...manifests import config_map, deployment, environment, hardened, literal, mount, rbac, rule, texts
 from ...service_pod import service_pod
@@ -35,7 +36,9 @@ _CLUSTER_RULES = [
     rule("longhorn.io", "replicas", "list"),
 ]
 _LEASES = rule("coordination.k8s.io", "leases", f"{_READ} create patch delete")
-_NAMESPACE_RULES = [rule("", "configmaps", _READ), _LEASES]
+# A server-side apply names what it creates, so the service can write these and no others.
+_HISTORY = rule("", "configmaps", "get create patch", history.NAMES)
+_NAMESPACE_RULES = [rule("", "configmaps", _READ), _LEASES, _HISTORY]
 # With no Cluster Autoscaler beside it.
 _SERVICE_ALONE_RULES = [
     rule("", "nodes", f"{_READ} patch"),
@@ -167,7 +170,7 @@ def pod_objects(
         ],
     }
     files = {CONFIG_KEY: config.main, "cloud-config.yaml": f"address: {_SOCKET}\n"}
-    rules = (_CLUSTER_RULES, _NAMESPACE_RULES) if sleeper_count else (_SERVICE_ALONE_RULES, [_LEASES])
+    rules = (_CLUSTER_RULES, _NAMESPACE_RULES) if sleeper_count else (_SERVICE_ALONE_RULES, [_LEASES, _HISTORY])
     return [
         *rbac(site, AUTOSCALER_APP, *rules),
         *code.objects,
