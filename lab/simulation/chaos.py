@@ -71,7 +71,9 @@ class Chaos:
             problem = summary.problem if summary else member.record.problem
             in_maintenance = box.has_node and summarize_maintenance(box.node, world.now)
             # That a repair ends is shown below.
-            reported = problem or in_maintenance or world.repair(box).stage
+            # A lasting claim tries a broken machine again after each quarantine, which hides its problem for a while.
+            retried = member.phase is Phase.WAKING and member.record.failures and member.record.lasting_claims
+            reported = problem or retried or in_maintenance or world.repair(box).stage
             require(usable or at_rest or reported or member.phase is Phase.SHUT_DOWN, box, f"stranded: {member.state}")
             box.faults, box.firewalled, box.breakdown = Faults(), False, None
             if not box.has_node:

@@ -35,7 +35,7 @@ def test_no_machine_is_stranded_by_repair_or_maintenance(seed):
     assert all(box.on and box.has_work for box in chaos.world)
 
 
-@pytest.mark.parametrize("seed", [*range(8), 10])
+@pytest.mark.parametrize("seed", [*range(8), 10, 41])
 def test_no_machine_is_stranded_by_a_schedule_or_spares(seed):
     make_world = partial(WarmWorld, group=random_group(Random(seed), 15))
     chaos = Chaos(seed, with_repairs=seed % 4 == 3, make_world=make_world)
