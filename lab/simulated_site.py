@@ -32,8 +32,8 @@ _READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}
 class SimulatedSite:
     """The first host stays on. The others may sleep, and have a GPU of each vendor in turn."""
 
-    def __init__(self, plane: ControlPlane, cluster: Cluster, folder: Path, count: int) -> None:
-        self.plane, self.cluster, self.folder = plane, cluster, folder
+    def __init__(self, plane: ControlPlane, cluster: Cluster, folder: Path, count: int, tree: Path = CHECKOUT) -> None:
+        self.plane, self.cluster, self.folder, self.tree = plane, cluster, folder, tree
         hosts = {f"host{number}": self._add_host(number) for number in range(count)}
         shared = {"ansible_connection": "simulated", "ansible_become": False, "ansible_python_interpreter": "none"}
         inventory = {
@@ -49,12 +49,12 @@ class SimulatedSite:
             "ANSIBLE_CONNECTION_PLUGINS": str(CHECKOUT / "lab/stand_ins/connection_plugins"),
         }
 
-    def play(self, playbook: str = "site.yml") -> str:
-        return play(playbook=playbook, env=self.environment)
+    def play(self, *arguments: str, playbook: str = "site.yml", succeeds: bool = True) -> str:
+        return play(*arguments, playbook=playbook, succeeds=succeeds, cwd=self.tree, env=self.environment)
 
     def install(self, *arguments: str) -> str:
         with ThreadPoolExecutor(1) as pool:
-            run = pool.submit(play, *arguments, env=self.environment)
+            run = pool.submit(self.play, *arguments)
             while not wait([run], timeout=0.3).done:
                 self._finish_rollouts()
             return run.result()
@@ -68,7 +68,7 @@ class SimulatedSite:
         hardware = make_hardware(name, gpus=[make_gpu(vendor)], nics=[nic])
         record = {"user": "root", "host_keys": ["ssh-ed25519 AAAA"], "armed": [mac]} if number else {}
         answers: dict[str, Object] = {
-            "hardware_facts": {"ansible_facts": {"metalwake_hardware": hardware}},
+            "hardware_facts": {"ansible_facts": {"metalwake_hardware": hardware}, "tun_loads_at_boot": True},
             "power_guard": {"record": record},
             "lineinfile": {},
         }
@@ -95,8 +95,14 @@ class SimulatedSite:
 
 
 @contextmanager
-def simulated_site(count: int, *arguments: str) -> Iterator[SimulatedSite]:
+def empty_site(count: int, tree: Path = CHECKOUT) -> Iterator[SimulatedSite]:
+    """Nothing is installed yet. `tree` is the version of Metalwake whose playbooks run."""
     with bare_cluster() as (plane, cluster), tempfile.TemporaryDirectory() as folder:
-        site = SimulatedSite(plane, cluster, Path(folder), count)
+        yield SimulatedSite(plane, cluster, Path(folder), count, tree)
+
+
+@contextmanager
+def simulated_site(count: int, *arguments: str, tree: Path = CHECKOUT) -> Iterator[SimulatedSite]:
+    with empty_site(count, tree) as site:
         site.install(*arguments)
         yield site

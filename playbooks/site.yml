@@ -7,26 +7,46 @@
 - name: Make the machines' hardware schedulable, watch it, and let idle machines sleep
   hosts: all
   gather_facts: false
-  roles:
-    # Each role depends on the role metalwake, which runs once, before the first of them.
-    - role: metalwake.k8s.discovery
+  tasks:
+    # Each role depends on the role metalwake, which runs once, before the first of them. It checks the variables
+    # of every role and host in one task, so Ansible need not check them again in a task for each role and host.
+    - name: Label Nodes by their hardware, and remember it
+      ansible.builtin.import_role: {name: metalwake.k8s.discovery, rolespec_validate: false}
       # The others select nodes by its labels, so it runs under any tag.
       tags: [discovery, always]
-    - role: metalwake.k8s.tun_plugin
+
+    - name: Give unprivileged pods the TUN device
+      ansible.builtin.import_role: {name: metalwake.k8s.tun_plugin, rolespec_validate: false}
       tags: [tun_plugin]
-    - role: metalwake.k8s.intel_gpu_plugin
+
+    - name: Make Intel GPUs schedulable
+      ansible.builtin.import_role: {name: metalwake.k8s.intel_gpu_plugin, rolespec_validate: false}
       tags: [intel_gpu_plugin]
-    - role: metalwake.k8s.nvidia_gpu_plugin
+
+    - name: Make NVIDIA GPUs schedulable
+      ansible.builtin.import_role: {name: metalwake.k8s.nvidia_gpu_plugin, rolespec_validate: false}
       tags: [nvidia_gpu_plugin]
-    - role: metalwake.k8s.amd_gpu_plugin
+
+    - name: Make AMD GPUs schedulable
+      ansible.builtin.import_role: {name: metalwake.k8s.amd_gpu_plugin, rolespec_validate: false}
       tags: [amd_gpu_plugin]
-    - role: metalwake.k8s.descheduler
+
+    - name: Evict pods that are in the wrong place
+      ansible.builtin.import_role: {name: metalwake.k8s.descheduler, rolespec_validate: false}
       tags: [descheduler]
-    - role: metalwake.k8s.gpu_exporter
+
+    - name: Serve NVIDIA GPU metrics to Prometheus
+      ansible.builtin.import_role: {name: metalwake.k8s.gpu_exporter, rolespec_validate: false}
       tags: [gpu_exporter]
-    - role: metalwake.k8s.gpu_health
+
+    - name: Report GPU faults as Node conditions, and remember them
+      ansible.builtin.import_role: {name: metalwake.k8s.gpu_health, rolespec_validate: false}
       tags: [gpu_health]
-    - role: metalwake.k8s.power
+
+    - name: Prepare the machines that may sleep or be repaired to be switched off and on
+      ansible.builtin.import_role: {name: metalwake.k8s.power, rolespec_validate: false}
       tags: [power]
-    - role: metalwake.k8s.autoscaler
+
+    - name: Let idle machines sleep until a pod needs them, and repair those that fail
+      ansible.builtin.import_role: {name: metalwake.k8s.autoscaler, rolespec_validate: false}
       tags: [autoscaler]

@@ -68,7 +68,9 @@ def _role_files(settings: type[RoleSettings]) -> dict[str, object]:
         "min_ansible_version": "2.19",
         "standalone": False,
     }
-    dependencies = {} if settings is SharedSettings else {"dependencies": [{"role": "metalwake.k8s.metalwake"}]}
+    # Ansible's own check of that role's variables then runs once. Its `preflight` task checks those of each host.
+    base = {"role": "metalwake.k8s.metalwake", "run_once": True}
+    dependencies = {} if settings is SharedSettings else {"dependencies": [base]}
     return {
         "meta/main.yml": {"galaxy_info": galaxy_info, **dependencies},
         "meta/argument_specs.yml": {

@@ -59,7 +59,7 @@ class ActionModule(SiteAction):
             warnings += refuse_mistyped_extras(extras, playbook)
             warnings += refuse_ignored_target(self._extras.get("target"), self._groups, playbook)
             for host in self._in_play(self._groups["all"]) if playbook != "status" else ():
-                variable = self._reader(host, self._variables(host))
+                variable = self._reader(host, self.task_variables_of(host))
                 self._check_own_variables(playbook, variable)
                 # Ansible checks the first role's variables before any task of ours, and its errors may quote them.
                 read_settings(SharedSettings, known_by_now(variable))
@@ -73,7 +73,7 @@ class ActionModule(SiteAction):
             deed = "maintain" if playbook == "maintain" else "power off"
             raise MetalwakeError(f"Name the inventory's hosts or groups to {deed}, as in -e target=gpu1,gpu2.")
         hosts = self._in_play(self._sleepers()) if self._target is None else self._targeted(playbook)
-        of_hosts = {host: self._variables(host) for host in hosts}
+        of_hosts = {host: self.task_variables_of(host) for host in hosts}
         names = unused_names(*of_hosts.values())
         warnings = refuse_typos(names, roles=("metalwake", "power"))
         for host, variables in of_hosts.items():
@@ -103,7 +103,7 @@ class ActionModule(SiteAction):
     def _sleepers(self) -> list[str]:
         wanted = {}
         for host in self._groups["all"]:
-            named = known_by_now(self._reader(host, self._variables(host)))("metalwake_sleep_group")
+            named = known_by_now(self._reader(host, self.task_variables_of(host)))("metalwake_sleep_group")
             wanted[host] = read_settings(SharedSettings, {"metalwake_sleep_group": named}.get).sleep_group
         if self._groups.keys().isdisjoint(wanted.values()):
             # A typo in the variable's name would be the cause.
@@ -117,11 +117,6 @@ class ActionModule(SiteAction):
     def _in_play(self, hosts: list[str]) -> list[str]:
         in_play = set(self.task_vars["ansible_play_hosts_all"])
         return [host for host in hosts if host in in_play]
-
-    def _variables(self, host: str) -> dict[str, Any]:
-        """Untemplated. Unlike `hostvars`, they include those of a playbook that imports ours."""
-        manager, play = self._task.get_variable_manager(), self._task.get_play()
-        return dict(manager.get_vars(play, self.ansible_inventory.get_host(host), self._task))
 
     def _reader(self, host: str, variables: dict[str, Any]) -> Variables:
         templar = self._templar.copy_with_new_env(available_variables=variables)

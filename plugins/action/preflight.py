@@ -68,10 +68,10 @@ class ActionModule(SiteAction):
         warnings = refuse_typos(names) + nested_variables(self.task_vars)
         for warning in warnings + misnamed_groups(self.shared, self.task_vars["groups"]):
             self._display.warning(warning)
-        # Ansible's own check of each role also runs for the hosts that are no nodes, and may quote their values.
+        # Where Ansible checks a role itself, it includes the hosts that are no nodes, and may quote their values.
         others = sorted(in_play - variables.keys())
         everyone = variables | {name: known_by_now(self.variables_of(name)) for name in others}
-        for _component, settings in self.roles_of_play():
+        for settings in (self.shared, *(settings for _component, settings in self.roles_of_play())):
             for name, variable in everyone.items():
                 own = with_host_values(settings, name, variable)
                 if isinstance(own, PowerSettings):

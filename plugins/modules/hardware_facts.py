@@ -137,6 +137,11 @@ ansible_facts:
               description: Waking by magic packet. A value that cannot be read is V(null).
               type: dict
               sample: {supported: true, enabled: false}
+tun_loads_at_boot:
+  description: Whether the role C(tun_plugin) has already told the machine to load the tun module at each boot.
+  returned: success
+  type: bool
+  version_added: 0.2.0
 """
 
 from pathlib import Path
@@ -145,12 +150,15 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.hardware.facts import gather
+from ..module_utils.hardware.tun import loads_at_boot
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec={"root": {"type": "path", "default": "/"}}, supports_check_mode=True)
+    root = Path(module.params["root"])
     try:
-        module.exit_json(changed=False, ansible_facts={"metalwake_hardware": gather(Path(module.params["root"]))})
+        facts = {"metalwake_hardware": gather(root)}
+        module.exit_json(changed=False, ansible_facts=facts, tun_loads_at_boot=loads_at_boot(root))
     except MetalwakeError as error:
         module.fail_json(msg=str(error))
 

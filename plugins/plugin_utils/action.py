@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from ansible import constants
 from ansible.errors import AnsibleError, AnsibleUndefinedVariable, AnsibleValueOmittedError
+from ansible.inventory.manager import InventoryManager
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.cluster.client import Cluster
@@ -111,6 +112,17 @@ class ControllerAction(ActionBase):
         return (
             self.read(name, lambda: self._templar.template(self.task_vars[name])) if name in self.task_vars else default
         )
+
+    @property
+    def ansible_inventory(self) -> InventoryManager:
+        """Ansible gives an action no public way to it."""
+        inventory: InventoryManager = self._task.get_variable_manager()._inventory
+        return inventory
+
+    def task_variables_of(self, host: str) -> dict[str, Any]:
+        """Untemplated, as this task would have them on that host. Unlike `hostvars`, they include the play's."""
+        manager, play = self._task.get_variable_manager(), self._task.get_play()
+        return dict(manager.get_vars(play, self.ansible_inventory.get_host(host), self._task))
 
     def spec_of(self, variable: str) -> Spec:
         return _CLUSTER_VARIABLES.get(variable, {"type": "raw"})

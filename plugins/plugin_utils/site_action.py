@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable
-from ansible.inventory.manager import InventoryManager
 
 from ..module_utils.cluster.client import NODE
 from ..module_utils.cluster.node_marks import owned_marks
@@ -63,12 +62,6 @@ class SiteAction(ControllerAction):
             return self.read(name, lambda: variables[name], host) if name in variables else default
 
         return variable
-
-    @property
-    def ansible_inventory(self) -> InventoryManager:
-        """Ansible gives an action no public way to it."""
-        inventory: InventoryManager = self._task.get_variable_manager()._inventory
-        return inventory
 
     def settings(self, settings: type[SettingsT]) -> SettingsT:
         return read_settings(settings, self.variable)

@@ -142,7 +142,7 @@ def _texts(document):
         for key, value in document.items():
             if key.endswith("import_playbook"):
                 yield from _texts(_yaml(f"playbooks/{value}"))
-            elif key == "roles":
+            elif key in ("roles", "ansible.builtin.import_role"):
                 for file in sorted((CHECKOUT / "roles/metalwake/tasks").glob("*.yml")):
                     yield from _texts(_yaml(file))
             yield from _texts(value)

@@ -18,6 +18,11 @@ def find_tun(root: Path) -> Tun:
     return {"usable": reason is None, "loaded": loaded, "reason": reason}
 
 
+def loads_at_boot(root: Path) -> bool:
+    """The role that writes this file can then leave the host alone."""
+    return "tun" in read(root / "etc/modules-load.d/metalwake-tun.conf").splitlines()
+
+
 def _why_unusable(root: Path, loaded: bool) -> str | None:
     device = root / "dev/net/tun"
     if device.exists() and not (device.is_char_device() and device.stat().st_rdev == _DEVICE_NUMBER):

@@ -2,17 +2,29 @@
 # Ansible runs a shared dependency once, under the first role's tags, whichever tags were asked for.
 - name: Check everything before anything is written
   tags: [always]
+  # The other roles ask for `run_once`, which is meant only for Ansible's own check of this role's variables.
+  run_once: false
   block:
     - name: Check the settings and the cluster
       metalwake.k8s.preflight:
       run_once: true
       register: __metalwake_preflight
 
+    - name: Find the machines to wake
+      metalwake.k8s.hosts_where:
+        conditions:
+          wake:
+            - metalwake_wake_sleepers is truthy(convert_bool=true)
+            - inventory_hostname in __metalwake_preflight.asleep
+      run_once: true
+      register: __metalwake_todo
+
     - name: Wake the machines that sleep
       metalwake.k8s.wake:
         wait: ready
-      when: metalwake_wake_sleepers is truthy(convert_bool=true) and inventory_hostname in __metalwake_preflight.asleep
-      register: __metalwake_woken
+      when: inventory_hostname in __metalwake_todo.hosts.wake
+      # If no host needs it, it is skipped once, and not once for each host.
+      run_once: "{{ not __metalwake_todo.hosts.wake }}"
 
     - name: Read the hardware
       metalwake.k8s.hardware_facts:
@@ -20,7 +32,7 @@
       ignore_unreachable: true
       when: >-
         inventory_hostname in __metalwake_preflight.to_visit
-        or (__metalwake_woken is not skipped and not ansible_check_mode)
+        or (inventory_hostname in __metalwake_todo.hosts.wake and not ansible_check_mode)
       register: __metalwake_gathered
 
     - name: Match hosts to Nodes, then create the namespace

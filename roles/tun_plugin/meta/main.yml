@@ -8,3 +8,4 @@ galaxy_info:
   standalone: false
 dependencies:
   - role: metalwake.k8s.metalwake
+    run_once: true

@@ -10,6 +10,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.hardware import nvid
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.addresses import ipv4_addresses
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.facts import gather
 from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.nics import find_nics
+from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.tun import loads_at_boot
 from lab.samples import make_gpu
 from lab.stand_ins.nvml import scenario
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
@@ -214,6 +215,14 @@ def test_tun_without_its_device(tree):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a device file needs root")
+def test_tun_loads_at_boot_only_while_our_file_names_it(tree):
+    assert not loads_at_boot(tree.root)
+    tree.write("etc/modules-load.d/metalwake-tun.conf", "# tun\n")
+    assert not loads_at_boot(tree.root)
+    tree.write("etc/modules-load.d/metalwake-tun.conf", "# mine\ntun\n")
+    assert loads_at_boot(tree.root)
+
+
 def test_tun_that_is_ready(tree):
     tree.write("sys/class/misc/tun/dev", "10:200")
     (tree.root / "dev/net").mkdir(parents=True)

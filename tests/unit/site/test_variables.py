@@ -36,7 +36,8 @@ def last_play(playbook):
 
 
 def test_site_runs_every_role():
-    assert [entry["role"] for entry in last_play("site.yml")["roles"]] == [f"metalwake.k8s.{role}" for role in SWITCHED]
+    imported = [task.get("ansible.builtin.import_role") for task in last_play("site.yml")["tasks"]]
+    assert [role["name"] for role in imported if role] == [f"metalwake.k8s.{role}" for role in SWITCHED]
     assert set(COMPONENTS) == {folder.name for folder in (CHECKOUT / "roles").iterdir()}
 
 

@@ -1,0 +1,23 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The `hosts_where` module, which runs on the controller."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..plugin_utils.action import ControllerAction
+
+
+class ActionModule(ControllerAction):
+    argument_spec: ClassVar[dict[str, dict[str, Any]]] = {"conditions": {"type": "dict", "required": True}}
+
+    def execute(self) -> dict[str, Any]:
+        # Not from `arguments`: Ansible evaluates only text that still has its mark of coming from a playbook.
+        conditions = {str(name): list(all_of) for name, all_of in self._task.args["conditions"].items()}
+        found: dict[str, list[str]] = {name: [] for name in conditions}
+        for host in self.task_vars["ansible_play_batch"]:
+            templar = self._templar.copy_with_new_env(available_variables=self.task_variables_of(host))
+            for name, all_of in conditions.items():
+                if all(map(templar.evaluate_conditional, all_of)):
+                    found[name].append(host)
+        return {"hosts": found}
