@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 from collections.abc import Mapping
@@ -101,6 +102,22 @@ ARC_XE = Model(
         **_hwmon(temp3_label="vram", temp3_input=60000, temp3_crit=105000),
     },
 )
+
+
+def full_fdinfo(model: Model, seconds: int) -> list[str]:
+    """As many lines as a recent kernel gives, for a transcoder that has kept the video engines 1% busy."""
+    regions, engines = {
+        "i915": (("system0", "local0", "stolen-local0"), ("video", "video-enhance", "render", "copy", "compute")),
+        "xe": (("system", "gtt", "vram0", "stolen"), ("vcs", "vecs", "rcs", "bcs", "ccs")),
+        "amdgpu": (("cpu", "gtt", "vram"), ("dec", "enc")),
+    }[model.driver]
+    kinds = ("total", "shared", "active", "resident", "purgeable")
+    lines = [f"{kind}-{region}: 20480 KiB" for region in regions for kind in kinds]
+    for place, engine in enumerate(engines):
+        busy = seconds * 10**7 if place < 2 else 0
+        in_cycles = [f"cycles-{engine}: {busy}", f"total-cycles-{engine}: {seconds * 10**9}"]
+        lines += in_cycles if model.driver == "xe" else [f"engine-{engine}: {busy} ns"]
+    return lines
 
 
 def _write(path: Path, value: object) -> None:
@@ -226,3 +243,28 @@ class Process:
         link.parent.mkdir(exist_ok=True)
         if not link.is_symlink():
             link.symlink_to(target)
+
+
+class Host:
+    """A folder for the exporter's --root."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.cards: list[Card] = []
+        for name in ("sys", "proc"):
+            (root / name).mkdir(parents=True)
+        self.start(1, command="init")
+
+    def plug(self, model: Model) -> Card:
+        number = len(self.cards)
+        self.cards.append(Card(self.root / "sys", model, f"0000:{0x41 + number:02x}:00.0", number).plug())
+        return self.cards[-1]
+
+    def start(self, pid: int, pod: str = "", command: str = "ffmpeg", descriptors: int = 3) -> Process:
+        """With a `pod`, it runs in that pod's container `main`, in the namespace `team`."""
+        container_id = hashlib.sha256(pod.encode()).hexdigest() if pod else ""
+        if pod:
+            _link(
+                self.root / f"var/log/containers/{pod}_team_main-{container_id}.log", self.root / "var/log/pods/0.log"
+            )
+        return Process(self.root / "proc", pid).start(command, container_id, descriptors)

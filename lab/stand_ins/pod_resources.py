@@ -7,8 +7,8 @@ from pathlib import Path
 
 import grpc
 
-from ansible_collections.metalwake.k8s.services.exporter import kubelet_pod_resources_pb2 as api
 from ansible_collections.metalwake.k8s.services.rpc import add_service
+from lab.stand_ins import kubelet_pod_resources_pb2 as api
 
 
 class Kubelet:

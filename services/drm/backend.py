@@ -14,7 +14,7 @@ from .clients import by_card
 from .deadline import Deadlines
 from .descriptors import Scan
 from .intel import I915, Xe
-from .location import Location, locate
+from .location import Location, locate, outline
 from .usage import Use
 from .watch import Watch
 
@@ -23,9 +23,8 @@ VENDORS = tuple(sorted({card.vendor for card in DRIVERS.values()}))
 _FIRST_WINDOW = 0.25
 
 
-def find_cards(root: Path, vendors: Collection[str] = VENDORS) -> list[Location]:
-    found = locate(root.resolve(), {driver: card.telltales for driver, card in DRIVERS.items()})
-    return [location for location in found if DRIVERS[location.driver].vendor in vendors]
+def find_cards(root: Path) -> list[Location]:
+    return locate(root.resolve(), {driver: card.telltales for driver, card in DRIVERS.items()})
 
 
 class DrmBackend:
@@ -45,6 +44,9 @@ class DrmBackend:
         self._vendors = vendors
         self._deadlines = Deadlines(timeout)
         self._watches: dict[str, Watch] = {}
+        self._outline: list[object] = []
+        self._found: list[Location] = []
+        self._unwatched: list[Location] = []
         self._due = 0.0
 
     def poll(self, wait: float) -> Snapshot | None:
@@ -87,13 +89,19 @@ class DrmBackend:
     def _uses(self, watches: list[Watch], now: float) -> dict[Watch, Use]:
         if not self._scan or not watches:
             return {}
-        leave_alone = [node for watch in watches if watch.spares_fdinfo for node in watch.card.location.nodes]
+        spared = [*self._unwatched, *(watch.card.location for watch in watches if watch.spares_fdinfo)]
+        leave_alone = [node for location in spared for node in location.nodes]
         found = self._deadlines.run("processes", partial(self._scan, leave_alone)) or Scan([], complete=False)
         opened = by_card(found.descriptors, [watch.card for watch in watches], str(self._root / "proc"))
         return {watch: watch.use(opened[watch.card], now, complete=found.complete) for watch in watches}
 
     def _find(self) -> set[str]:
-        locations = find_cards(self._root, self._vendors)
+        # Taken first, so that a change during the search shows next time.
+        if (current := outline(self._root, DRIVERS, self._found)) != self._outline:
+            self._outline, self._found = current, find_cards(self._root)
+        found = self._found
+        self._unwatched = [location for location in found if DRIVERS[location.driver].vendor not in self._vendors]
+        locations = [location for location in found if location not in self._unwatched]
         for location in locations:
             known = self._watches.get(location.address)
             if not known or known.card.location != location:

@@ -12,6 +12,8 @@ from .files import CardFiles, read_text, whole_number
 from .location import Location
 
 _TEMPERATURE = re.compile(r"temp\d+_input")
+_FAN = re.compile(r"fan\d+_input")
+_PCI_ID = re.compile(r"^PCI_ID=\w+:(\w+)", re.MULTILINE)
 _SENSORS = {"edge": "gpu", "pkg": "gpu", "junction": "hotspot", "mem": "memory", "vram": "memory"}
 # Outside these, a sensor is absent or its card does not answer: drivers then give 0, -273 or 511 degrees.
 _COLDEST, _HOTTEST, _LOWEST_LIMIT = -60, 200, 40
@@ -40,7 +42,8 @@ class Card:
         self.location = location
         self.files = CardFiles()
         self.device, self.hwmon = location.device, location.hwmon
-        model = read_text(f"{self.device}/device").removeprefix("0x")
+        told = _PCI_ID.search(read_text(f"{self.device}/uevent"))
+        model = told[1].lower() if told else read_text(f"{self.device}/device").removeprefix("0x")
         name = read_text(f"{self.device}/product_name") or f"{self.maker} GPU {model[:4]}".strip()
         self.identity = GpuIdentity(index, "", name, location.address, self.vendor, location.driver)
 
@@ -67,7 +70,7 @@ class Card:
             memory_temperature=memory.celsius if memory else None,
             memory_temperature_limit=memory.limit if memory else None,
             other_temperatures=tuple(temperatures.values()),
-            fan_rpm=self.files.number(f"{self.hwmon}/fan1_input"),
+            fan_rpm=self._fastest_fan(),
         )
 
     def add_counts(self, gpu: Gpu) -> Gpu:
@@ -90,6 +93,12 @@ class Card:
         return whole_number(
             self.files.text(f"{self.device}/aer_dev_{kind}").partition("TOTAL_ERR_")[2].partition(" ")[2]
         )
+
+    def _fastest_fan(self) -> int | None:
+        """xe lists three fans on any card, and the first need not be one that exists."""
+        names = filter(_FAN.fullmatch, self.files.names(self.hwmon))
+        speeds = (self.files.number(f"{self.hwmon}/{name}") for name in names)
+        return max((speed for speed in speeds if speed is not None), default=None)
 
     def _temperatures(self) -> list[Temperature]:
         found = []

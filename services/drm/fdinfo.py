@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-_NAME = re.compile(r"^(?:drm-)?(driver|pdev|client-id|pasid):[ \t]*(\S+)", re.MULTILINE)
+# A pattern that starts with a line feed is searched much faster than one with ^.
+_NAME = re.compile(r"\n(?:drm-)?(driver|pdev|client-id|pasid):[ \t]*(\S+)")
 _FIGURE = re.compile(
-    r"^drm-(engine-capacity|engine|cycles|total-cycles|resident|memory)-([\w-]+):[ \t]*(\d{1,20})\b[ \t]*(\w*)",
-    re.MULTILINE | re.ASCII,
+    r"\ndrm-(engine-capacity|engine|cycles|total-cycles|resident|memory)-([\w-]+):[ \t]*(\d{1,20})\b[ \t]*(\w*)",
+    re.ASCII,
 )
 # amdgpu in Linux 5.14 to 5.18.
 _OLD_MEMORY = re.compile(r"^(vram|gtt|cpu) mem:[ \t]*(\d{1,20}) kB", re.MULTILINE | re.ASCII)
@@ -39,6 +40,7 @@ def parse(fdinfo: str) -> Client:
     # As pasted into a bug report, the lines may be indented.
     if "\n " in fdinfo:
         fdinfo = "\n".join(map(str.strip, fdinfo.splitlines()))
+    fdinfo = f"\n{fdinfo}"
     names = dict(_NAME.findall(fdinfo))
     figures: dict[str, dict[str, int]] = {}
     for kind, name, number, unit in _FIGURE.findall(fdinfo):

@@ -25,9 +25,14 @@ def read_bytes(path: str) -> bytes:
         os.close(descriptor)
 
 
+def _decoded(content: bytes) -> str:
+    # Every file of sysfs claims 4,096 bytes, so tar pads its copy with zeros.
+    return content.partition(b"\0")[0].decode(errors="replace").strip()
+
+
 def read_text(path: str) -> str:
     try:
-        return read_bytes(path).decode(errors="replace").strip()
+        return _decoded(read_bytes(path))
     except OSError:
         return ""
 
@@ -39,7 +44,7 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
-def whole_number(text: str | bytes) -> int | None:
+def whole_number(text: str) -> int | None:
     try:
         number = int(text)
     except ValueError:
@@ -66,7 +71,7 @@ class CardFiles:
                 self._unsupported_until[path] = time.monotonic() + _RETRY_SECONDS
             return ""
         self._answered.add(path)
-        return content.decode(errors="replace").strip()
+        return _decoded(content)
 
     def seldom(self, key: str, read: Callable[[], T]) -> T:
         """For what hardly ever changes."""

@@ -1,4 +1,7 @@
-"""Intel's GPUs, with either driver. The integrated ones have no hwmon, and so no temperature, power or energy."""
+"""Intel's GPUs, with either driver. The integrated ones have no hwmon, and so no temperature, power or energy.
+
+Only an ioctl tells the size of a card's memory. That takes an open device, which needs privileges and wakes the card.
+"""
 
 from __future__ import annotations
 
@@ -26,9 +29,11 @@ class _Intel(Card):
         )
 
     def _energy(self, card: str, package: str) -> int | None:
-        """Always from the same channel, or a failed read would make the counter jump."""
-        has_card = self.files.constant(card) is not None
-        return self.files.number(card if has_card else package)
+        """Always from the same channel, or a failed read would make the counter jump.
+
+        Some B580 boards have the card's channel, and it stays at 0.
+        """
+        return self.files.number(card if self.files.constant(card) else package) or None
 
 
 class I915(_Intel):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,6 +46,16 @@ def locate(root: Path, telltales: Mapping[str, tuple[str, ...]]) -> list[Locatio
             found[name] = Location(name, driver, device, card, (node,) if node else (), _hwmon(device), root)
     drivers = [one.driver for one in found.values()]
     return [replace(one, alone=drivers.count(one.driver) == 1) for _name, one in sorted(found.items())]
+
+
+def outline(root: Path, drivers: Iterable[str], known: Iterable[Location]) -> list[object]:
+    """Much cheaper than `locate`, and changes when a card comes, goes or is bound anew."""
+    nodes = f"{root}/sys/class/drm"
+    folders = [nodes, *(f"{root}/sys/bus/pci/drivers/{driver}" for driver in drivers)]
+    found: list[object] = [names_in(folder) for folder in folders]
+    for one in known:
+        found += (names_in(f"{one.device}/hwmon"), names_in(f"{one.device}/drm"), os.access(one.device, os.F_OK))
+    return found
 
 
 def resolve(root: Path, path: str) -> str:

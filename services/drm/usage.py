@@ -55,6 +55,8 @@ class Usage:
 
     def asleep(self, pids: Iterable[int]) -> Use:
         """For a suspended card whose fdinfo may not be read."""
+        # The engines' clock may stand still or start again meanwhile, so no rate can span the sleep.
+        self._at = None
         engines = {name: Engine(0, seconds) for name, seconds in self._card_seconds.items()}
         self.last = Use(tuple(GpuProcess(pid, None) for pid in sorted(set(pids))), engines)
         return self.last
@@ -111,22 +113,23 @@ class Usage:
         self, pid: int, clients: list[Client], work: Mapping[str, float | None], elapsed: float | None
     ) -> GpuProcess:
         totals = self._process_seconds.setdefault(pid, {})
+        # Engines that it has never used would only multiply its series.
+        nanoseconds: defaultdict[str, float] = defaultdict(float)
+        for client in clients:
+            for engine, counter in client.counters.items():
+                if counter.busy:
+                    nanoseconds[self._name(engine)] += counter.busy / counter.capacity if counter.clock is None else 0
         engines = {}
         for name, seconds in work.items():
             if name in totals:
                 totals[name] += seconds or 0
-            elif used := [one for client in clients for one in self._counters(client, name) if one.busy]:
-                in_nanoseconds = sum(one.busy / one.capacity for one in used if one.clock is None)
-                totals[name] = in_nanoseconds / 1e9 or seconds or 0.0
+            elif name in nanoseconds:
+                totals[name] = nanoseconds[name] / 1e9 or seconds or 0.0
             else:
-                # Engines that it has never used would only multiply its series.
                 continue
             engines[name] = Engine(_percent(seconds, elapsed), totals[name] or None)
         vram, system = _sum(client.vram for client in clients), _sum(client.system for client in clients)
         return GpuProcess(pid, vram, system, engines)
-
-    def _counters(self, client: Client, name: str) -> list[Counter]:
-        return [counter for engine, counter in client.counters.items() if self._name(engine) == name]
 
     def _with_totals(self, use: Use, works: Iterable[Mapping[str, float | None]], elapsed: float | None) -> Use:
         by_engine: dict[str, list[float | None]] = {name: [] for name in (*self._card.engines(), *self._card_seconds)}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 
 class Allocation(NamedTuple):
-    device_uuid: str
+    device: str
     resource: str
     namespace: str
     pod: str

@@ -1,4 +1,4 @@
-"""metalwake-exporter: NVIDIA GPU metrics for Prometheus."""
+"""metalwake-exporter: GPU metrics for Prometheus."""
 
 from __future__ import annotations
 
@@ -6,31 +6,38 @@ import logging
 import os
 import sys
 import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from ..gpus.readings import DriverState
-from ..gpus.sampler import Backend, Sampler
-from ..nvml.backend import NvmlBackend
+from ..gpus.sampler import Sampler
 from ..stop_signal import StopSignal
-from .options import ExporterOptions, parse_options
+from .backends import choose
+from .options import parse_options
 from .page import Page
+from .section import Section
 from .server import Server
-from .smi import SmiBackend
+
+# How long the first scrape may wait for the first readings.
+_FIRST_PAGE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
-def _backend(options: ExporterOptions) -> Backend:
-    if options.nvidia_smi_path:
-        return SmiBackend(options.nvidia_smi_path, options.interval, options.timeout)
-    return NvmlBackend(options.interval, options.timeout)
+def _serve(server: Server, sections: Sequence[Section]) -> None:
+    deadline = time.monotonic() + _FIRST_PAGE_SECONDS
+    for section in sections:
+        section.started.wait(deadline - time.monotonic())
+    server.serve_forever(None)  # type: ignore[arg-type]
 
 
-def _supervise(sampler: Sampler, page: Page, stopping: StopSignal) -> str | None:
+def _supervise(samplers: Sequence[Sampler], sections: Sequence[Section], stopping: StopSignal) -> str | None:
     """Waits for a signal, or returns why a new process is needed."""
     while not stopping.wait(1):
-        if not sampler.alive:
+        if not all(sampler.alive for sampler in samplers):
             return "The sampler has stopped."
-        if page.driver is DriverState.NO_ACCESS and page.ever_succeeded:
+        if any(one.driver is DriverState.NO_ACCESS and one.succeeded_at is not None for one in sections):
             return "Access to the GPUs was lost. Only a new container gets it back."
     return None
 
@@ -39,15 +46,20 @@ def main() -> None:
     options = parse_options(sys.argv[1:], os.environ)
     logging.basicConfig(level=options.log_level, format="%(asctime)s %(levelname)s %(message)s")
     stopping = StopSignal()
-    page = Page(options)
+    chosen = choose(options)
+    sections = [section for _backend, section in chosen]
     try:
-        server = Server(options.host, options.port, page)
+        server = Server(options.host, options.port, Page(sections))
     except OSError as error:
         sys.exit(f"Cannot listen on {options.host} port {options.port}: {error.strerror}. Change --host or --port.")
     log.info("Serving /metrics on %s port %d", options.host, server.server_address[1])
-    threading.Thread(target=server.serve_forever, args=(None,), name="http", daemon=True).start()
-    with Sampler(_backend(options), page.update, page.count_xid, options.pause_file) as sampler:
-        failure = _supervise(sampler, page, stopping)
+    threading.Thread(target=_serve, args=(server, sections), name="http", daemon=True).start()
+    with ExitStack() as stack:
+        samplers = [
+            stack.enter_context(Sampler(backend, section.update, section.count_event, options.pause_file))
+            for backend, section in chosen
+        ]
+        failure = _supervise(samplers, sections, stopping)
     sys.exit(failure)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from ...plugins.module_utils.durations import parse_duration
 from ...plugins.module_utils.errors import MetalwakeError
+from ...plugins.module_utils.names import GPU_VENDORS
 from ..gpus.sampler import PAUSE_FILE
 
 
@@ -26,6 +28,10 @@ class ExporterOptions:
     max_processes: int
     allocations_file: Path | None
     pause_file: Path
+    root: Path
+    vendors: tuple[str, ...]
+    fdinfo_socket: Path | None
+    no_fdinfo: bool
 
     @property
     def freshness(self) -> float:
@@ -58,8 +64,23 @@ def _log_level(text: str) -> str:
     return text.upper()
 
 
+def _root(text: str) -> Path:
+    if text != "/" and not os.access(f"{text}/sys/.", os.R_OK):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} has no folder sys/ to read. Name the folder that holds sys/ and proc/"
+        )
+    return Path(text).resolve()
+
+
+def _vendors(text: str) -> tuple[str, ...]:
+    vendors = () if text == "auto" else tuple(text.split(","))
+    if not set(vendors) <= set(GPU_VENDORS):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor a list like {','.join(GPU_VENDORS)}")
+    return vendors
+
+
 def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> ExporterOptions:
-    parser = argparse.ArgumentParser(prog="metalwake-exporter", description="Serve NVIDIA GPU metrics to Prometheus.")
+    parser = argparse.ArgumentParser(prog="metalwake-exporter", description="Serve GPU metrics to Prometheus.")
 
     def add(flag: str, kind: Callable[[str], object], variables: str, default: str, meaning: str) -> None:
         names = variables.split()
@@ -76,6 +97,11 @@ def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> E
     add("--log-level", _log_level, "LOG_LEVEL", "info", "debug, info, warn or error")
     add("--max-processes", _whole_number(100_000), "", "256", "most processes that get series, largest first")
     add("--pause-file", Path, "", str(PAUSE_FILE), "let go of the driver while this file exists")
+    add("--root", _root, "", "/", "the folder that holds sys/ and proc/, such as a copy of another machine's")
+    add("--vendors", _vendors, "", "auto", f"whose GPUs to read: any of {','.join(GPU_VENDORS)}")
+    fdinfo = parser.add_mutually_exclusive_group()
+    fdinfo.add_argument("--fdinfo-socket", type=Path, help="have the helper find the processes on Intel and AMD GPUs")
+    fdinfo.add_argument("--no-fdinfo", action="store_true", help="do not look for processes on Intel and AMD GPUs")
     parser.add_argument("--allocations-file", type=Path, help="where the pod-resources helper says who holds each GPU")
     parser.add_argument("--later-names", action="store_true", help="add the names of nvidia-gpu-list-exporter 1.3 on")
     return ExporterOptions(**vars(parser.parse_args(arguments)))

@@ -1,70 +1,94 @@
-"""The helper that asks the kubelet who holds each GPU, and leaves the answer in a file.
+"""The helper that does what takes root: it asks the kubelet who holds each GPU, and finds the GPUs' processes.
 
-Only root may open the kubelet's socket. So this runs alone in its container, listens on nothing and loads no driver.
+It runs alone in its container, listens on no network and loads no driver.
 """
 
 from __future__ import annotations
 
 import argparse
 import logging
+import threading
 from pathlib import Path
 
-import grpc
-
-from ..rpc import unary_call
+from ...plugins.module_utils.names import GPU_RESOURCE_DOMAINS
+from ..drm.remote_scan import listen, serve
 from ..stop_signal import StopSignal
-from . import kubelet_pod_resources_pb2 as api
 from .allocations import Allocation, write_allocations
+from .grpc_call import call, fields
 
-_SERVICE = api.DESCRIPTOR.services_by_name["PodResourcesLister"]
+_LIST = "/v1.PodResourcesLister/List"
 _TIMEOUT = 10
-_CHANNEL_OPTIONS = [
-    # A crowded node's reply can pass gRPC's default of 4 MiB.
-    ("grpc.max_receive_message_length", 64 * 2**20),
-    # A kubelet that restarts replaces its socket, and gRPC would wait up to two minutes between tries.
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    ("grpc.default_authority", "localhost"),
-]
 
 log = logging.getLogger(__name__)
 
 
-def list_allocations(kubelet: grpc.Channel) -> set[Allocation]:
-    ask = unary_call(kubelet, _SERVICE, "List")
-    reply: api.ListPodResourcesResponse = ask(api.ListPodResourcesRequest(), timeout=_TIMEOUT)
+def _texts(message: memoryview, number: int) -> list[str]:
+    return [str(text, errors="replace") for text in fields(message, number)]
+
+
+def _text(message: memoryview, number: int) -> str:
+    return "".join(_texts(message, number)[-1:])
+
+
+def _device(device_id: str) -> str:
+    """The shares of one GPU are card0-0, card0-1 and so on, or UUID::0, UUID::1."""
+    return device_id.partition("-")[0] if device_id.startswith("card") else device_id.partition("::")[0]
+
+
+def _is_gpu(resource: str) -> bool:
+    # Intel's monitoring resources grant every GPU, to a pod that uses none.
+    return resource.startswith(tuple(GPU_RESOURCE_DOMAINS.values())) and not resource.endswith("monitoring")
+
+
+def list_allocations(kubelet: Path) -> set[Allocation]:
+    """The numbers are those of the fields in the kubelet's PodResources API, v1."""
     return {
-        # The replicas of a shared GPU are UUID::0, UUID::1 and so on.
-        Allocation(device_id.partition("::")[0], devices.resource_name, pod.namespace, pod.name, container.name)
-        for pod in reply.pod_resources
-        for container in pod.containers
-        for devices in container.devices
-        if devices.resource_name.startswith("nvidia.com/")
-        for device_id in devices.device_ids
+        Allocation(_device(device_id), resource, _text(pod, 2), _text(pod, 1), _text(container, 1))
+        for pod in fields(call(kubelet, _LIST, _TIMEOUT), 1)
+        for container in fields(pod, 3)
+        for devices in fields(container, 2)
+        if _is_gpu(resource := _text(devices, 1))
+        for device_id in _texts(devices, 2)
     }
+
+
+def _follow_kubelet(kubelet: Path, output: Path, interval: float, stopping: StopSignal) -> None:
+    failing = False
+    while not stopping.wait(0):
+        try:
+            allocations = list_allocations(kubelet)
+        except OSError as error:
+            output.unlink(missing_ok=True)
+            if not failing:
+                cure = "If the kubelet runs, check gpu_exporter_pod_resources_dir."
+                log.warning("The kubelet does not answer on %s: %s. %s", kubelet, error.strerror or error, cure)
+            failing = True
+        else:
+            write_allocations(output, allocations, interval + _TIMEOUT)
+            failing = False
+        stopping.wait(interval)
+    output.unlink(missing_ok=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--socket", type=Path, default=Path("/var/lib/kubelet/pod-resources/kubelet.sock"))
-    parser.add_argument("--allocations-file", type=Path, required=True)
+    parser.add_argument("--allocations-file", type=Path, help="where to write who holds each GPU")
     parser.add_argument("--interval", type=float, default=15, help="seconds between questions")
+    parser.add_argument("--fdinfo-socket", type=Path, help="where the exporter asks for the GPUs' processes")
+    parser.add_argument("--root", type=Path, default=Path("/"), help="the folder that holds proc/")
     options = parser.parse_args()
+    if not options.allocations_file and not options.fdinfo_socket:
+        parser.error("give --allocations-file, --fdinfo-socket or both")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     stopping = StopSignal()
-    kubelet = grpc.insecure_channel(f"unix:{options.socket}", _CHANNEL_OPTIONS)
-    failing = False
-    while not stopping.wait(0):
-        try:
-            write_allocations(options.allocations_file, list_allocations(kubelet), options.interval + _TIMEOUT)
-            failing = False
-        except grpc.RpcError as error:
-            options.allocations_file.unlink(missing_ok=True)
-            if not failing:
-                cure = "If the kubelet runs, check gpu_exporter_pod_resources_dir."
-                log.warning("The kubelet does not answer on %s: %s. %s", options.socket, error.details(), cure)
-            failing = True
-        stopping.wait(options.interval)
-    options.allocations_file.unlink(missing_ok=True)
+    if options.fdinfo_socket:
+        arguments = (listen(options.fdinfo_socket), str(options.root / "proc"))
+        threading.Thread(target=serve, args=arguments, name="fdinfo", daemon=True).start()
+    if options.allocations_file:
+        _follow_kubelet(options.socket, options.allocations_file, options.interval, stopping)
+    while not stopping.wait(options.interval):
+        pass
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 ---
+# NVIDIA's GPUs are matched by their own series, so that their alerts carry gpu_id and gpu_uuid.
 groups:
   - name: metalwake-gpus
     rules:
       - alert: GPUDown
-        expr: nvidia_gpu_up == 0
+        expr: nvidia_gpu_up == 0 or metalwake_gpu_up{vendor!="nvidia"} == 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu_id }} of {{ $labels.hostname }} does not answer, or needs a reset.
-          description: The state label of nvidia_gpu_info says which. Drain the node, then reboot it.
+          summary: >-
+            GPU {{ or $labels.gpu_id $labels.pci_address }} of {{ $labels.hostname }} is missing,
+            does not answer or needs a reset.
+          description: The state label of metalwake_gpu_info says which. Drain the node, then reboot it.
       - alert: GPUMissing
         expr: >-
           max by (hostname) (nvidia_gpu_exporter_expected_gpus) >
@@ -20,33 +23,44 @@ groups:
           description: Look for NVRM lines in the kernel log.
       - alert: GPUCollectionFailing
         expr: >-
-          nvidia_gpu_exporter_collection_success == 0
-          unless on (hostname) nvidia_gpu_exporter_driver_state{state="paused"} == 1
+          (nvidia_gpu_exporter_collection_success == 0
+          or metalwake_gpu_exporter_collection_success{backend!="nvidia"} == 0)
+          unless on (hostname) (nvidia_gpu_exporter_driver_state{state="paused"} == 1
+          or metalwake_gpu_exporter_driver_state{state="paused"} == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The GPUs of {{ $labels.hostname }} cannot be read.
           description: The exporter's log names the cause.
       - alert: GPUMonitoringLeftPaused
-        expr: nvidia_gpu_exporter_driver_state{state="paused"} == 1
+        expr: >-
+          nvidia_gpu_exporter_driver_state{state="paused"} == 1
+          or max without (backend) (metalwake_gpu_exporter_driver_state{state="paused"}) == 1
         for: 2h
         labels: {severity: warning}
         annotations:
           summary: GPU monitoring on {{ $labels.hostname }} has been paused for two hours.
           description: Remove /run/metalwake/nvml/paused on that machine.
       - alert: GPUAttributionFailing
-        expr: nvidia_gpu_exporter_attribution_success == 0
+        expr: >-
+          nvidia_gpu_exporter_attribution_success == 0
+          or min without (backend) (metalwake_gpu_exporter_attribution_success) == 0
         for: 15m
         labels: {severity: info}
         annotations:
           summary: The kubelet of {{ $labels.hostname }} does not say which pods hold its GPUs.
           description: Check gpu_exporter_pod_resources_dir.
       - alert: GPUOverheating
-        expr: nvidia_gpu_temperature_celsius > nvidia_gpu_temperature_limit_celsius
+        expr: >-
+          nvidia_gpu_temperature_celsius > nvidia_gpu_temperature_limit_celsius
+          or max without (sensor)
+          (metalwake_gpu_temperature_celsius{vendor!="nvidia"} > metalwake_gpu_temperature_limit_celsius)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: GPU {{ $labels.gpu_id }} of {{ $labels.hostname }} is above its own temperature limit.
+          summary: >-
+            GPU {{ or $labels.gpu_id $labels.pci_address }} of {{ $labels.hostname }}
+            is above its own temperature limit.
           description: Check the fans and the airflow.
       - alert: GPUHardwareSlowdown
         expr: >-
@@ -58,11 +72,21 @@ groups:
           summary: GPU {{ $labels.gpu_id }} of {{ $labels.hostname }} slows itself down to protect its hardware.
           description: Check the cooling and the power supply.
       - alert: GPUUncorrectableMemoryErrors
-        expr: nvidia_gpu_ecc_errors_total{type="uncorrected"} > 0
+        expr: >-
+          nvidia_gpu_ecc_errors_total{type="uncorrected"} > 0
+          or metalwake_gpu_ecc_errors_total{vendor!="nvidia",type="uncorrected"} > 0
         labels: {severity: critical}
         annotations:
-          summary: GPU {{ $labels.gpu_id }} of {{ $labels.hostname }} has had uncorrectable memory errors.
+          summary: >-
+            GPU {{ or $labels.gpu_id $labels.pci_address }} of {{ $labels.hostname }}
+            has had uncorrectable memory errors.
           description: Drain the node, then reset the GPU or reboot.
+      - alert: GPUFatalPcieError
+        expr: increase(metalwake_gpu_pcie_errors_total{type="fatal"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: GPU {{ $labels.pci_address }} of {{ $labels.hostname }} has reported a fatal error on its PCIe link.
+          description: Check the card's seat, its riser and its power cables.
       - alert: GPURowRemapFailed
         expr: nvidia_gpu_row_remap_failed == 1
         labels: {severity: critical}

@@ -41,6 +41,60 @@ tests:
         eval_time: 20m
         exp_samples: []
 
+  - name: Faults of an Intel or AMD GPU, and one alert for a fault that both families show
+    interval: 1m
+    input_series:
+      - {series: 'metalwake_gpu_up{hostname="bad",vendor="intel",pci_address="0000:03:00.0"}', values: 0x130}
+      - {series: 'metalwake_gpu_up{hostname="good",vendor="amd"}', values: 1x130}
+      - {series: 'metalwake_gpu_up{hostname="twice",vendor="nvidia"}', values: 0x130}
+      - {series: 'nvidia_gpu_up{hostname="twice",gpu_id="0"}', values: 0x130}
+      - {series: 'metalwake_gpu_temperature_celsius{hostname="bad",sensor="gpu"}', values: 101x130}
+      - {series: 'metalwake_gpu_temperature_limit_celsius{hostname="bad",sensor="gpu"}', values: 100x130}
+      - {series: 'metalwake_gpu_temperature_celsius{hostname="bad",sensor="hotspot"}', values: 111x130}
+      - {series: 'metalwake_gpu_temperature_limit_celsius{hostname="bad",sensor="hotspot"}', values: 110x130}
+      - {series: 'metalwake_gpu_temperature_celsius{hostname="good",sensor="hotspot"}', values: 105x130}
+      - {series: 'metalwake_gpu_temperature_limit_celsius{hostname="good",sensor="hotspot"}', values: 110x130}
+      - {series: 'metalwake_gpu_temperature_limit_celsius{hostname="good",sensor="gpu"}', values: 100x130}
+      - {series: 'metalwake_gpu_ecc_errors_total{hostname="bad",vendor="amd",type="uncorrected"}', values: 1x130}
+      - {series: 'metalwake_gpu_ecc_errors_total{hostname="good",vendor="amd",type="corrected"}', values: 0+9x130}
+      - {series: 'metalwake_gpu_pcie_errors_total{hostname="bad",type="fatal"}', values: 0x15 1x114}
+      - {series: 'metalwake_gpu_pcie_errors_total{hostname="good",type="correctable"}', values: 0+9x130}
+      - {series: 'metalwake_gpu_exporter_collection_success{hostname="bad",backend="drm"}', values: 0x130}
+      - {series: 'metalwake_gpu_exporter_attribution_success{hostname="bad",backend="drm"}', values: 0x130}
+      - {series: 'metalwake_gpu_exporter_attribution_success{hostname="twice",backend="drm"}', values: 0x130}
+      - {series: 'metalwake_gpu_exporter_attribution_success{hostname="twice",backend="nvidia"}', values: 0x130}
+      - {series: 'nvidia_gpu_exporter_attribution_success{hostname="twice"}', values: 0x130}
+      - {series: 'metalwake_gpu_exporter_collection_success{hostname="paused",backend="drm"}', values: 0x130}
+      - {series: 'metalwake_gpu_exporter_driver_state{hostname="paused",backend="drm",state="paused"}', values: 1x130}
+    promql_expr_test:
+      - expr: sum by (alertname, hostname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="GPUDown",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUDown",hostname="twice"}', value: 1}
+          - {labels: '{alertname="GPUOverheating",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUUncorrectableMemoryErrors",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUFatalPcieError",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUCollectionFailing",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUAttributionFailing",hostname="bad"}', value: 1}
+          - {labels: '{alertname="GPUAttributionFailing",hostname="twice"}', value: 1}
+      - expr: sum by (alertname) (ALERTS{alertstate="firing",hostname="paused"})
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{alertname="GPUMonitoringLeftPaused"}', value: 1}
+    alert_rule_test:
+      - alertname: GPUDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {hostname: bad, vendor: intel, pci_address: "0000:03:00.0", severity: critical}
+            exp_annotations:
+              summary: GPU 0000:03:00.0 of bad is missing, does not answer or needs a reset.
+              description: The state label of metalwake_gpu_info says which. Drain the node, then reboot it.
+          - exp_labels: {hostname: twice, gpu_id: "0", severity: critical}
+            exp_annotations:
+              summary: GPU 0 of twice is missing, does not answer or needs a reset.
+              description: The state label of metalwake_gpu_info says which. Drain the node, then reboot it.
+
   - name: The exporter's own trouble
     interval: 1m
     input_series:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from lab.host import eventually
+from lab.stand_ins.drm import Host
 from lab.stand_ins.pod_resources import Kubelet
 from tests.exporter_support import Metrics, get
 from tests.nvml_support import nvml, nvml_build  # noqa: F401
@@ -57,6 +58,11 @@ def exporter(nvml, spawn, tmp_path):  # noqa: F811
             return Exporter(spawn(*_module("main"), *usual, *flags, stderr=output, env=env), log)
 
     return start
+
+
+@pytest.fixture
+def host(tmp_path):
+    return Host(tmp_path / "host")
 
 
 @pytest.fixture

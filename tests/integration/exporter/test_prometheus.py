@@ -1,6 +1,7 @@
 """Debian's Prometheus and promtool on what the exporter serves."""
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_serv
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
 from lab.host import CHECKOUT, eventually
+from lab.stand_ins.drm import ARC_I915, RADEON
 from lab.stand_ins.nvml.scenario import GIB, ScenarioFile, consumer, data_centre, mig, processes, uuid
 from tests.exporter_support import dashboard_queries, manual_queries, prometheus, promtool
 
@@ -33,6 +35,18 @@ def everything(nvml, exporter, kubelet):
 
 
 @pytest.fixture
+def homelab(exporter, host):
+    """An exporter on Intel and AMD GPUs, which serves every family that they have."""
+    arc, radeon = host.plug(ARC_I915), host.plug(RADEON)
+    host.start(7, "jellyfin").use(arc, 1, "resident-local0: 5 MiB", "engine-video: 9 ns")
+    host.start(8, "ollama")
+    radeon.compute(8, GIB, compute_units=60)
+    running = exporter(f"--root={host.root}", "--vendors=amd,intel", hostname="node-d")
+    running.until("metalwake_gpu_engine_utilization_percent", [0], engine="video")
+    return running
+
+
+@pytest.fixture
 def neighbours():
     """Stands in for the autoscaler's and the detector's series. The lab's test uses the real ones."""
     registry, machine = CollectorRegistry(), ["node", "group"]
@@ -46,23 +60,24 @@ def neighbours():
     server.server_close()
 
 
-def test_promtool_objects_only_to_an_inherited_name_and_the_manual_lists_every_name(everything):
-    metrics = everything.scrape()
+def test_promtool_objects_only_to_an_inherited_name_and_the_manual_lists_every_name(everything, homelab):
+    metrics, others = everything.scrape(), homelab.scrape()
+    assert promtool("check", "metrics", stdin=others.text) == (0, "")
     _status, complaints = promtool("check", "metrics", stdin=metrics.text)
     assert [line.split()[0] for line in complaints.splitlines()] == ["nvidia_gpu_process_count"]
     manual = (CHECKOUT / "docs/gpu-metrics.md").read_text()
-    names = {sample.name.removeprefix("nvidia_gpu_") for sample in metrics.samples}
+    names = {re.sub("^(nvidia|metalwake)_gpu_", "", sample.name) for sample in [*metrics.samples, *others.samples]}
     assert {name for name in names if f"`{name}`" not in manual} == set()
 
 
-def test_queries_of_the_chart_the_manual_and_the_dashboard(everything, exporter, neighbours, tmp_path):
+def test_queries_of_the_chart_the_manual_and_the_dashboard(everything, homelab, exporter, neighbours, tmp_path):
     other = ScenarioFile(tmp_path / "other")
     other.play(data_centre(7, temperature=70, utilization=30, memory_used=8 * GIB))
     second = exporter(hostname="node-b", NVML_SCENARIO=str(other.path))
     second.until()
-    targets = {everything.address: {"node": "node-a"}, second.address: {"node": "node-b"}}
+    targets = {one.address: {"node": f"node-{n}"} for n, one in zip("abd", (everything, second, homelab), strict=True)}
     with prometheus(tmp_path, {"metalwake-gpu-exporter": targets, "neighbours": {neighbours: {}}}) as server:
-        eventually(lambda: len(server.query("sum_over_time(up[1m]) >= 2")) == 3)
+        eventually(lambda: len(server.query("sum_over_time(up[1m]) >= 2")) == 4)
 
         def by(label, query):
             return {labels.get(label): value for labels, value in server.query(query)}
@@ -79,7 +94,11 @@ def test_queries_of_the_chart_the_manual_and_the_dashboard(everything, exporter,
         assert manual_queries()
         assert [query for query in [*manual_queries(), *panels.values()] if not server.query(query)] == []
         assert by("pod", panels["Utilization of each pod's GPUs"]) == {"trainer": 90, "notebook": 0}
-        totals = {"GPUs up": 4, "GPUs down": 0, "GPUs held by pods": 2, "GPU power": 286, "Machines asleep": 1}
+        for title in ("Utilization", "Memory by region", "Temperature", "Graphics clock"):
+            assert by("vendor", panels[title]).keys() == {"nvidia", "intel", "amd"}
+        assert by("pod", panels["Each pod's GPU memory"]) == {"jellyfin": 5 * 2**20, "ollama": GIB}
+        assert by("pod", panels["Each pod's own use of Intel and AMD engines"]) == {"jellyfin": 0}
+        totals = {"GPUs up": 6, "GPUs down": 0, "GPUs held by pods": 2, "GPU power": 381, "Machines asleep": 1}
         assert {title: server.query(panels[title])[0][1] for title in totals} == totals
         assert eventually(lambda: by("alertname", "ALERTS")) == {"GPUFatalXid": 1}
 

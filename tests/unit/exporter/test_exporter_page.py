@@ -8,6 +8,7 @@ from ansible_collections.metalwake.k8s.services.exporter.allocations import (
     read_allocations,
     write_allocations,
 )
+from ansible_collections.metalwake.k8s.services.exporter.nvidia_section import NvidiaSection
 from ansible_collections.metalwake.k8s.services.exporter.options import parse_options
 from ansible_collections.metalwake.k8s.services.exporter.page import Page
 from ansible_collections.metalwake.k8s.services.exporter.smi import parse
@@ -28,8 +29,9 @@ NO_SUCH_PID = 2**22
 
 
 def scrape(gpu, *flags, age=0):
-    page = Page(parse_options(flags, {}))
-    page.update(Snapshot(DriverState.OK, gpus=(gpu,), taken_at=1000))
+    section = NvidiaSection(parse_options(flags, {}))
+    page = Page([section])
+    section.update(Snapshot(DriverState.OK, gpus=(gpu,), taken_at=1000))
     return Metrics(page.text(now=1000 + age).decode())
 
 
@@ -42,8 +44,8 @@ def test_readings_are_dropped_when_no_new_ones_come():
 
 
 def test_a_gpu_without_readings_has_no_zeros():
-    named = {sample.name for sample in scrape(Gpu(IDENTITY)).samples if "gpu_uuid" in sample.labels}
-    assert named == {"nvidia_gpu_up", "nvidia_gpu_info"}
+    named = {sample.name for sample in scrape(Gpu(IDENTITY)).samples if "gpu_name" in sample.labels}
+    assert named == {"nvidia_gpu_up", "nvidia_gpu_info", "metalwake_gpu_up", "metalwake_gpu_info"}
 
 
 def test_units_and_labels_beyond_the_chart():

@@ -1,4 +1,4 @@
-"""The GPU exporter on NVIDIA nodes, with the dashboard and alert rules for GPUs and sleeping machines."""
+"""The GPU exporter on GPU nodes, with the dashboard and alert rules for GPUs and sleeping machines."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import yaml
 
 from ....module_utils.cluster.client import NAMESPACE, Object
 from ....module_utils.errors import MetalwakeError
-from ....module_utils.names import POD_RESOURCES_LABEL, gpu_label
+from ....module_utils.names import POD_RESOURCES_LABEL
 from ...component import Component
 from ...manifests import (
     NODE_RELABELING,
@@ -27,16 +27,17 @@ from ...manifests import (
 from ...paths import COLLECTION_ROOT
 from ...service_pod import ServicePod, service_pod
 from ...site import Plan, Site, SiteMachine
-from ..common.gpu_driver import without_nvidia_driver
-from ..common.nvidia_runtime import NvidiaRuntimes
+from ..common.gpu_nodes import with_nvidia
 from ..common.variants import Split, narrowed
 from .dashboard import build_dashboard
+from .placement import Placement
 from .pod import pod_resources_dir, pod_spec, seconds
 from .settings import ExporterSettings
 
 ALERTS = COLLECTION_ROOT / "roles/gpu_exporter/files/alerts.yml"
 # The alert rules know the exporter by this, whatever its objects are called.
 _JOB = "metalwake-gpu-exporter"
+_LONGEST_LABEL = 63
 _OTHER_EXPORTERS = ("dcgm-exporter", "gpu-operator", "nvidia-gpu-list-exporter", "nvidia_gpu_exporter")
 
 
@@ -44,14 +45,17 @@ def plan(site: Site, settings: ExporterSettings) -> Plan:
     name = settings.fullname_override or f"metalwake-{settings.name_override or 'gpu-exporter'}"
     _check(site, settings, name)
     result = Plan(objects=[*_dashboard(settings, name), *_alerts(site, settings, name)])
-    machines = site.labelled(gpu_label("nvidia"))
-    if machines and (existing := site.existing_install(*_OTHER_EXPORTERS)):
-        result.notes.append(f"The GPU exporter is left out, because {existing} already serves GPU metrics.")
-    elif machines:
-        runtimes, kubelet_dirs = NvidiaRuntimes(site), _kubelet_dirs(settings, machines)
-        result.not_waited_for = without_nvidia_driver(runtimes, machines)
+    existing = site.existing_install(*_OTHER_EXPORTERS) if with_nvidia(site) else None
+    if existing:
+        result.notes.append(
+            f"The GPU exporter leaves out NVIDIA's GPUs, because {existing} already serves their metrics."
+        )
+    placement = Placement(site, nvidia=not existing)
+    if placement.machines:
+        kubelet_dirs = _kubelet_dirs(settings, placement.machines)
+        result.not_waited_for = placement.not_waited_for()
         result.node_labels = kubelet_dirs.node_labels()
-        result.objects += _workloads(site, settings, name, runtimes, kubelet_dirs)
+        result.objects += _workloads(site, settings, name, placement, kubelet_dirs)
         result.objects += _scraping(site, settings, name)
     if settings.namespace_override:
         for obj in result.objects:
@@ -88,7 +92,7 @@ def _kubelet_dirs(settings: ExporterSettings, machines: list[SiteMachine]) -> Sp
 
 
 def _workloads(
-    site: Site, settings: ExporterSettings, name: str, runtimes: NvidiaRuntimes, kubelet_dirs: Split
+    site: Site, settings: ExporterSettings, name: str, placement: Placement, kubelet_dirs: Split
 ) -> list[Object]:
     image = ":".join(filter(None, (settings.image_repository, settings.image_tag)))
     code = ServicePod(image) if image else service_pod(site, "exporter")
@@ -98,13 +102,12 @@ def _workloads(
         objects.append(service_account(account))
         if settings.service_account_annotations:
             objects[-1]["metadata"]["annotations"] = texts(settings.service_account_annotations)
-    machines = site.labelled(gpu_label("nvidia"))
-    for handler, folder in sorted({(runtimes.split.value_of(m), kubelet_dirs.value_of(m)) for m in machines}):
-        pod = runtimes.with_driver(
-            narrowed(pod_spec(settings, code, folder), kubelet_dirs.requirements(folder)), handler
-        )
+    for variant, folder in sorted({(placement.variant(m), kubelet_dirs.value_of(m)) for m in placement.machines}):
+        pod = narrowed(pod_spec(settings, code, folder, variant.reads), kubelet_dirs.requirements(folder))
+        pod = placement.placed(pod, variant)
         pod.update(serviceAccountName=account, automountServiceAccountToken=False)
-        workload = daemon_set(site, name + runtimes.split.suffix(handler) + kubelet_dirs.suffix(folder), pod, app=name)
+        suffix = placement.suffix(variant) + kubelet_dirs.suffix(folder)
+        workload = daemon_set(site, name[: _LONGEST_LABEL - len(suffix)] + suffix, pod, app=name)
         workload["spec"]["updateStrategy"] = {"type": settings.update_strategy}
         objects.append(workload)
     return objects

@@ -8,7 +8,9 @@ _GRID_WIDTH = 24
 _DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _HOST = '{hostname=~"$machine"}'
 _NODE = '{node=~"$machine"}'
-_GPU = "{{hostname}} GPU {{gpu_id}}"
+_CARD = "hostname, pci_address"
+_VRAM = 'region="vram"'
+_GPU = "{{hostname}} {{pci_address}}"
 _JOULES_PER_KILOWATT_HOUR = "3.6e6"
 
 
@@ -20,10 +22,11 @@ class Panel(NamedTuple):
     legend: str = _GPU
 
 
-_HELD_BY_POD = (
-    f"max by (namespace, pod, hostname, gpu_id) (nvidia_gpu_allocation{_HOST})"
-    " * on (hostname, gpu_id) group_left max by (hostname, gpu_id) "
-)
+def _gpu(name: str, *matchers: str) -> str:
+    """A series that every vendor has, on the chosen machines."""
+    return f"metalwake_gpu_{name}{{" + ",".join(['hostname=~"$machine"', *matchers]) + "}"
+
+
 _POD = "{{namespace}}/{{pod}} on " + _GPU
 _SAVED = f"metalwake_machine_energy_saved_joules_total{_NODE}"
 
@@ -31,15 +34,15 @@ _SAVED = f"metalwake_machine_energy_saved_joules_total{_NODE}"
 _SECTIONS = {
     "Overview": [
         [
-            Panel("GPUs up", "stat", f"sum(nvidia_gpu_up{_HOST})"),
-            Panel("GPUs down", "stat", f"sum(1 - nvidia_gpu_up{_HOST})"),
+            Panel("GPUs up", "stat", f"sum({_gpu('up')})"),
+            Panel("GPUs down", "stat", f"sum(1 - {_gpu('up')})"),
             Panel(
                 "GPUs held by pods",
                 "stat",
-                f"count(count by (gpu_uuid) (nvidia_gpu_allocation{_HOST}))"
-                " or 0 * max(nvidia_gpu_exporter_attribution_success == 1)",
+                f"count(count by ({_CARD}) ({_gpu('allocation')}))"
+                " or 0 * max(metalwake_gpu_exporter_attribution_success == 1)",
             ),
-            Panel("GPU power", "stat", f"sum(nvidia_gpu_power_watts{_HOST})", "watt"),
+            Panel("GPU power", "stat", f"sum({_gpu('power_watts')})", "watt"),
             Panel(
                 "Machines asleep",
                 "stat",
@@ -50,27 +53,29 @@ _SECTIONS = {
     ],
     "GPUs": [
         [
-            Panel("Utilization", "timeseries", f"nvidia_gpu_utilization_percent{_HOST}", "percent"),
+            Panel("Utilization", "timeseries", _gpu("utilization_percent"), "percent"),
+            Panel("Engines", "timeseries", _gpu("engine_utilization_percent"), "percent", _GPU + " {{engine}}"),
+        ],
+        [
             Panel(
                 "Memory in use",
                 "timeseries",
-                f"nvidia_gpu_memory_used_bytes{_HOST} / nvidia_gpu_memory_total_bytes",
+                _gpu("memory_used_bytes", _VRAM) + " / metalwake_gpu_memory_total_bytes",
                 "percentunit",
             ),
+            # Intel's GPUs tell no total.
+            Panel("Memory by region", "timeseries", _gpu("memory_used_bytes"), "bytes", _GPU + " {{region}}"),
+            Panel("Suspended (1 is asleep)", "timeseries", _gpu("suspended")),
         ],
         [
-            Panel("Temperature", "timeseries", f"nvidia_gpu_temperature_celsius{_HOST}", "celsius"),
-            Panel("Power", "timeseries", f"nvidia_gpu_power_watts{_HOST}", "watt"),
-            Panel("SM clock", "timeseries", 'nvidia_gpu_clock_hertz{hostname=~"$machine",clock="sm"}', "hertz"),
+            Panel("Temperature", "timeseries", _gpu("temperature_celsius", 'sensor="gpu"'), "celsius"),
+            Panel("Power", "timeseries", _gpu("power_watts"), "watt"),
+            Panel("Graphics clock", "timeseries", _gpu("clock_hertz", 'clock="graphics"'), "hertz"),
         ],
     ],
     "Health": [
         [
-            Panel(
-                "GPU states",
-                "table",
-                f"max by (hostname, gpu_id, gpu_name, driver_version, state) (nvidia_gpu_info{_HOST})",
-            ),
+            Panel("GPU states", "table", f"max by ({_CARD}, gpu_name, driver, driver_version, state) ({_gpu('info')})"),
             Panel(
                 "Node conditions (1 is a problem)",
                 "timeseries",
@@ -79,10 +84,16 @@ _SECTIONS = {
             ),
         ],
         [
-            Panel("XID events", "timeseries", f"nvidia_gpu_xid_errors_total{_HOST}", legend=_GPU + " XID {{xid}}"),
-            Panel("Memory errors", "timeseries", f"nvidia_gpu_ecc_errors_total{_HOST}", legend=_GPU + " {{type}}"),
+            Panel("Memory errors", "timeseries", _gpu("ecc_errors_total"), legend=_GPU + " {{type}}"),
+            Panel("PCIe errors", "timeseries", _gpu("pcie_errors_total"), legend=_GPU + " {{type}}"),
             Panel(
-                "GPUs held back, by reason",
+                "NVIDIA XID events",
+                "timeseries",
+                f"nvidia_gpu_xid_errors_total{_HOST}",
+                legend="{{hostname}} GPU {{gpu_id}} XID {{xid}}",
+            ),
+            Panel(
+                "NVIDIA GPUs held back, by reason",
                 "timeseries",
                 'sum by (reason) (nvidia_gpu_throttle_reason_active{hostname=~"$machine",reason!="idle"})',
                 legend="{{reason}}",
@@ -94,12 +105,12 @@ _SECTIONS = {
             Panel(
                 "Pods that hold a GPU",
                 "table",
-                f"count by (namespace, pod, container, hostname, gpu_id, resource) (nvidia_gpu_allocation{_HOST})",
+                f"count by (namespace, pod, container, {_CARD}, resource) ({_gpu('allocation')})",
             ),
             Panel(
                 "Largest processes",
                 "table",
-                f"topk(20, max by (hostname, gpu_id, pid, user, command) (nvidia_gpu_process_memory_bytes{_HOST}))",
+                f"topk(20, sum by ({_CARD}, pid, user, command, pod) ({_gpu('process_memory_bytes')}))",
                 "bytes",
             ),
         ],
@@ -107,14 +118,22 @@ _SECTIONS = {
             Panel(
                 "Utilization of each pod's GPUs",
                 "timeseries",
-                _HELD_BY_POD + "(nvidia_gpu_utilization_percent)",
+                f"max by (namespace, pod, {_CARD}) ({_gpu('allocation')})"
+                f" * on ({_CARD}) group_left max by ({_CARD}) (metalwake_gpu_utilization_percent)",
                 "percent",
                 _POD,
             ),
             Panel(
-                "Memory in use on each pod's GPUs",
+                "Each pod's own use of Intel and AMD engines",
                 "timeseries",
-                _HELD_BY_POD + "(nvidia_gpu_memory_used_bytes)",
+                f"sum by (namespace, pod, {_CARD}, engine) ({_gpu('pod_engine_utilization_percent')})",
+                "percent",
+                _POD + " {{engine}}",
+            ),
+            Panel(
+                "Each pod's GPU memory",
+                "timeseries",
+                f"sum by (namespace, pod, {_CARD}) ({_gpu('pod_memory_bytes')})",
                 "bytes",
                 _POD,
             ),
@@ -178,7 +197,7 @@ def build_dashboard() -> dict[str, Any]:
         "name": "machine",
         "type": "query",
         "datasource": _DATA_SOURCE,
-        "query": "label_values(nvidia_gpu_exporter_collection_success, hostname)",
+        "query": 'label_values({__name__=~"metalwake_gpu_exporter_collection_success|metalwake_machine_state"}, node)',
         "refresh": 2,
         "multi": True,
         "includeAll": True,

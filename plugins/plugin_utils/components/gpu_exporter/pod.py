@@ -1,6 +1,8 @@
-"""The exporter's pod: a container that serves HTTP without root, and a root one that only asks the kubelet."""
+"""The exporter's pod: a container that serves HTTP without root, and a root one for what takes root."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from ....module_utils import names
 from ....module_utils.cluster.client import Object
@@ -14,10 +16,20 @@ from .settings import ExporterSettings
 
 _SHARED_DIR = "/run/metalwake/allocations"
 _ALLOCATIONS = f"--allocations-file={_SHARED_DIR}/allocations.json"
+_FDINFO = f"--fdinfo-socket={_SHARED_DIR}/fdinfo.sock"
+# It holds only links, whose names tell each container's pod. The logs themselves are elsewhere.
+_CONTAINER_LINKS = "/var/log/containers"
 _POD_RESOURCES_DIR = "/var/lib/kubelet/pod-resources"
 # For the names of users and of the operating system, which are the machine's and not the image's.
 _HOST_FILES = {"users": "/etc/passwd", "os-release": "/etc/os-release"}
 _OWN_TAINTS = (names.GPU_FAULT_TAINT, names.AUTOSCALER_HARD_TAINT)
+
+
+class Reads(NamedTuple):
+    """Which of a node's GPUs a pod reads."""
+
+    nvidia: bool
+    others: bool
 
 
 def seconds(name: str, text: str) -> float:
@@ -38,18 +50,19 @@ def pod_resources_dir(machine: SiteMachine) -> str:
     return _POD_RESOURCES_DIR
 
 
-def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> Object:
-    containers = [_exporter(settings, code)]
+def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str, reads: Reads) -> Object:
+    containers = [_exporter(settings, code, reads)]
     volumes = [
         *code.volumes,
         PAUSE_VOLUME,
         *(host_path(name, path, "File") for name, path in _HOST_FILES.items()),
     ]
     if settings.pod_attribution:
-        containers.append(_kubelet_reader(settings, code))
+        containers.append(_helper(settings, code, reads))
         volumes += [
             # A wrong folder costs the attribution, not the pod.
             host_path("pod-resources", kubelet_dir, "DirectoryOrCreate"),
+            host_path("containers", _CONTAINER_LINKS, "DirectoryOrCreate"),
             {"name": "allocations", "emptyDir": {"medium": "Memory"}},
         ]
     tolerations = list(settings.tolerations)
@@ -58,6 +71,7 @@ def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> 
     pull = {"imagePullPolicy": settings.image_pull_policy}
     optional = {
         "initContainers": [{**container, **pull} for container in code.init_containers],
+        "nodeSelector": texts(settings.node_selector),
         "affinity": settings.affinity,
         "hostPID": settings.host_pid,
         "hostNetwork": settings.host_network,
@@ -66,13 +80,16 @@ def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str) -> 
     return {
         "containers": [{**container, **pull} for container in containers],
         "volumes": volumes,
-        "nodeSelector": {**texts(settings.node_selector), names.gpu_label("nvidia"): "true"},
         "tolerations": tolerations,
         **{key: value for key, value in optional.items() if value},
     }
 
 
-def _exporter(settings: ExporterSettings, code: ServicePod) -> Object:
+def _reads_fdinfo(settings: ExporterSettings, reads: Reads) -> bool:
+    return reads.others and settings.pod_attribution and settings.host_pid
+
+
+def _exporter(settings: ExporterSettings, code: ServicePod, reads: Reads) -> Object:
     interval, timeout = seconds("interval", settings.interval), seconds("timeout", settings.timeout)
     flags = {
         "host": settings.host,
@@ -82,7 +99,8 @@ def _exporter(settings: ExporterSettings, code: ServicePod) -> Object:
         "log-level": settings.log_level,
         "max-processes": settings.max_processes,
         "hostname": settings.hostname_override,
-        "nvidia-smi-path": settings.nvidia_smi_path,
+        "nvidia-smi-path": settings.nvidia_smi_path if reads.nvidia else "",
+        "vendors": ",".join(one for one in names.GPU_VENDORS if (reads.nvidia if one == "nvidia" else reads.others)),
     }
     arguments = [literal(f"--{flag}={value}") for flag, value in flags.items() if value != ""]
     mounts = [PAUSE_MOUNT, *(mount(name, path, read_only=True) for name, path in _HOST_FILES.items())]
@@ -90,7 +108,12 @@ def _exporter(settings: ExporterSettings, code: ServicePod) -> Object:
         arguments.append("--later-names")
     if settings.pod_attribution:
         arguments.append(_ALLOCATIONS)
-        mounts.append(mount("allocations", _SHARED_DIR, read_only=True))
+        mounts += [
+            mount("allocations", _SHARED_DIR, read_only=True),
+            mount("containers", _CONTAINER_LINKS, read_only=True),
+        ]
+    if reads.others:
+        arguments.append(_FDINFO if _reads_fdinfo(settings, reads) else "--no-fdinfo")
     security = {**hardened(), **settings.security_context}
     # NVIDIA's runtime refuses to start any other container that asks for this.
     may_watch_mig = security.get("privileged") or "SYS_ADMIN" in (security["capabilities"] or {}).get("add", ())
@@ -99,7 +122,7 @@ def _exporter(settings: ExporterSettings, code: ServicePod) -> Object:
         "exporter",
         "exporter.main",
         arguments,
-        env=environment(driver, NODE_NAME="spec.nodeName"),
+        env=environment(driver if reads.nvidia else {}, NODE_NAME="spec.nodeName"),
         ports=[{"name": "metrics", "containerPort": settings.port}],
         resources=settings.resources,
         securityContext=security,
@@ -119,13 +142,21 @@ def _probes(settings: ExporterSettings) -> Object:
     }
 
 
-def _kubelet_reader(settings: ExporterSettings, code: ServicePod) -> Object:
+def _helper(settings: ExporterSettings, code: ServicePod, reads: Reads) -> Object:
+    arguments = [_ALLOCATIONS, f"--interval={seconds('interval', settings.interval):.3f}"]
+    security = hardened(user=None)
+    if _reads_fdinfo(settings, reads):
+        arguments.append(_FDINFO)
+        # One to list another user's descriptors and one to read them. The runtime's AppArmor profile would allow
+        # that only for processes with the same profile, and log a denial for each of the others.
+        security = hardened(user=None, capabilities=("DAC_READ_SEARCH", "SYS_PTRACE"))
+        security["appArmorProfile"] = {"type": "Unconfined"}
     return code.container(
         "pod-resources",
         "exporter.pod_resources",
-        [_ALLOCATIONS, f"--interval={seconds('interval', settings.interval):.3f}"],
-        env=environment({"NVIDIA_VISIBLE_DEVICES": "void"}),
+        arguments,
+        env=environment({"NVIDIA_VISIBLE_DEVICES": "void"} if reads.nvidia else {}),
         resources={"requests": {"cpu": "5m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
-        securityContext=hardened(user=None),
+        securityContext=security,
         volumeMounts=[mount("pod-resources", _POD_RESOURCES_DIR, read_only=True), mount("allocations", _SHARED_DIR)],
     )

@@ -12,9 +12,10 @@ from ...options import ComponentSettings, option
 
 @dataclass(frozen=True, kw_only=True)
 class ExporterSettings(ComponentSettings):
-    """Serve NVIDIA GPU metrics to Prometheus.
+    """Serve the metrics of NVIDIA, Intel and AMD GPUs to Prometheus.
 
-    Runs C(metalwake-exporter) on the nodes that have a usable NVIDIA GPU, unless another GPU exporter runs.
+    Runs C(metalwake-exporter) on the nodes that have a usable GPU. It leaves out NVIDIA's GPUs where another
+    exporter serves them.
 
     Installs a Grafana dashboard and alert rules for GPUs and sleeping machines.
     """
@@ -61,16 +62,15 @@ class ExporterSettings(ComponentSettings):
         form=forms.Number(most=100_000),
     )
     pod_attribution: bool = option(
-        "Whether to say which pod holds which GPU. This adds a container that runs as root, without capabilities.",
+        "Whether to say which pod holds which GPU, and to find the processes on Intel and AMD GPUs, which Intel's "
+        "utilization comes from. This adds a container that runs as root.",
         default=True,
     )
     pod_resources_dir: str = option(
         "The kubelet's C(pod-resources) folder. C(auto) takes the one that each node's kubelet uses.",
         default="auto",
     )
-    node_selector: Object = option(
-        "Labels that a node must have, besides a usable NVIDIA GPU.", default={}, form=forms.labels
-    )
+    node_selector: Object = option("Labels that a node must have, besides a usable GPU.", default={}, form=forms.labels)
     tolerations: list[Object] = option(
         "The pods' tolerations. Those for Metalwake's own taints are always added.", default=[{"operator": "Exists"}]
     )
@@ -85,7 +85,8 @@ class ExporterSettings(ComponentSettings):
     )
     host_network: bool = option("Whether the pods use the node's network.", default=False)
     host_pid: bool = option(
-        "Whether the pods see the node's processes. Without it, the driver reports no process of another pod.",
+        "Whether the pods see the node's processes. Without it, no process of another pod is reported, and Intel GPUs "
+        "have no utilization.",
         default=True,
     )
     update_strategy: Literal["RollingUpdate", "OnDelete"] = option(
