@@ -18,6 +18,8 @@ POD_RESOURCES_LABEL = f"{PREFIX}/pod-resources"
 
 # Node annotations.
 KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
+# Followed by the name of whoever reserves the machine.
+RESERVATION_PREFIX = f"reserve.{PREFIX}/"
 SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
 MAINTENANCE_ANNOTATION = f"{PREFIX}/maintenance"
 # The group's label goes first when a machine leaves the autoscaler. This says that the other marks have yet to follow.

@@ -6,11 +6,12 @@ import logging
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from threading import Condition, Event
 
 from ...plugins.module_utils.autoscaler_config import Config
-from ...plugins.module_utils.cluster.client import NODE, ApiError, Cluster
+from ...plugins.module_utils.cluster.client import NODE, Cluster, Object
 from ...plugins.module_utils.cluster.run_lease import LEASE
 from ...plugins.module_utils.engine.node import NodeView, view_of
 from ...plugins.module_utils.engine.record import Phase
@@ -28,12 +29,13 @@ from .job_runner import JobRunner
 from .repair_chores import RepairChores
 from .repairs import Repairs
 from .reporter import Reporter
+from .reservations import Reservations
 from .threads import run_or_exit
+from .watched import is_denied, pause_after
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
 _RETRY_SECONDS = 1
-_DENIED_RETRY_SECONDS = 60
 # Both well within Cluster Autoscaler's 5 s for a call.
 _FIRST_PROBES_SECONDS = _STORE_SECONDS = 2
 # Threads start as needed. This many keeps a wake from queueing behind a rack of dead BMCs.
@@ -49,6 +51,7 @@ class Controller:
         self.fleet.listeners.append(reporter.changed)
         self.groups = NodeGroups(self.fleet, reporter.would)
         self.repairs, self._chores = Repairs(self.fleet, self._start_chore), RepairChores(cluster, config)
+        self._reservations = Reservations(self.fleet, self._start_patch, reporter.would)
         self.lock = Condition()
         """Guards the fleet, and is notified when a Node changes or a write ends."""
         self.synced = Event()
@@ -92,7 +95,7 @@ class Controller:
                     if lease:
                         self._observe(machine_of(lease), lease_view_of(lease), change)
             except MetalwakeError as error:
-                time.sleep(_DENIED_RETRY_SECONDS if _is_denied(error) else _RETRY_SECONDS)
+                pause_after(error)
 
     def keep_time(self) -> None:
         self._opened.wait()
@@ -106,6 +109,8 @@ class Controller:
             for member in self.fleet.members.values():
                 with self.lock:
                     self.fleet.advance(member, None, time.time())
+            with self.lock:
+                self._reservations.review(time.time())
 
     def wait_until_stored(self, members: Iterable[Member]) -> None:
         """Call it with the lock held. A request that we have answered should outlive a kill."""
@@ -134,7 +139,7 @@ class Controller:
         try:
             leases = self._cluster.list(LEASE, self._store.namespace, labels=MACHINE_LEASE_LABEL)
         except MetalwakeError as error:
-            if not _is_denied(error):
+            if not is_denied(error):
                 raise
             _log.warning("Machines without a Node are left alone until this account may use Leases. %s", error)
             return {}
@@ -161,13 +166,16 @@ class Controller:
         with self.lock:
             self.repairs.report(member, chore, repair, report, time.time())
 
+    def _start_patch(self, member: Member, patch: Object) -> None:
+        self._jobs.submit(partial(run_or_exit, self._patch, member, patch))
+
+    def _patch(self, member: Member, patch: Object) -> None:
+        with suppress(MetalwakeError):
+            self._cluster.patch(NODE, member.name, patch)
+
     def _write(self, member: Member) -> None:
         failure = self._job_runner.write(member)
         with self.lock:
             self.lock.notify_all()
             if failure:
                 self._reporter.complain(member, f"Delayed: {failure}")
-
-
-def _is_denied(error: MetalwakeError) -> bool:
-    return isinstance(error, ApiError) and error.status == 403

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 
 from ..names import KEEP_AWAKE_ANNOTATION
 from ..power.holds import Hold
 from .client import POD, ApiError, Cluster, Kind, Object
+from .reservations import reservation_holds
 
 LONGHORN_REPLICA = Kind("longhorn.io/v1beta2", "Replica", "replicas", True)
 
@@ -48,9 +50,11 @@ def undrained_pods(cluster: Cluster, node_name: str) -> list[Object]:
     return [pod for pod in cluster.list(POD, fields=f"spec.nodeName={node_name}") if is_work(pod)]
 
 
-def cluster_holds(cluster: Cluster, node: Object, ignore: Collection[str] = (), *, drained: bool = True) -> list[Hold]:
+def cluster_holds(
+    cluster: Cluster, node: Object, ignore: Collection[str] = (), *, drained: bool = True, now: float | None = None
+) -> list[Hold]:
     """Before a drain say `drained=False`: volumes are then no reason, as they leave with their pods."""
-    holds = keep_awake_holds(node)
+    holds = keep_awake_holds(node) + reservation_holds(node["metadata"].get("annotations") or {}, now or time.time())
     if drained:
         holds += _volume_holds(node)
     if "ceph" not in ignore:

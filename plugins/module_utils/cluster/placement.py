@@ -10,7 +10,7 @@ from .client import Object
 from .quantity import parse_quantity
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
-_NAME_FIELD = "metadata.name"
+NAME_FIELD = "metadata.name"
 
 # The `nodeSelectorTerms` of an affinity: one of them must match.
 Terms = Sequence[Object]
@@ -21,27 +21,27 @@ def own_constraints(spec: Object) -> list[Terms]:
     required = (
         spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
     )
-    wanted = {**spec.get("nodeSelector", {}), **({_NAME_FIELD: spec["nodeName"]} if spec.get("nodeName") else {})}
+    wanted = {**spec.get("nodeSelector", {}), **({NAME_FIELD: spec["nodeName"]} if spec.get("nodeName") else {})}
     equal = [
         [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}] for key, value in wanted.items()
     ]
     return [*equal, required["nodeSelectorTerms"]] if required else [*equal]
 
 
-def _rules(term: Object) -> list[Object]:
+def rules_of(term: Object) -> list[Object]:
     return [*term.get("matchExpressions", []), *term.get("matchFields", [])]
 
 
 def names_hosts(terms: Terms) -> bool:
     return all(
-        any(rule["key"] in (HOSTNAME_LABEL, _NAME_FIELD) and rule["operator"] == "In" for rule in _rules(term))
+        any(rule["key"] in (HOSTNAME_LABEL, NAME_FIELD) and rule["operator"] == "In" for rule in rules_of(term))
         for term in terms
     )
 
 
 def matches(terms: Terms, name: str, labels: Mapping[str, str]) -> bool:
     def holds(rule: Object) -> bool:
-        value = name if rule["key"] == _NAME_FIELD else labels.get(rule["key"])
+        value = name if rule["key"] == NAME_FIELD else labels.get(rule["key"])
         operator: str = rule["operator"]
         values: list[str] = rule.get("values", [])
         if operator in ("In", "NotIn"):
@@ -53,7 +53,7 @@ def matches(terms: Terms, name: str, labels: Mapping[str, str]) -> bool:
         except ValueError:
             return False
 
-    return any(rules and all(map(holds, rules)) for rules in map(_rules, terms))
+    return any(rules and all(map(holds, rules)) for rules in map(rules_of, terms))
 
 
 def tolerates(spec: Object, taints: Iterable[Taint]) -> bool:

@@ -88,7 +88,7 @@ def _check_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) ->
         return None
     status = daemon_set["status"]
     proven = status.get("numberAvailable", 0) == status["numberReady"] >= len(awake)
-    if proven and len(pods) - len(awake) >= _budget(rolling, len(pods)):
+    if proven and len(pods) - len(awake) >= unavailable_allowed(rolling, len(pods)):
         # The sleepers' pods never become available and use up the rollout's budget, so the controller has stopped.
         # Going on by one pod, and only once all others have stayed ready, keeps a bad image to one node.
         metadata = outdated[0]["metadata"]
@@ -96,7 +96,7 @@ def _check_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) ->
     return Unfinished(f"{len(outdated)} of its pods still run the old version")
 
 
-def _budget(rolling: Object, pods: int) -> int:
+def unavailable_allowed(rolling: Object, pods: int) -> int:
     limits = (str(rolling.get(key, 0)) for key in ("maxUnavailable", "maxSurge"))
     return max(ceil(pods * int(limit[:-1]) / 100) if limit.endswith("%") else int(limit) for limit in limits)
 

@@ -16,6 +16,7 @@ class Want(StrEnum):
     REBOOT = "reboot"  # Drained, restarted once and verified, and closed to pods until the claim ends.
     EXCLUSIVE = "exclusive"  # On and drained, and closed to pods until the claim ends.
     CLOSED = "closed"  # Closed to new pods, and otherwise left as it is.
+    PRIVATE = "private"  # On, and closed to new pods. Those that it runs stay.
     ON = "on"  # On, and open to pods.
     IDLE = "idle"  # Powered off, because the owner has drained it and has no more use for it.
 
@@ -57,7 +58,9 @@ class Withdrawal(msgspec.Struct, frozen=True):
     owner: str
 
 
-KEEPS_CLOSED = (Want.REBOOT, Want.EXCLUSIVE, Want.CLOSED)
+KEEPS_CLOSED = (Want.REBOOT, Want.EXCLUSIVE, Want.CLOSED, Want.PRIVATE)
+# A lasting one is tried again after a wake that failed.
+KEEPS_ON = (Want.PRIVATE, Want.ON)
 SHUT_DOWN = Claim("shutdown", Want.STAY_OFF, "it was shut down by hand", lasting=True)
 
 _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}

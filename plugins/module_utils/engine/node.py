@@ -14,6 +14,7 @@ from ..cluster.holds import keep_awake_holds
 from ..cluster.identity import Identity, boot_id_of, identity_of
 from ..cluster.nodes import condition, is_control_plane, is_ready, taints
 from ..cluster.quantity import parse_quantity
+from ..cluster.reservations import reservation_texts
 from ..errors import MetalwakeError
 from ..gpu_health.conditions import FAULT_TYPES
 from ..power.holds import describe
@@ -71,6 +72,8 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
     ready_id: str = ""  # Empty unless it is Ready. It differs after a reboot, and after any spell of not being Ready.
     starting: bool = False  # A taint that passes by itself still keeps pods away.
     standing_hold: str = ""
+    keep_awake: bool = False
+    reservations: Mapping[str, str] = {}  # The annotations' texts, by owner.
     admin_disabled_scale_down: bool = False
     awaits_provider_id: bool = False
     fenced_by_others: bool = False
@@ -156,6 +159,8 @@ def view_of(node: Object) -> NodeView:
         ready_id=f"{boot_id_of(node)}/{condition(node, 'Ready').get('lastTransitionTime')}" if ready else "",
         starting=any(key.startswith(_STARTUP_TAINTS) for key in taint_keys),
         standing_hold="it is a control-plane node" if is_control_plane(node) else describe(keep_awake_holds(node)),
+        keep_awake=bool(keep_awake_holds(node)),
+        reservations=reservation_texts(annotations),
         admin_disabled_scale_down=disabled and not stays_awake,
         awaits_provider_id=_AWAITS_CLOUD_CONTROLLER in taint_keys,
         fenced_by_others=names.OUT_OF_SERVICE_TAINT in taint_keys and not fenced,

@@ -11,7 +11,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from . import restarts
-from .claims import ClaimStatus, Want
+from .claims import KEEPS_ON, ClaimStatus, Want
 from .moves import (
     begin,
     begin_drain,
@@ -35,6 +35,8 @@ def start(draft: Draft) -> None:
     record, claim = draft.record, draft.record.claim
     want, is_off = claim.want if claim else None, record.power.state is PowerState.OFF
     seconds_off = draft.lasted("off for a restart", want is Want.REBOOT and is_off)
+    if want is Want.PRIVATE:
+        take_out_of_service(draft)
     if claim is None or (want is Want.ON and draft.booted):
         _return_to_service(draft)
     elif want in (Want.OFF, Want.IDLE) and is_off:
@@ -43,12 +45,12 @@ def start(draft: Draft) -> None:
         take_out_of_service(draft)
     elif want is Want.REBOOT:
         restarts.start(draft, claim, seconds_off)
-    elif want in (Want.ON, Want.EXCLUSIVE) and not draft.booted:
+    elif want in (*KEEPS_ON, Want.EXCLUSIVE) and not draft.booted:
         # A lasting claim is not served by sending packets to a running machine, or to one that failed, for ever.
         pointless = record.in_service or record.power.state is PowerState.ON or _is_quarantined(draft)
         if not (draft.facts.conflict or (claim.lasting and pointless)):
             begin_power_on(draft, claim.want, claim.reason)
-    elif want is Want.IDLE or may_disrupt(draft):
+    elif want is Want.IDLE or (want is not Want.PRIVATE and may_disrupt(draft)):
         begin_drain(draft, claim.want, claim.reason)
 
 
@@ -108,7 +110,7 @@ def _is_back_from_restart(draft: Draft, operation: Operation) -> bool:
 
 def _is_quarantined(draft: Draft) -> bool:
     """The other claims that wake a machine are tried once, and then fail."""
-    return bool(draft.record.no_wake_before) and draft.record.want is Want.ON
+    return bool(draft.record.no_wake_before) and draft.record.want in KEEPS_ON
 
 
 def _return_to_service(draft: Draft) -> None:
@@ -173,7 +175,7 @@ def _give_up_power_off(draft: Draft, operation: Operation) -> None:
 
 def _follow_power_on(draft: Draft, operation: Operation) -> None:
     record, memory, claim = draft.record, draft.memory, draft.record.claim
-    wanted = claim and claim.status is ClaimStatus.OPEN and claim.want in (Want.ON, Want.EXCLUSIVE, Want.REBOOT)
+    wanted = claim and claim.status is ClaimStatus.OPEN and claim.want in (*KEEPS_ON, Want.EXCLUSIVE, Want.REBOOT)
     if not draft.node.ready:
         take_out_of_service(draft)
     if draft.booted:
@@ -209,7 +211,7 @@ def _fail_wake(draft: Draft, operation: Operation) -> None:
     why = f"It did not become Ready within {within_limit(draft, operation)}"
     if claim and not claim.lasting:
         draft.put_claim(replace(claim, status=ClaimStatus.FAILED, until=draft.facts.now + draft.timing.boot))
-    elif claim and claim.want is not Want.ON:
+    elif claim and claim.want not in KEEPS_ON:
         end_claim(draft, ClaimStatus.FAILED)
     _stop_waking(draft, operation, why)
     draft.fail(Failure.WAKE, why)

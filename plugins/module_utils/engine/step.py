@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from . import operations
-from .claims import Claim, ClaimStatus, Want, Withdrawal
+from .claims import KEEPS_ON, Claim, ClaimStatus, Want, Withdrawal
 from .jobs import due_orders, note_job_end
 from .marks import taint_removal_pending
 from .moves import hand_back, limit_of
@@ -151,7 +151,7 @@ def _drop_spent_claims(draft: Draft) -> None:
 def _watch_over(draft: Draft) -> None:
     """What can go wrong with a machine to which nothing is being done."""
     record = draft.record
-    should_be_ready = (record.in_service or record.power.state is PowerState.ON) and record.want in (None, Want.ON)
+    should_be_ready = (record.in_service or record.power.state is PowerState.ON) and record.want in (None, *KEEPS_ON)
     if should_be_ready and not draft.node.ready and record.failure not in (Failure.LOST, Failure.WAKE):
         draft.fail(Failure.LOST, "Its Node is not Ready, and it is not known to be off")
     elif record.failure is Failure.LOST and draft.booted:
@@ -170,7 +170,7 @@ def _watch_over(draft: Draft) -> None:
 
 def _name_phase(draft: Draft) -> None:
     record, facts, claim = draft.record, draft.facts, draft.record.claim
-    wanted_on = claim.reason if claim and claim.lasting and claim.want in (Want.ON, Want.EXCLUSIVE) else ""
+    wanted_on = claim.reason if claim and claim.lasting and claim.want in (*KEEPS_ON, Want.EXCLUSIVE) else ""
     record.standing_hold = draft.node.standing_hold or facts.conflict or facts.standing_hold or wanted_on
     if facts.conflict and not draft.booted:
         record.reason = f"It is left alone: {facts.conflict}"
@@ -181,7 +181,8 @@ def _name_phase(draft: Draft) -> None:
         elif record.phase is Phase.SHUT_DOWN and not (record.operation or draft.booted):
             record.reason = "It is no longer kept off by hand"
         record.phase, record.since = phase, facts.now
-    if phase is Phase.CLOSED and claim and claim.want is Want.CLOSED and not record.failure and not record.hold:
+    only_closed = record.want is Want.PRIVATE or (record.want is Want.CLOSED and not record.hold)
+    if phase is Phase.CLOSED and claim and only_closed and not record.failure:
         record.reason = f"It takes no new pods: {claim.reason}"
     if phase is Phase.SHUT_DOWN:
         seen = {PowerState.OFF: "", PowerState.ON: ", but it is running"}.get(record.power.state, ", and may be off")

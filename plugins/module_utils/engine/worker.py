@@ -97,7 +97,7 @@ class Worker:
     def _check(self, order: Order, cluster: Cluster) -> tuple[tuple[Result, str], bool]:
         """The verdict, and whether the machine is hung, so that only cutting its power will restart it."""
         node = cluster.request("GET", NODE.path(self.name))
-        holds = cluster_holds(cluster, node, self.ignored_holds)
+        holds = cluster_holds(cluster, node, self.ignored_holds, now=self.now())
         host_holds = self._host_holds(order, node)
         holds += host_holds or []
         if lasting := [hold for hold in holds if hold.kind != "volumes"]:
