@@ -55,7 +55,7 @@ class Person:
     def _run(self, box: Box) -> ModuleRun:
         world = self._world
         client = self._client()
-        worker = Worker(box.name, world.control(box, "module"), client)
+        worker = Worker(box.name, world.control(box, "module"), client, now=lambda: world.now)
         timing = Timing(boot=world.config.timing.boot, drain=60, power_off=100)
         return ModuleRun(
             worker, Store(client, NAMESPACE), timing, clock=Clock(lambda: world.now + self.clock_error, self._wait)

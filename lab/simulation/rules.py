@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase, PowerState, Record
@@ -21,6 +23,13 @@ class RuleBroken(AssertionError):
 def require(holds: object, box: Box, rule: str) -> None:
     if not holds:
         raise RuleBroken(f"{box.name}: {rule}")
+
+
+def reserved_until(box: Box, kind: str = "") -> float:
+    """The last end among its reservations of that kind. A length of time has no end until the service gives it one."""
+    texts = [text.split() for key, text in box.annotations.items() if key.startswith(names.RESERVATION_PREFIX)]
+    ends = (words[0] for words in texts if not kind or kind in words)
+    return max((datetime.fromisoformat(end).timestamp() if "T" in end else math.inf for end in ends), default=0)
 
 
 class Rules:
@@ -46,6 +55,7 @@ class Rules:
             require(not box.has_work, box, f"{stopped} with undrained work")
             require(not box.open_to_pods, box, f"{stopped} while open to pods")
             require(names.KEEP_AWAKE_ANNOTATION not in box.annotations, box, f"{stopped} under a hold")
+            require(not reserved_until(box) > box.clock(), box, f"{stopped} while it is reserved")
             require(not cut or self._consent(box).cut_power, box, "its power was cut without consent")
             if by == "repair":
                 self._count_repair(box)
