@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from benchmarks.figure import Figure
 from lab.simulation.chaos import Chaos
+from lab.simulation.claimed import ClaimedWorld
 from lab.simulation.soak import Soak
+from lab.simulation.warm import WarmWorld, random_group
+from lab.simulation.world import World
 
 CYCLES = 10_000
 _CYCLES_FOR_EACH_CHAOS = 5
+
+
+def chaos(seed: int) -> Chaos:
+    """A third each: plain, with a schedule and spares, and with reservations and rollouts. Half have repairs."""
+    worlds: list[Callable[..., World]] = [
+        World,
+        partial(WarmWorld, group=random_group(Random(seed), 15)),
+        partial(ClaimedWorld, busy_seconds=900, upkeep={"rolloutTime": 300}),
+    ]
+    return Chaos(seed, with_repairs=seed % 8 < 4, make_world=worlds[seed % 3])
 
 
 def soak(chance: Random, cycles: int) -> tuple[int, list[Figure]]:
@@ -20,9 +35,9 @@ def soak(chance: Random, cycles: int) -> tuple[int, list[Figure]]:
     first = chance.randrange(10**6)
     for seed in range(first, first + cycles // _CYCLES_FOR_EACH_CHAOS):
         try:
-            Chaos(seed, with_repairs=seed % 8 < 4).recover()
+            chaos(seed).recover()
         except Exception as error:
-            error.add_note(f"In Chaos({seed}, with_repairs={seed % 8 < 4}).")
+            error.add_note(f"In {__name__}.chaos({seed}).")
             raise
     print(f"  and {cycles // _CYCLES_FOR_EACH_CHAOS} runs of 60 faults that overlap")
     return run.cycles.total(), []

@@ -94,7 +94,9 @@ class Chaos:
             world.every_step.append(world.hand_back_mended)
         self._autoscaler.wanted_pods = len(world.boxes)
         world.every_step.append(self._autoscaler.loop)
-        world.run_until(lambda: all(box.on and box.has_work for box in world))
+        # A machine that has failed often waits long before it is tried again.
+        last_pause_ends = max(world.now, *(world.member(box).record.no_wake_before for box in world))
+        world.run_until(lambda: all(box.on and box.has_work for box in world), last_pause_ends - world.now + 3600)
 
     def _disturb(self) -> None:
         world, random, autoscaler = self.world, self._random, self._autoscaler

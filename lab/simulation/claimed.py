@@ -85,8 +85,10 @@ class ClaimedWorld(World):
                 self.client.request("PATCH", NODE.path(member.name), body=patch)
 
     def _live(self) -> None:
-        for one in (*self.certificates.values(), *filter(None, [self.daemon_set])):
-            one.live(self.now)
+        for certificate in self.certificates.values():
+            certificate.live(self.now)
+        if self.daemon_set:
+            self.daemon_set.live(self.now)
         if self.chance and self.now < self._busy_until and self.api.up:
             self._act_at_random(self.chance)
         for box in self:

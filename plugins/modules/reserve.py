@@ -29,7 +29,7 @@ options:
     description: How long it lasts from now, with a unit, as in V(90m), V(3h) or V(2d). Give this or O(until).
     type: raw
   until:
-    description: When it ends, in quotes. V(18:00) is the next time that the clock shows that. V(2030-01-31 18:00) has a date.
+    description: When it ends, in quotes. V(18:00) means the next 18:00. V(2030-01-31 18:00) has a date.
     type: raw
   time_zone:
     description: The zone of O(until), as in V(Europe/Berlin). By default the controller's, which in AWX is UTC.

@@ -80,7 +80,7 @@ class Certificates:
     def _observed(self, member: Member, issued: Renewal | None, now: float) -> Certificate:
         record, known = member.record, certificate_of(member.record)
         if issued and issued.not_before > known.not_before:
-            return Certificate(int(now), issued.not_before, issued.not_after)
+            return Certificate(issued.not_before, issued.not_before, issued.not_after)
         if not known.kubelet_ran_at:
             return Certificate(int(now if has_booted(member) else record.since or now))
         ready_id = member.node.ready_id if has_booted(member) else ""

@@ -12,6 +12,7 @@ from .pinned import PinnedPods
 from .renewals import Renewals
 from .reporter import Reporter
 from .rollouts import Rollouts
+from .warm_keeper import WarmKeeper
 
 
 def claimant_loops(cluster: Cluster, controller: Controller, reporter: Reporter) -> list[Callable[[], None]]:
@@ -22,5 +23,9 @@ def claimant_loops(cluster: Cluster, controller: Controller, reporter: Reporter)
     pinned = PinnedPods(cluster, controller)
     daemon_sets = DaemonSets(cluster, controller, Rollouts(groups, reporter.complain))
     renewals = Renewals(cluster, controller, Certificates(groups, reporter.would))
-    watches = [pinned.watch_pods, upkeep.rollout_time and daemon_sets.watch, upkeep.certificate_life and renewals.watch]
-    return [pinned.review, daemon_sets.review, renewals.review, *filter(callable, watches)]
+    loops = [pinned.watch_pods, pinned.review, daemon_sets.review, renewals.review]
+    if upkeep.rollout_time:
+        loops.append(daemon_sets.watch)
+    if upkeep.certificate_life:
+        loops.append(renewals.watch)
+    return [*loops, *WarmKeeper(cluster, controller).loops]

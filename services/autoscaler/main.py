@@ -18,15 +18,14 @@ from ...plugins.module_utils.cluster.credentials import connect
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.power.secrets import secrets_in
 from .. import rpc
+from .claimants import claimant_loops
 from .controller import Controller
 from .history import HistoryKeeper
 from .listener import Tls, credentials_for, listen, split_address
 from .metrics import FleetCollector
-from .pinned import PinnedPods
 from .provider import SERVICE, Provider
 from .reporter import Reporter
 from .threads import run_forever
-from .warm_keeper import WarmKeeper
 
 _log = logging.getLogger(__name__)
 
@@ -74,8 +73,6 @@ def _serve(arguments: argparse.Namespace) -> None:
     reporter = Reporter(cluster)
     secrets = secrets_in(arguments.secrets_dir or arguments.config.parent)
     controller = Controller(config, cluster, secrets, reporter)
-    pinned = PinnedPods(cluster, controller)
-    warm = WarmKeeper(cluster, controller)
     history = HistoryKeeper(controller.fleet, cluster)
 
     server = listen(arguments.address, credentials)
@@ -90,8 +87,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT):
         # The state is in the cluster, and every step is safe to cut short. Waiting for a dead BMC would gain nothing.
         signal.signal(stop, lambda *_arguments: os._exit(0))
-    watches = (controller.watch_nodes, controller.watch_leases, pinned.watch_pods, *warm.loops)
-    for loop in (*watches, controller.keep_time, reporter.publish, pinned.review, history.keep):
+    loops = (controller.watch_nodes, controller.watch_leases, controller.keep_time, reporter.publish, history.keep)
+    for loop in (*loops, *claimant_loops(cluster, controller, reporter)):
         run_forever(loop)
     server.start()
     _log.info("Listening on %s%s", arguments.address, ", as a dry run" if config.dry_run else "")

@@ -73,7 +73,7 @@ def _waiting(pod: Object, before: _Waiting | None) -> _Waiting | None:
 
 
 class PinnedPods:
-    """While nothing changes, a review looks at each machine once, and at no pod but those that it could wake one for."""
+    """While nothing changes, a review looks at each machine once, and only at the pods of those that it may wake."""
 
     def __init__(self, cluster: Cluster, controller: Controller) -> None:
         self._cluster, self._controller = cluster, controller

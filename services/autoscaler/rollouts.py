@@ -59,7 +59,7 @@ class Rollouts:
         groups = self._groups
         stuck = {one for one in down if not groups.may_wake(one, now)}
         wanted = Counter(map(groups.pool_of, down - stuck))
-        too_many = sum(max(0, count - (pool.max_size - len(pool.counted))) for pool, count in wanted.items())
+        too_many = sum(max(0, count - pool.room) for pool, count in wanted.items())
         if len(stuck) + too_many < max(one.may_be_unavailable for one in rollouts):
             return True
         why = "this one cannot be woken" if stuck else "its group's maximum is too low"
