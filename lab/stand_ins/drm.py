@@ -131,8 +131,10 @@ def _write(path: Path, value: object) -> None:
 
 def _link(link: Path, target: Path) -> None:
     link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(Path(os.path.relpath(target.parent, link.parent)) / target.name)
+    # In one step, or a running daemon could miss a card that is only being put back as it was.
+    draft = link.with_name(f".{link.name}")
+    draft.symlink_to(Path(os.path.relpath(target.parent, link.parent)) / target.name)
+    draft.replace(link)
 
 
 @dataclass(frozen=True)

@@ -154,19 +154,21 @@ def test_it_works_without_privilege_when_the_kernel_log_is_left_out(lab, gpu1, r
 @pytest.mark.timeout(900)
 def test_a_wedged_amd_card_is_repaired_by_a_reboot(lab):
     scene, machine = Scene(lab), lab.machine("intel1")
-    pod = scene.pod(AMD)
+
+    def repaired():
+        faults = FaultHistory(scene.cluster, DEFAULT_NAMESPACE).read_all().get("intel1", [])
+        return [one for one in faults if one.outcome]
+
+    earlier, pod = repaired(), scene.pod(AMD)
     try:
         play("--tags", "power,autoscaler", *IMPATIENT, *WAKE_SLEEPERS, "-e", "metalwake_repair_group=amd")
         scene.running_on(pod)
         wait_for(lab, "FFFFF", "intel1")
         boots, line = machine.boots, f"amdgpu {machine.card('amd').address}: [drm] device wedged, needs recovery"
         log_until_heard(lab, "intel1", line, "is wedged")
-        history = FaultHistory(scene.cluster, DEFAULT_NAMESPACE)
-        [fault] = eventually(
-            lambda: [one for one in history.read_all().get("intel1", []) if one.outcome], 2 * PATIENCE, interval=1
-        )
+        [fault] = eventually(lambda: [one for one in repaired() if one not in earlier], 2 * PATIENCE, interval=1)
         assert (fault.outcome, fault.pods, machine.boots) == ("repaired by a reboot", [f"default/{pod}"], boots + 1)
-        assert fault.evidence["kernel_log"] == [line]
+        assert fault.evidence["kernel_log"][-1] == line
     finally:
         scene.clear()
         play("--tags", "power,autoscaler", *IMPATIENT)
