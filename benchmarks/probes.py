@@ -49,6 +49,11 @@ def mebibytes(pid: int, file: str, name: str) -> float:
     return proc_field(Path(f"/proc/{pid}/{file}").read_text(), name) / 1024
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of its threads that are still there."""
+    return sum(int(one.read_text().split()[0]) for one in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
 def family_of(pid: int, without: Iterable[int] = ()) -> list[int]:
     """The process and all below it."""
     lists = Path(f"/proc/{pid}/task").glob("*/children")

@@ -1,6 +1,8 @@
 """The installed autoscaler on machines that really power off. Each test starts with all of them asleep."""
 
 import json
+import time
+from datetime import datetime
 
 import pytest
 
@@ -12,10 +14,11 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     DEFAULT_NAMESPACE,
     SCALE_DOWN_DISABLED,
 )
+from ansible_collections.metalwake.k8s.services.autoscaler.daemon_sets import DAEMON_SET
 from ansible_collections.metalwake.k8s.services.autoscaler.pinned import CLAIM, VOLUME
-from lab.layout import SLEEPERS
+from lab.layout import SLEEPERS, WORKLOAD_IMAGE
 from lab.playbooks import IMPATIENT, play
-from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, SERVICE, Scene
+from lab.scene import CLUSTER_AUTOSCALER, INTEL, NVIDIA, PATIENCE, SERVICE, Scene
 
 pytestmark = [pytest.mark.scale_down, pytest.mark.timeout(600)]
 
@@ -53,6 +56,32 @@ def test_a_host_name_and_a_local_volume_wake_their_machines(scene):
     by_name = scene.pod(nodeSelector={"kubernetes.io/hostname": "gpu2"})
     by_volume = scene.pod(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": claim}}])
     assert [scene.running_on(by_name), scene.running_on(by_volume)] == scene.boots() == ["gpu2", "intel1"]
+
+
+@pytest.mark.slow
+def test_a_reservation_wakes_a_machine_and_keeps_it_on_until_it_ends(scene, lab, ansible):
+    run = ansible("gpu2", "-m", "metalwake.k8s.reserve", "-a", "duration=100s exclusive=true owner=ana reason=demo")
+    assert (run.returncode, scene.boots()) == (0, ["gpu2"]), run.output
+    assert scene.running_on(scene.pod(NVIDIA)) == "gpu1"
+    assert "reserved by ana: demo" in ansible("gpu2", "-m", "metalwake.k8s.shutdown").result()["msg"]
+    scene.clear()
+    lab.machine("gpu2").wait_off(timeout=PATIENCE)
+    assert time.time() > datetime.fromisoformat(run.result()["until"]).timestamp()
+
+
+@pytest.mark.slow
+def test_the_rollout_of_a_daemon_set_that_tolerates_everything_ends(scene, lab):
+    container = {"name": "main", "image": WORKLOAD_IMAGE, "command": ["sleep", "3600"]}
+    pod = {"containers": [container], "terminationGracePeriodSeconds": 0, "tolerations": [{"operator": "Exists"}]}
+    labels = {"app": "network"}
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    name = "daemonset/" + scene.create(DAEMON_SET, {"selector": {"matchLabels": labels}, "template": template})
+    for change in ((), ("set", "env", name, "VERSION=2")):
+        if change:
+            lab.kubectl(*change)
+        scene.until(lambda: "successfully rolled out" in lab.kubectl("rollout", "status", name, "--watch=false"))
+        assert scene.boots() == list(SLEEPERS)
+        scene.all_asleep()
 
 
 @pytest.mark.slow

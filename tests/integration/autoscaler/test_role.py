@@ -12,7 +12,6 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client impor
     DEPLOYMENT,
     NODE,
     POD,
-    Kind,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import is_ready, taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.store import Store
@@ -22,22 +21,20 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     APP_LABEL,
     AUTOSCALER_APP,
     GPU_FAULT_TAINT,
-    gpu_label,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler import planning, stored_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.autoscaler.groups import GPU_LABEL
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.install import apply_plan
-from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan, SiteMachine
-from lab.host import eventually, free_port
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import Plan
+from lab.host import eventually
+from lab.installation import Installation
 from lab.programs import upstream
-from lab.samples import make_hardware
-from lab.stand_ins.volumes import files_in
-from tests.support import make_site, role_settings
 
 NVIDIA, INTEL = "nvidia.com/gpu", "gpu.intel.com/i915"
-ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+IMPATIENT = {"scan_interval": 1, "unneeded_time": 1, "delay_after_add": 0}
+IMPATIENT["extra_args"] = ["--node-delete-delay-after-taint=0s"]
 REAL = upstream("cluster-autoscaler")
 PROGRAMS = {"stand-in": [sys.executable, "-m", "lab.stand_ins.cluster_autoscaler"]}
 PROGRAMS |= {"real": [REAL]} if REAL else {}
@@ -45,65 +42,9 @@ PROGRAMS |= {"real": [REAL]} if REAL else {}
 at_length = pytest.mark.skipif(not REAL, reason="checks the real program: set METALWAKE_UPSTREAM_DIR")
 
 
-class Installation:
-    def __init__(self, rack, control_plane, namespace, program):
-        self.rack, self.control_plane, self.namespace, self.program = rack, control_plane, namespace, program
-        self.sleepers, self.process = [], None
-        rack.add("base", on=True, taints=[{"key": "example.com/no-work", "effect": "NoSchedule"}])
-
-    def add(self, name, resource="", **options):
-        gpu = {"devices": {resource: "1"}, "labels": {gpu_label(name): "true"}} if resource else {}
-        self.sleepers.append(self.rack.add(name, **gpu, **options))
-        return self.sleepers[-1]
-
-    def site(self):
-        machines = [SiteMachine(one.node, make_hardware(one.name), one.name) for one in self.rack.machines]
-        return make_site(machines, self.rack.cluster, namespace=self.namespace)
-
-    def apply(self):
-        self.plan = autoscaler.plan(self.site(), self.settings)
-        autoscaler.before_apply(self.site(), self.plan)
-        return apply_plan(self.site(), "autoscaler", self.plan).changes
-
-    def start(self, **settings):
-        rack = self.rack
-        quick = {"scan_interval": 1, "unneeded_time": 1, "delay_after_add": 0, "health_port": free_port()}
-        quick["extra_args"] = ["--node-delete-delay-after-taint=0s"]
-        self.settings = role_settings("autoscaler", **{**quick, **settings})
-        self.apply()
-        # No kubelet runs the Deployment's pod, so none would confirm its end.
-        rack.cluster.patch(DEPLOYMENT, AUTOSCALER_APP, {"spec": {"replicas": 0}}, self.namespace)
-        volumes = self._object("Deployment")["spec"]["template"]["spec"]["volumes"]
-        config = next(volume for volume in volumes if volume["name"] == "config")
-        for name, text in files_in(config, rack.cluster, self.namespace).items():
-            (rack.folder / name).write_text(text.replace("unix:///run/metalwake/provider.sock", rack.address))
-        token = rack.cluster.request("POST", ACCOUNT.path(AUTOSCALER_APP, self.namespace, "token"), body={"spec": {}})
-        admin = self.control_plane.kubeconfig.read_text()
-        rack.kubeconfig = rack.folder / "kubeconfig"
-        rack.kubeconfig.write_text(admin.replace(self.control_plane.admin_token, token["status"]["token"]))
-        rack.start()
-        self.restart_cluster_autoscaler()
-
-    def restart_cluster_autoscaler(self):
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-        rendered = self._object("Deployment")["spec"]["template"]["spec"]["containers"][1]["args"]
-        flags = [flag.replace("/etc/metalwake", str(self.rack.folder)) for flag in rendered]
-        self.process = self.rack.spawn(
-            "cluster-autoscaler", *self.program, *flags, f"--kubeconfig={self.rack.kubeconfig}"
-        )
-
-    def _object(self, kind):
-        return next(
-            obj for obj in self.plan.objects if (obj["kind"], obj["metadata"]["name"]) == (kind, AUTOSCALER_APP)
-        )
-
-
 @pytest.fixture(params=PROGRAMS)
-def installation(request, rack, control_plane, namespace, monkeypatch):
-    made = Installation(rack, control_plane, namespace, PROGRAMS[request.param])
-    monkeypatch.setattr(planning, "enrolled", lambda site: {m.name: parse_config(m.power, "") for m in made.sleepers})
+def installation(request, rack, control_plane, namespace):
+    made = Installation(rack, control_plane, namespace, PROGRAMS[request.param], **IMPATIENT)
     yield made
     rack.stop_programs()
     apply_plan(made.site(), "autoscaler", Plan())
