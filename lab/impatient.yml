@@ -7,9 +7,8 @@ autoscaler_hold_recheck: 5
 autoscaler_idle_watts: 120
 autoscaler_refusal_pause: 10
 autoscaler_boot_timeout: 90
-# With `-e metalwake_repair_group=nvidia`, a repair takes about a minute. If it were quicker than the 30 s that the real
-# Cluster Autoscaler lets a GPU pod wait, the pod would return to the repaired machine and wake no other.
-autoscaler_repair_settle_time: 40
+# With `-e metalwake_repair_group=nvidia`, a repair takes under a minute.
+autoscaler_repair_settle_time: 20
 autoscaler_repair_probation_time: 30
 autoscaler_repair_verify_timeout: 90
 autoscaler_repair_unreachable_time: 60

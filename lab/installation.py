@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import DEPLOYMENT, Kind, Object
+from ansible_collections.metalwake.k8s.plugins.module_utils.hardware.model import Hardware
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import AUTOSCALER_APP, gpu_label
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
@@ -45,7 +46,9 @@ class Installation:
         return self.sleepers[-1]
 
     def site(self) -> Site:
-        machines = [SiteMachine(one.node, make_hardware(one.name), one.name) for one in self.rack.machines]
+        machines = [
+            SiteMachine(one.node, cast("Hardware", make_hardware(one.name)), one.name) for one in self.rack.machines
+        ]
         shared = read_settings(COMPONENTS["metalwake"].settings, {"metalwake_namespace": self.namespace}.get)
         return Site(self.rack.cluster, shared, 34, machines, [machine.node for machine in machines])
 
