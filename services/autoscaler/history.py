@@ -56,7 +56,7 @@ class HistoryKeeper:
         self._finished: deque[Period] = deque(maxlen=_MOST_UNSTORED_PERIODS)
         self._continued_start: int | None = None
         self._watched_at: float | None = None
-        self._has_changed = False
+        self._early_writes = 0
         self._wrote_at = self._pause = 0.0
         self._complaint = ""
         # A dry run may stand beside the real service, whose history it would replace.
@@ -74,7 +74,7 @@ class HistoryKeeper:
         if not self._present:
             return
         self._note_watch(now)
-        wait = _WRITE_SECONDS_AFTER_CHANGE if self._has_changed or self._finished else _WRITE_SECONDS_AT_REST
+        wait = _WRITE_SECONDS_AFTER_CHANGE if self._early_writes or self._finished else _WRITE_SECONDS_AT_REST
         if self._fleet.connected and abs(now - self._wrote_at) >= max(wait, self._pause):
             self._wrote_at = now
             self._write_all()
@@ -95,7 +95,8 @@ class HistoryKeeper:
             if is_same and before and not _has_new_reason(activity, record, before):
                 return
         self._move_to(now)
-        self._present[member], self._has_changed = (activity, reason), True
+        # A change shows only once a write says that it has lasted for some time, and the first may come at once.
+        self._present[member], self._early_writes = (activity, reason), 2
         self._add(member, int(now) - self._period.start)
 
     def _add(self, member: Member, second: int) -> None:
@@ -140,7 +141,7 @@ class HistoryKeeper:
                 self._write(self._finished[0])
                 self._finished.popleft()
             self._write(self._period)
-            self._has_changed, self._complaint = False, ""
+            self._early_writes, self._complaint = max(0, self._early_writes - 1), ""
         except MetalwakeError as error:
             self._pause = _WRITE_SECONDS_AT_REST
             if self._complaint != str(error):

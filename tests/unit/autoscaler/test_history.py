@@ -90,6 +90,15 @@ def test_a_cycle_has_one_entry_for_each_change_with_its_cause():
     assert world.told() == [*before, ("unknown", NOT_WATCHED), before[-1]]
 
 
+@pytest.mark.parametrize("want", [Want.ON, Want.PRIVATE])
+def test_a_change_shows_within_seconds(want):
+    world = Kept(on=True)
+    world.run(20)
+    world.claim(world.box, Claim("reserve", want, "Ada has reserved it", lasting=True))
+    world.run(12)
+    assert world.told()[-1] == ("on", "It stays on: Ada has reserved it")
+
+
 @pytest.mark.parametrize(("owner", "activity"), [("maintenance", "maintenance"), ("repair", "repair"), ("other", "on")])
 def test_a_closed_machine_counts_for_whoever_closed_it(owner, activity):
     world = Kept(on=True)
