@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from ...plugins.module_utils.cluster.client import Object
 from ...plugins.module_utils.cluster.reservations import OWNER, Reservation, read_reservation
-from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ...plugins.module_utils.engine.claims import Claim, Withdrawal
 from ...plugins.module_utils.engine.record import Note
 from ...plugins.module_utils.engine.state import Edit
+from ...plugins.module_utils.engine.written_claims import claims_written_on, is_written_on_node
 from ...plugins.module_utils.errors import MetalwakeError
-from ...plugins.module_utils.names import KEEP_AWAKE_ANNOTATION, RESERVATION_PREFIX
+from ...plugins.module_utils.names import RESERVATION_PREFIX
 from .fleet import Fleet, Member
 
-KEEP_AWAKE = "keep-awake"
 _PATCH_PAUSE_SECONDS = 5
 
 
@@ -44,15 +44,13 @@ class Reservations:
 
     def _review(self, member: Member, seen: _Seen, now: float) -> None:
         record, error = member.record, self._read(member, seen, now)
-        claims = [_claim_for(one) for one in seen.read.values() if one.until > now]
-        if member.node.keep_awake:
-            claims.append(Claim(KEEP_AWAKE, Want.ON, f"its Node is annotated {KEEP_AWAKE_ANNOTATION}", lasting=True))
+        claims = claims_written_on(member.node, [one for one in seen.read.values() if one.until > now])
         if self._fleet.config.dry_run:
             if claims and not member.node.ready:
                 self._would(member, f"wake it: {claims[0].reason}")
             return
         owners = {claim.owner for claim in claims}
-        ours = (claim.owner for claim in record.claims if claim.owner.partition("/")[0] in (OWNER, KEEP_AWAKE))
+        ours = (claim.owner for claim in record.claims if is_written_on_node(claim))
         edits: list[Edit] = [Withdrawal(owner) for owner in ours if owner not in owners]
         edits += [claim for claim in claims if claim not in record.claims]
         if (note := _note(member, claims, error)) != (record.note_of(OWNER) or Note(OWNER)):
@@ -83,11 +81,6 @@ class Reservations:
             seen.next_patch_at = now + _PATCH_PAUSE_SECONDS
             version = str(member.node.version)
             self._patch_node(member, {"metadata": {"resourceVersion": version, "annotations": annotations}})
-
-
-def _claim_for(reservation: Reservation) -> Claim:
-    want = Want.PRIVATE if reservation.exclusive else Want.ON
-    return Claim(reservation.claim_owner, want, reservation.clause, lasting=True, until=reservation.until)
 
 
 def _note(member: Member, claims: list[Claim], error: str) -> Note:

@@ -3,11 +3,13 @@
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.reservations import clock_time
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.written_claims import claims_written_on
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.services.autoscaler import reservations
 from lab.simulation.autoscaler import SimulatedAutoscaler
@@ -152,7 +154,7 @@ def test_no_rule_is_broken_by_reservations_and_rollouts_under_faults(seed):
     ("flaw", "rule"),
     [
         (
-            ("_claim_for", lambda one: Claim(one.claim_owner, Want.ON, "", lasting=True, until=one.until)),
+            ("claims_written_on", lambda *given: [replace(one, want=Want.ON) for one in claims_written_on(*given)]),
             "open to pods",
         ),
         (("Reservations.review", lambda *_: None), "left off|open to pods"),
