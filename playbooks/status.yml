@@ -19,7 +19,12 @@
         data:
           metalwake_status:
             machines: "{{ __status.machines }}"
+            groups: "{{ __status.groups }}"
+            pending: "{{ __status.pending }}"
             problems: "{{ __status.problems }}"
             faults: "{{ __status.faults }}"
+            repairs: "{{ __status.repairs }}"
+            reservations: "{{ __status.reservations }}"
+            saved: "{{ __status.saved }}"
         aggregate: false
       run_once: true # noqa: run-once[task]

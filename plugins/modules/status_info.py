@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: status_info
-short_description: Tell each machine's power state, GPUs, resources, health and past faults
+short_description: Tell what each machine is doing and why, and what pending pods wait for
 version_added: 0.1.0
 description:
   - Reads the cluster alone, so it wakes no machine and keeps none awake. It runs on the controller.
@@ -47,6 +47,77 @@ machines:
     resources: {description: The devices that it advertises., type: dict, sample: {nvidia.com/gpu: 2}}
     health: {description: V(ok) or the conditions that report a problem. Empty while it is off., type: str}
     stays_awake: {description: Why it is not powered off. Empty if nothing holds it., type: str}
+    group: {description: Its autoscaler group. Empty if it has none., type: str, version_added: 0.2.0}
+    why: {description: Why it is on or off., type: str, sample: It runs ml/train., version_added: 0.2.0}
+    outlook: {description: When that may change., type: str, sample: It may sleep now., version_added: 0.2.0}
+    may_sleep_at:
+      description: The earliest time at which it may sleep. Empty unless only time stands in the way.
+      type: str
+      version_added: 0.2.0
+    pods: {description: The pods that a power-off would cut short., type: list, version_added: 0.2.0}
+    claims:
+      description: Who wants what of it. C(until) is empty for a claim with no end.
+      type: list
+      sample: [{owner: spare, want: "on", reason: it is a spare of l4, until: "2026-03-03T18:00:00Z"}]
+      version_added: 0.2.0
+groups:
+  description: The autoscaler's groups, with the sizes that hold now.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.2.0
+  contains:
+    name: {description: The group's name., type: str}
+    machines: {description: How many it has., type: int}
+    "on": {description: How many take pods or are waking to., type: int}
+    min_size: {description: Its minimum., type: int}
+    max_size: {description: Its maximum., type: int}
+    spare: {description: How many idle machines it keeps on., type: int}
+    until: {description: When its schedule changes these. Empty if it never does., type: str}
+pending:
+  description: The pods that have no running machine, oldest first.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.2.0
+  contains:
+    pod: {description: Its namespace and name., type: str, sample: ml/train}
+    since: {description: When it was created., type: str}
+    machine: {description: The machine that is waking for it. Empty if there is none., type: str}
+    wait_seconds: {description: The expected wait. Null if it is not known., type: int}
+    why: {description: What it waits for., type: str}
+    fix: {description: What a person has to do. Empty if nobody is needed., type: str}
+repairs:
+  description: The repairs that are under way or need a person.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.2.0
+  contains:
+    node: {description: The Node's name., type: str}
+    stage: {description: The repair's stage., type: str, sample: probation}
+    says: {description: The same in a sentence., type: str}
+    fix: {description: What a person has to do. Empty if nobody is needed., type: str}
+reservations:
+  description: Those that have not ended.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 0.2.0
+  contains:
+    node: {description: The Node's name., type: str}
+    owner: {description: Who made it., type: str}
+    until: {description: When it ends., type: str, sample: "2026-03-03T18:00:00Z"}
+    exclusive: {description: Whether it keeps new pods away., type: bool}
+    reason: {description: What it is for., type: str}
+saved:
+  description: The totals since the machines were enrolled.
+  returned: success
+  type: dict
+  version_added: 0.2.0
+  contains:
+    hours_asleep: {description: The sum over all machines., type: float}
+    kwh: {description: An estimate from each machine's C(autoscaler_idle_watts)., type: float}
 problems:
   description: What needs a person.
   returned: success

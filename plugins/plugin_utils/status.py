@@ -1,163 +1,145 @@
-"""How the fleet is doing, read from the cluster alone."""
+"""The fleet as `status_info` returns it: as data, and as text for a terminal."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..module_utils.cluster.client import POD, Object
-from ..module_utils.cluster.nodes import condition, is_awake, is_ready
-from ..module_utils.cluster.pods import known_cause, node_of, why_stuck
-from ..module_utils.cluster.wait import advertised
-from ..module_utils.engine.maintenance_note import MaintenanceSummary, summarize_maintenance
-from ..module_utils.engine.node import view_of
-from ..module_utils.engine.summary import summarize
-from ..module_utils.gpu_health.conditions import GPU_CONDITIONS, STALE
-from ..module_utils.names import (
-    GPU_RESOURCE_DOMAINS,
-    KEEP_AWAKE_ANNOTATION,
-    MAY_REPAIR_LABEL,
-    MAY_SLEEP_LABEL,
-    gpu_label,
-)
-from .components.common import facts
-from .components.common.device_plugin import offered_and_known
-from .components.common.nvidia_runtime import NvidiaRuntimes
-from .fault_report import FaultReport
-from .power.repair_state import may_be_visited
-from .site import Site, SiteMachine
+from ..module_utils.cluster.client import Object
+from ..module_utils.cluster.reservations import Reservation
+from ..module_utils.engine.claims import Claim
+from .fleet.machines import describe_reservation
+from .fleet.view import FleetView, MachineView, view_fleet
+from .fleet.words import amount, counted, kilowatt_hours, length, some, timestamp
+from .site import Site
 
-_TIME_TO_START = timedelta(minutes=2)
-_HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH", "STAYS AWAKE")
+_HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH")
+_NAMES_IN_A_LINE = 8
 
 
-def status(site: Site) -> dict[str, Any]:
-    now = time.time()
-    runtimes, faults = NvidiaRuntimes(site), FaultReport(site, now)
-    maintained = {node["metadata"]["name"]: one for node in site.nodes if (one := summarize_maintenance(node, now))}
-    machines = [_row(machine, maintained.get(machine.name)) for machine in site.machines]
-    found = [(name, f"{one.problem} {one.fix}") for name, one in maintained.items() if one.problem]
-    found += [
-        (machine.name, problem)
-        for machine in site.machines
-        for problem in _problems(machine, runtimes, faults, maintained.get(machine.name))
-    ]
-    found += [
-        (host, "Nothing is known of it. Run site.yml while it is on: that finds it, or says why not.")
-        for host in site.left_out
-    ]
-    found += site.stale_node_problems.items()
-    found += _stuck_pods(site)
-    found += [(site.namespace, problem) for problem in faults.unreadable]
-    problems = [{"subject": subject, "problem": problem} for subject, problem in found]
-    lines = [f"- {subject}: {problem}" for subject, problem in found]
-    report = "\n".join(
-        [*_table(machines), "", "Problems:" if lines else "No problems.", *lines, *_repairs(site), *faults.lines()]
-    )
-    return {"machines": machines, "problems": problems, "faults": faults.entries(), "report": report}
-
-
-def _row(machine: SiteMachine, maintenance: MaintenanceSummary | None) -> Object:
-    summary = summarize(machine.node)
-    annotations = machine.node["metadata"].get("annotations", {})
-    power = summary.state if summary else "on" if is_ready(machine.node) else "not ready"
-    stays_awake = summary.stays_awake if summary else "it is not enrolled"
-    if maintenance:
-        stays_awake = maintenance.text
-    elif MAY_REPAIR_LABEL in machine.labels and MAY_SLEEP_LABEL not in machine.labels:
-        stays_awake = "it is enrolled for repair only"
-    if KEEP_AWAKE_ANNOTATION in annotations and not stays_awake:
-        stays_awake = f"its Node is annotated {KEEP_AWAKE_ANNOTATION}"
-    devices = {name: advertised(machine.node, name) for name in machine.node["status"]["allocatable"] if "/" in name}
-    on = is_ready(machine.node) and power not in ("asleep", "shut-down")
+def status(site: Site, now: float | None = None) -> dict[str, Any]:
+    fleet = view_fleet(site, now or time.time())
     return {
-        "name": machine.name,
-        "power": power,
-        "gpus": facts.describe_gpus(machine.hardware),
-        "resources": {name: count for name, count in devices.items() if count},
-        "health": (", ".join(fault["type"] for fault in _faults(machine)) or "ok") if on else "",
-        "stays_awake": stays_awake if on else "",
+        "machines": [_machine(machine) for machine in fleet.machines],
+        "groups": [
+            {
+                "name": one.name,
+                "machines": one.machines,
+                "on": one.on,
+                **one.limits._asdict(),
+                "until": timestamp(one.until),
+            }
+            for one in fleet.groups
+        ],
+        "pending": [
+            {
+                "pod": pod.name,
+                "since": timestamp(pod.since),
+                "machine": pod.machine,
+                "wait_seconds": None if pod.wait_seconds is None else round(pod.wait_seconds),
+                "why": pod.why,
+                "fix": pod.fix,
+            }
+            for pod in fleet.pending
+        ],
+        "problems": [{"subject": one.subject, "problem": one.text} for one in fleet.problems],
+        "faults": fleet.faults.entries(),
+        "repairs": [repair._asdict() for repair in fleet.repairs],
+        "reservations": [_reservation(name, one) for name, one in fleet.reservations],
+        "saved": _saved(fleet.machines),
+        "report": "\n".join(map(_one_line, _lines(fleet))),
     }
 
 
-def _repairs(site: Site) -> list[str]:
-    """What is being done about a machine. Once that needs a person, it is among the problems."""
-    records = {machine.name: view_of(machine.node).marks.record for machine in site.machines}
-    notes = [(name, note) for name, record in records.items() if record for note in record.notes]
-    lines = [f"- {name}: {note.says}" for name, note in notes if note.says and not note.fix]
-    return ["", "Repairs:", *lines] if lines else []
+def _machine(machine: MachineView) -> Object:
+    return {
+        "name": machine.name,
+        "power": machine.power,
+        "gpus": machine.gpus,
+        "resources": machine.resources,
+        "health": machine.health,
+        "stays_awake": machine.stays_awake,
+        "group": machine.group,
+        "why": machine.explanation.why,
+        "outlook": machine.explanation.outlook,
+        "may_sleep_at": timestamp(machine.explanation.may_sleep_at),
+        "pods": machine.pods,
+        "claims": [_claim(claim) for claim in machine.claims],
+    }
 
 
-def _faults(machine: SiteMachine) -> list[Object]:
-    conditions = (condition(machine.node, kind.type) for kind in (*GPU_CONDITIONS, STALE))
-    return [found for found in conditions if found.get("status") == "True"]
+def _claim(claim: Claim) -> Object:
+    return {"owner": claim.owner, "want": claim.want.value, "reason": claim.reason, "until": timestamp(claim.until)}
 
 
-def _problems(
-    machine: SiteMachine, runtimes: NvidiaRuntimes, faults: FaultReport, maintenance: MaintenanceSummary | None
-) -> Iterator[str]:
-    yield from facts.problems(machine.hardware)
-    # A node that offers its GPUs has some way to the driver, though maybe none that we know.
-    offers_none = gpu_label("nvidia") in machine.labels and not advertised(machine.node, GPU_RESOURCE_DOMAINS["nvidia"])
-    if offers_none and (obstacle := runtimes.obstacle(machine)):
-        yield obstacle
-    # A maintenance cordons and reboots its machine, and says by itself what went wrong.
-    if not maintenance:
-        yield from _power_problems(machine)
-    # A repair gives a running machine a sleeper's taint.
-    running = machine.awake or may_be_visited(view_of(machine.node), awaits_gpus=False)
-    yield from faults.problems(machine.name, awake=running)
-    if running:
-        yield from (f"{fault['type']}: {fault.get('message', '')}" for fault in _faults(machine))
-    if machine.awake and not (maintenance and maintenance.state == "running"):
-        yield from _missing_gpus(machine)
+def _reservation(node: str, one: Reservation) -> Object:
+    return {
+        "node": node,
+        "owner": one.owner,
+        "until": timestamp(one.until),
+        "exclusive": one.exclusive,
+        "reason": one.reason,
+    }
 
 
-def _power_problems(machine: SiteMachine) -> Iterator[str]:
-    summary = summarize(machine.node)
-    if summary and summary.problem:
-        yield f"{summary.problem} {summary.fix}"
-    elif not (summary or is_ready(machine.node)):
-        yield "Its Node is not Ready, and Metalwake did not switch it off. Check its power and its kubelet's log."
+def _saved(machines: Sequence[MachineView]) -> Object:
+    return {
+        "hours_asleep": round(sum(one.asleep_seconds for one in machines) / 3600, 3),
+        "kwh": round(sum((kilowatt_hours(one.asleep_seconds, one.watts) for one in machines), 0.0), 4),
+    }
 
 
-def _missing_gpus(machine: SiteMachine) -> Iterator[str]:
-    for vendor, domain in GPU_RESOURCE_DOMAINS.items():
-        offered, known = offered_and_known(machine, domain)
-        if gpu_label(vendor) in machine.labels and (not offered or offered < known):
-            count = f"only {offered} of its {known}" if offered else "none of its"
-            problem = f"It advertises {count} {vendor} GPUs. Read the log of the device plugin's pod on it."
-            withdrawn = vendor == "nvidia" and known
-            yield f"{problem} A GPU withdrawn after an XID returns when you delete that pod." if withdrawn else problem
+def _lines(fleet: FleetView) -> Iterator[str]:
+    yield from _table(fleet.machines)
+    reasons = ((one.name, f"{one.explanation.why} {one.explanation.outlook}") for one in fleet.machines)
+    yield from _section("Why:", _merged(reasons))
+    yield from _section("Groups:", [(one.name, one.says) for one in fleet.groups if one.says])
+    yield from _section("Pending pods:", _merged((pod.name, pod.why) for pod in fleet.pending))
+    yield from _section("Problems:", [(one.subject, one.text) for one in fleet.problems]) or ["", "No problems."]
+    yield from fleet.faults.lines()
+    # Once a repair needs a person, it is among the problems.
+    yield from _section("Repairs:", [(one.node, one.says) for one in fleet.repairs if not one.fix])
+    reserved = [(name, describe_reservation(one, fleet.now)) for name, one in fleet.reservations]
+    yield from _section("Reservations:", reserved)
+    yield from _energy(fleet.machines)
 
 
-def _stuck_pods(site: Site) -> Iterator[tuple[str, str]]:
-    asleep = {node["metadata"]["name"] for node in site.nodes if not is_awake(node)}
-    for pod in site.cluster.list(POD, labels="app.kubernetes.io/part-of=metalwake"):
-        leaving = "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Succeeded"
-        if not (is_ready(pod) or leaving or node_of(pod) in asleep or _is_starting(pod)):
-            # The exporter may have a namespace of its own.
-            namespace = pod["metadata"]["namespace"]
-            look = f"kubectl -n {namespace} describe pod {pod['metadata']['name']}"
-            yield namespace, f"{why_stuck(site.cluster, pod)} (see: {look})"
+def _section(heading: str, entries: Sequence[tuple[str, str]]) -> list[str]:
+    return ["", heading, *(f"- {subject}: {text}" for subject, text in entries)] if entries else []
 
 
-def _is_starting(pod: Object) -> bool:
-    starts = [
-        one["state"].get("running", {}).get("startedAt", "") for one in pod["status"].get("containerStatuses", [])
-    ]
-    latest = max(
-        pod["metadata"]["creationTimestamp"], condition(pod, "Initialized").get("lastTransitionTime", ""), *starts
-    )
-    return not known_cause(pod) and datetime.now(UTC) - datetime.fromisoformat(latest) < _TIME_TO_START
+def _merged(entries: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Those of which the same is said share a line."""
+    subjects = defaultdict(list)
+    for subject, text in entries:
+        subjects[text].append(subject)
+    return [(some(names, _NAMES_IN_A_LINE), text) for text, names in subjects.items()]
 
 
-def _table(machines: Sequence[Object]) -> list[str]:
+def _energy(machines: Sequence[MachineView]) -> list[str]:
+    sleepers = [one for one in machines if one.asleep_seconds]
+    if not sleepers:
+        return []
+    slept = f"{length(sum(one.asleep_seconds for one in sleepers))} of sleep"
+    if not any(one.watts for one in sleepers):
+        return ["", f"Saved so far: {slept}. Set autoscaler_idle_watts to see that in kWh."]
+    energy = amount(sum(kilowatt_hours(one.asleep_seconds, one.watts) for one in sleepers))
+    unknown = sum(not one.watts for one in sleepers)
+    left_out = f" That leaves out {counted(unknown, 'machine')} without autoscaler_idle_watts." if unknown else ""
+    return ["", f"Saved so far: {energy} kWh in {slept}, estimated from the idle watts.{left_out}"]
+
+
+def _one_line(text: str) -> str:
+    """Others write some of these texts, which must not add lines or steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text).rstrip()
+
+
+def _table(machines: Sequence[MachineView]) -> list[str]:
     rows: list[Sequence[str]] = [_HEADINGS]
-    for machine in machines:
-        resources = " ".join(f"{name}={count}" for name, count in machine["resources"].items())
-        rows.append([cell or "-" for cell in {**machine, "resources": resources}.values()])
+    for one in machines:
+        resources = " ".join(f"{name}={count}" for name, count in one.resources.items())
+        rows.append([cell or "-" for cell in (one.name, one.power, one.gpus, resources, one.health)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]

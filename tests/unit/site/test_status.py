@@ -36,7 +36,13 @@ def unready_pod(last_end, minutes_running):
     }
     return {
         "kind": "Pod",
-        "metadata": {"name": "p", "namespace": "monitoring", "uid": "p", "creationTimestamp": "2020-01-01T00:00:00Z"},
+        "metadata": {
+            "name": "p",
+            "namespace": "monitoring",
+            "uid": "p",
+            "creationTimestamp": "2020-01-01T00:00:00Z",
+            "labels": {"app.kubernetes.io/part-of": "metalwake"},
+        },
         "spec": {"nodeName": "a"},
         "status": {"phase": "Running", "containerStatuses": [container]},
     }
