@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter.dashboard import build_dashboard
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter.fleet_panels import FLEET_SECTIONS
 from lab import packages
 from lab.host import CHECKOUT, eventually
 
@@ -36,11 +37,26 @@ class Metrics:
         return [sample.value for sample in self.series(name, **labels)]
 
 
-def dashboard_queries():
-    queries = {
-        panel["title"]: target["expr"] for panel in build_dashboard()["panels"] for target in panel.get("targets", ())
+def _queries(*, of_fleet):
+    fleet = {panel.title for rows in FLEET_SECTIONS.values() for row in rows for panel in row}
+    dashboard = build_dashboard()
+    typed = {f"${one['name']}": one["query"] for one in dashboard["templating"]["list"] if one["type"] == "textbox"}
+    variables = _GRAFANA_VARIABLES | typed
+    return {
+        panel["title"]: re.sub(r"\$\w+", lambda name: variables[name[0]], target["expr"])
+        for panel in dashboard["panels"]
+        for target in panel.get("targets", ())
+        if (panel["title"] in fleet) == of_fleet
     }
-    return {title: re.sub(r"\$\w+", lambda name: _GRAFANA_VARIABLES[name[0]], text) for title, text in queries.items()}
+
+
+def dashboard_queries():
+    """Those of the GPU panels, by title."""
+    return _queries(of_fleet=False)
+
+
+def fleet_queries():
+    return _queries(of_fleet=True)
 
 
 def manual_queries():

@@ -111,9 +111,6 @@ def test_every_dashboard_query_has_an_answer(lab, holder, tmp_path):
     assert all(jobs.values()), jobs
     with prometheus(tmp_path, jobs) as server:
         eventually(lambda: server.query(f'sum_over_time(up{{job="{names.AUTOSCALER_APP}"}}[1m]) >= 4'))
-        empty = {title for title, query in dashboard_queries().items() if not server.query(query)}
-        # The lab's inventory need not give any machine's watts.
-        no_watts = not server.query("metalwake_machine_energy_saved_joules_total")
-        assert empty == ({"Energy saved", "Power saved"} if no_watts else set())
+        assert [title for title, query in dashboard_queries().items() if not server.query(query)] == []
         assert [query for query in manual_queries() if not server.query(query)] == []
         assert server.query('ALERTS{alertname=~"GPU.+",alertstate="firing"}') == []

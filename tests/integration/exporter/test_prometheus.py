@@ -2,12 +2,11 @@
 
 import os
 import re
-import time
 from pathlib import Path
 
 import pytest
 import yaml
-from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
+from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS
 from lab.host import CHECKOUT, eventually
@@ -48,12 +47,9 @@ def homelab(exporter, host):
 
 @pytest.fixture
 def neighbours():
-    """Stands in for the autoscaler's and the detector's series. The lab's test uses the real ones."""
-    registry, machine = CollectorRegistry(), ["node", "group"]
-    Gauge("metalwake_machine_state", "", [*machine, "state"], registry=registry).labels("node-c", "g", "asleep").set(1)
+    """Stands in for the detector's series. The lab's test uses the real ones."""
+    registry = CollectorRegistry()
     Gauge("problem_gauge", "", ["node", "type"], registry=registry).labels("node-a", "GPUDegraded").set(0)
-    for name in ("asleep_seconds", "energy_saved_joules"):
-        Counter(f"metalwake_machine_{name}", "", machine, registry=registry).labels("node-c", "g").inc(time.time())
     server, _thread = start_http_server(0, "127.0.0.1", registry)
     yield f"127.0.0.1:{server.server_port}"
     server.shutdown()
@@ -98,7 +94,7 @@ def test_queries_of_the_chart_the_manual_and_the_dashboard(everything, homelab, 
             assert by("vendor", panels[title]).keys() == {"nvidia", "intel", "amd"}
         assert by("pod", panels["Each pod's GPU memory"]) == {"jellyfin": 5 * 2**20, "ollama": GIB}
         assert by("pod", panels["Each pod's own use of Intel and AMD engines"]) == {"jellyfin": 0}
-        totals = {"GPUs up": 6, "GPUs down": 0, "GPUs held by pods": 2, "GPU power": 381, "Machines asleep": 1}
+        totals = {"GPUs up": 6, "GPUs down": 0, "GPUs held by pods": 2, "GPU power": 381}
         assert {title: server.query(panels[title])[0][1] for title in totals} == totals
         assert eventually(lambda: by("alertname", "ALERTS")) == {"GPUFatalXid": 1}
 

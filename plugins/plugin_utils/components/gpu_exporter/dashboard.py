@@ -1,25 +1,16 @@
-"""The Grafana dashboard: its panels as a table, and the layout that Grafana wants spelled out."""
+"""The Grafana dashboard: the GPU panels as a table, and the layout of all."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from .fleet_panels import FLEET_SECTIONS, PRICE_VARIABLE
+from .panel import DATA_SOURCE, GPU_LEGEND, Panel
 
 _GRID_WIDTH = 24
-_DATA_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _HOST = '{hostname=~"$machine"}'
-_NODE = '{node=~"$machine"}'
 _CARD = "hostname, pci_address"
 _VRAM = 'region="vram"'
-_GPU = "{{hostname}} {{pci_address}}"
-_JOULES_PER_KILOWATT_HOUR = "3.6e6"
-
-
-class Panel(NamedTuple):
-    title: str
-    kind: str
-    query: str
-    unit: str = "short"
-    legend: str = _GPU
 
 
 def _gpu(name: str, *matchers: str) -> str:
@@ -27,12 +18,11 @@ def _gpu(name: str, *matchers: str) -> str:
     return f"metalwake_gpu_{name}{{" + ",".join(['hostname=~"$machine"', *matchers]) + "}"
 
 
-_POD = "{{namespace}}/{{pod}} on " + _GPU
-_SAVED = f"metalwake_machine_energy_saved_joules_total{_NODE}"
+_POD = "{{namespace}}/{{pod}} on " + GPU_LEGEND
 
 # Each section is rows of panels that share the width.
 _SECTIONS = {
-    "Overview": [
+    "GPUs now": [
         [
             Panel("GPUs up", "stat", f"sum({_gpu('up')})"),
             Panel("GPUs down", "stat", f"sum(1 - {_gpu('up')})"),
@@ -43,18 +33,12 @@ _SECTIONS = {
                 " or 0 * max(metalwake_gpu_exporter_attribution_success == 1)",
             ),
             Panel("GPU power", "stat", f"sum({_gpu('power_watts')})", "watt"),
-            Panel(
-                "Machines asleep",
-                "stat",
-                'sum(metalwake_machine_state{node=~"$machine",state="asleep"} or 0 * metalwake_machine_state)',
-            ),
-            Panel("Energy saved", "stat", f"sum(increase({_SAVED}[$__range])) / {_JOULES_PER_KILOWATT_HOUR}", "kwatth"),
         ]
     ],
     "GPUs": [
         [
             Panel("Utilization", "timeseries", _gpu("utilization_percent"), "percent"),
-            Panel("Engines", "timeseries", _gpu("engine_utilization_percent"), "percent", _GPU + " {{engine}}"),
+            Panel("Engines", "timeseries", _gpu("engine_utilization_percent"), "percent", GPU_LEGEND + " {{engine}}"),
         ],
         [
             Panel(
@@ -64,7 +48,7 @@ _SECTIONS = {
                 "percentunit",
             ),
             # Intel's GPUs tell no total.
-            Panel("Memory by region", "timeseries", _gpu("memory_used_bytes"), "bytes", _GPU + " {{region}}"),
+            Panel("Memory by region", "timeseries", _gpu("memory_used_bytes"), "bytes", GPU_LEGEND + " {{region}}"),
             Panel("Suspended (1 is asleep)", "timeseries", _gpu("suspended")),
         ],
         [
@@ -84,8 +68,8 @@ _SECTIONS = {
             ),
         ],
         [
-            Panel("Memory errors", "timeseries", _gpu("ecc_errors_total"), legend=_GPU + " {{type}}"),
-            Panel("PCIe errors", "timeseries", _gpu("pcie_errors_total"), legend=_GPU + " {{type}}"),
+            Panel("Memory errors", "timeseries", _gpu("ecc_errors_total"), legend=GPU_LEGEND + " {{type}}"),
+            Panel("PCIe errors", "timeseries", _gpu("pcie_errors_total"), legend=GPU_LEGEND + " {{type}}"),
             Panel(
                 "NVIDIA XID events",
                 "timeseries",
@@ -139,64 +123,26 @@ _SECTIONS = {
             ),
         ],
     ],
-    "Sleep": [
-        [
-            Panel(
-                "Machines by state",
-                "timeseries",
-                f"sum by (state) (metalwake_machine_state{_NODE})",
-                legend="{{state}}",
-            ),
-            Panel(
-                "Time asleep",
-                "table",
-                f"sum by (node) (increase(metalwake_machine_asleep_seconds_total{_NODE}[$__range]))",
-                "s",
-            ),
-            Panel("Power saved", "timeseries", f"sum by (node) (rate({_SAVED}[$__rate_interval]))", "watt", "{{node}}"),
-        ]
-    ],
 }
-
-
-def _panel(panel: Panel) -> dict[str, Any]:
-    target = {"refId": "A", "expr": panel.query, "instant": panel.kind != "timeseries"}
-    own: dict[str, Any] = {}
-    if panel.kind == "table":
-        target["format"] = "table"
-        own["transformations"] = [{"id": "organize", "options": {"excludeByName": {"Time": True}}}]
-    elif panel.kind == "timeseries":
-        target["legendFormat"] = panel.legend
-    else:
-        # Grafana would colour any value above 80 red.
-        own["options"] = {"colorMode": "none"}
-    # A table's unit goes on its value alone, or Grafana would show a PID as bytes.
-    unit = {"matcher": {"id": "byType", "options": "number"}, "properties": [{"id": "unit", "value": panel.unit}]}
-    return {
-        "type": panel.kind,
-        "title": panel.title,
-        "datasource": _DATA_SOURCE,
-        "targets": [target],
-        "fieldConfig": {"defaults": {}, "overrides": [unit]},
-        **own,
-    }
 
 
 def build_dashboard() -> dict[str, Any]:
     panels: list[dict[str, Any]] = []
     top = 0
-    for title, rows in _SECTIONS.items():
+    for title, rows in {**FLEET_SECTIONS, **_SECTIONS}.items():
         panels.append({"type": "row", "title": title, "gridPos": {"x": 0, "y": top, "w": _GRID_WIDTH, "h": 1}})
         top += 1
         for row in rows:
-            width, height = _GRID_WIDTH // len(row), 4 if row[0].kind == "stat" else 8
+            width, height = _GRID_WIDTH // len(row), row[0].height
             for place, panel in enumerate(row):
-                panels.append({**_panel(panel), "gridPos": {"x": place * width, "y": top, "w": width, "h": height}})
+                panels.append(
+                    {**panel.spelled_out(), "gridPos": {"x": place * width, "y": top, "w": width, "h": height}}
+                )
             top += height
     machine = {
         "name": "machine",
         "type": "query",
-        "datasource": _DATA_SOURCE,
+        "datasource": DATA_SOURCE,
         "query": 'label_values({__name__=~"metalwake_gpu_exporter_collection_success|metalwake_machine_state"}, node)',
         "refresh": 2,
         "multi": True,
@@ -210,6 +156,8 @@ def build_dashboard() -> dict[str, Any]:
         "schemaVersion": 39,
         "time": {"from": "now-24h", "to": "now"},
         "refresh": "1m",
-        "templating": {"list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}, machine]},
+        "templating": {
+            "list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}, machine, PRICE_VARIABLE]
+        },
         "panels": [{"id": number, **panel} for number, panel in enumerate(panels, start=1)],
     }
