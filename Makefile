@@ -27,7 +27,7 @@ endif
 setup: .venv/.runtime ## install Ansible, the collection and the services into .venv
 setup-dev: .venv/.dev ## the same, with the linters and test tools
 
-demo: setup ## run the main job on the lab, then clean up (needs root)
+demo: setup ## run the main job on the lab, write metalwake-report.html, then clean up (needs root)
 	python -m lab session $(LAB_OPTIONS) -- python -m lab.demo
 
 lab: setup ## the same, but open a shell in the lab before it is cleaned up

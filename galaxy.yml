@@ -31,6 +31,7 @@ build_ignore:
   - inventory.yml
   - lab
   - Makefile
+  - metalwake-report.html
   - molecule
   - pyproject.toml
   - requirements

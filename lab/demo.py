@@ -1,4 +1,4 @@
-"""The whole job on the lab: install, let idle machines sleep, wake one for a pod, and repair it when its GPU fails."""
+"""The whole job on the lab: install, let idle machines sleep, wake one for a pod, repair it, and write the report."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import subprocess
 import time
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
+from ansible_collections.metalwake.k8s.plugins.module_utils.history.activity import Activity
+from ansible_collections.metalwake.k8s.plugins.module_utils.history.timeline import read_history
 from ansible_collections.metalwake.k8s.plugins.module_utils.names import DEFAULT_NAMESPACE
 from lab import site
 from lab.client import Lab
@@ -74,6 +76,16 @@ class Demo:
         )
         self.show("ansible-playbook", "playbooks/status.yml")
 
+    def report(self) -> None:
+        def is_stored() -> bool:
+            timelines = read_history(self._scene.cluster, DEFAULT_NAMESPACE, time.time()).timelines.values()
+            in_repair = [[spell.activity is Activity.REPAIR for spell in timeline] for timeline in timelines]
+            return any(any(spells) and not spells[-1] for spells in in_repair)
+
+        eventually(is_stored, PATIENCE, interval=1, what="the end of the repair to be in the history")
+        self.say("The report shows all of that on one page.")
+        self.show("ansible-playbook", "playbooks/report.yml", "-e", "report_price=0.30", "-e", "report_currency=EUR")
+
     def _outcome(self, name: str) -> str:
         faults = FaultHistory(self._scene.cluster, DEFAULT_NAMESPACE).read_all().get(name, [])
         return faults[-1].outcome if faults else ""
@@ -85,6 +97,7 @@ def play(lab: Lab) -> None:
     demo.sleep()
     demo.wake()
     demo.repair()
+    demo.report()
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ action_groups:
   cluster:
     - apply
     - maintenance
+    - report
     - reserve
     - shutdown
     - status_info

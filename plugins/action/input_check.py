@@ -88,7 +88,7 @@ class ActionModule(SiteAction):
     def _check_own_variables(self, playbook: str, variable: Variables) -> None:
         given = {name: known_by_now(variable)(name) for name in VARIABLES_OF[playbook] if name != "target"}
         # A survey gives empty text for a question that was not answered, and the playbooks allow that here.
-        for name in ("shutdown_ignore_holds", "maintain_ignore_holds"):
+        for name in ("shutdown_ignore_holds", "maintain_ignore_holds", "report_price"):
             given[name] = given.get(name) or None
         validated(argument_spec(PlaybookVariables), {name: one for name, one in given.items() if one is not None})
 

@@ -15,9 +15,10 @@ from ansible.parsing.splitter import split_args
 
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.power.holds import HoldKind
-from .forms import SECONDS, STEP_SECONDS, Number
+from .forms import FILE_PATH, SECONDS, STEP_SECONDS, Number
 from .near_misses import refuse_near_misses, squashed
 from .options import option, options_of
+from .report.price import PRICE
 from .tasks_file import tasks_file
 from .variables import all_options
 
@@ -47,6 +48,9 @@ class PlaybookVariables:
     maintain_ignore_holds: list[HoldKind] | None = option("The option of C(maintenance).", default=None)
     maintain_force: bool | None = option("The option of C(maintenance).", default=None)
     maintain_take_over: bool | None = option("The option of C(maintenance).", default=None)
+    report_path: str | None = option("The option of C(report).", default=None, form=FILE_PATH)
+    report_price: float | None = option("The option of C(report).", default=None, form=PRICE)
+    report_currency: str | None = option("The option of C(report).", default=None)
 
 
 _SHUTDOWN = ("target", "shutdown_drain_timeout", "shutdown_ignore_holds")
@@ -54,6 +58,7 @@ POWERS_OFF = ("shutdown", "cycle", "maintain")
 VARIABLES_OF = {
     "site": (),
     "status": (),
+    "report": ("report_path", "report_price", "report_currency"),
     "uninstall": ("uninstall_leave_unreached",),
     "wake": ("target", "wake_wait", "wake_timeout"),
     "shutdown": (*_SHUTDOWN, "shutdown_force"),

@@ -1,0 +1,1 @@
+"""The HTML report: its figures, its drawings, and the page that holds them."""
