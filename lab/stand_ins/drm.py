@@ -189,6 +189,9 @@ class Card:
         _write(folder / f"vram_{self._kfd_id}", vram)
         _write(folder / f"stats_{self._kfd_id}/cu_occupancy", compute_units)
 
+    def end_compute(self, pid: int) -> None:
+        shutil.rmtree(self.sys / "class/kfd/kfd/proc" / str(pid))
+
     def fdinfo(self, client: int, *lines: str) -> str:
         """`lines` are as in `engine-video: 5 ns`."""
         own = (f"driver: {self.model.driver}", f"client-id: {client}", f"pdev: {self.address}", *lines)

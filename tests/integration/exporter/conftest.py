@@ -26,7 +26,7 @@ def spawn():
         yield start
 
 
-def _module(name):
+def service_command(name):
     return sys.executable, "-m", f"ansible_collections.metalwake.k8s.services.exporter.{name}"
 
 
@@ -55,7 +55,7 @@ def exporter(nvml, spawn, tmp_path):  # noqa: F811
         usual = ["--host=127.0.0.1", "--port=0", "--interval=100ms", "--timeout=30", f"--pause-file={tmp_path}/paused"]
         with log.open("w") as output:
             env = {**os.environ, "NODE_NAME": hostname, **environment}
-            return Exporter(spawn(*_module("main"), *usual, *flags, stderr=output, env=env), log)
+            return Exporter(spawn(*service_command("main"), *usual, *flags, stderr=output, env=env), log)
 
     return start
 
@@ -70,6 +70,6 @@ def kubelet(spawn, tmp_path_factory):
     """A kubelet with the real helper asking it."""
     kubelet = Kubelet(tmp_path_factory.mktemp("kubelet"))
     kubelet.start()
-    spawn(*_module("pod_resources"), f"--socket={kubelet.socket}", kubelet.flag, "--interval=0.1")
+    spawn(*service_command("pod_resources"), f"--socket={kubelet.socket}", kubelet.flag, "--interval=0.1")
     yield kubelet
     kubelet.stop()

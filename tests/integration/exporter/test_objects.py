@@ -65,6 +65,19 @@ def test_an_operator_that_arrives_later_gets_its_objects(cluster, namespace, cha
     assert [cluster.list(kind, namespace) for kind in kinds] == [[], []]
 
 
+def test_a_second_vendor_in_a_machine_replaces_its_daemon_set(cluster, namespace):
+    for vendors, suffix in ((["intel"], "-drm"), (["intel", "nvidia"], "-mixed")):
+        labels = {gpu_label(vendor): "true" for vendor in vendors}
+        site = make_site(
+            [make_machine("one", gpus=map(make_gpu, vendors), labels=labels)], cluster, namespace=namespace
+        )
+        wanted = plan(site, role_settings("gpu_exporter"))
+        assert apply_plan(site, "gpu_exporter", wanted).changes
+        assert apply_plan(site, "gpu_exporter", wanted).changes == []
+        (workload,) = cluster.list(DAEMON_SET, namespace)
+        assert workload["metadata"]["name"] == f"metalwake-gpu-exporter{suffix}"
+
+
 def test_they_apply_settle_and_move_to_another_namespace(cluster, namespace, changes):
     elsewhere = cluster.create(NAMESPACE, {"metadata": {"name": f"{namespace}-monitoring"}})["metadata"]["name"]
 

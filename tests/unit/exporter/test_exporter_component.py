@@ -4,6 +4,7 @@ import re
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.placement import matches, own_constraints
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.xids import XidClass, classify
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components.gpu_exporter import ALERTS, plan
@@ -135,7 +136,52 @@ def test_another_exporter_keeps_ours_out(image):
     assert "DaemonSet y/x" in result.notes[0]
 
 
-def test_without_nvidia_nodes_there_are_only_the_dashboard_and_the_rules():
+def with_vendors(*vendors):
+    labels = {names.gpu_label(vendor): "true" for vendor in vendors}
+    return make_machine("-".join(vendors) or "plain", gpus=[make_gpu(vendor) for vendor in vendors], labels=labels)
+
+
+def pods_on(machine, result):
+    """Of each exporter pod that it gets: the vendors, the runtime class and the helper's capabilities."""
+    specs = [obj["spec"]["template"]["spec"] for obj in result.objects if obj["kind"] == "DaemonSet"]
+    return [
+        (
+            set(parse_options(spec["containers"][0]["args"], {}).vendors),
+            spec.get("runtimeClassName"),
+            spec["containers"][1]["securityContext"]["capabilities"].get("add", []),
+        )
+        for spec in specs
+        if all(matches(terms, machine.name, machine.labels) for terms in own_constraints(spec))
+    ]
+
+
+@pytest.mark.parametrize("beside_dcgm", [False, True])
+def test_each_node_gets_one_pod_with_only_the_runtime_and_rights_that_its_gpus_need(beside_dcgm):
+    others, rights = {"intel", "amd"}, ["DAC_READ_SEARCH", "SYS_PTRACE"]
+    plain = [(others, None, rights)]
+    expected = {
+        (): [],
+        ("intel",): plain,
+        ("amd", "intel"): plain,
+        ("nvidia",): [] if beside_dcgm else [({"nvidia"}, "nvidia", [])],
+        ("nvidia", "amd"): plain if beside_dcgm else [({"nvidia", *others}, "nvidia", rights)],
+    }
+    spec = {"template": {"spec": {"containers": [{"image": "dcgm-exporter:4"}]}}}
+    dcgm = {"kind": "DaemonSet", "metadata": {"name": "x", "namespace": "y"}, "spec": spec}
+    machines = {vendors: with_vendors(*vendors) for vendors in expected}
+    result = planned(list(machines.values()), EmptyCluster(*[dcgm] * beside_dcgm))
+    assert {vendors: pods_on(machine, result) for vendors, machine in machines.items()} == expected
+
+
+@pytest.mark.parametrize("setting", ["pod_attribution", "host_pid"])
+def test_an_intel_node_that_may_not_see_the_processes_has_no_capability_and_does_not_look(setting):
+    spec = pod(planned([with_vendors("intel")], **{setting: False}))
+    assert parse_options(spec["containers"][0]["args"], {}).no_fdinfo
+    assert all(one["securityContext"]["capabilities"] == {"drop": ["ALL"]} for one in spec["containers"])
+    assert "NVIDIA" not in json.dumps(spec)
+
+
+def test_without_gpu_nodes_there_are_only_the_dashboard_and_the_rules():
     assert kinds(planned([make_machine("plain")])).keys() == {"ConfigMap"}
     assert planned([], dashboard_enabled=False, alerts_enabled=False).objects == []
 

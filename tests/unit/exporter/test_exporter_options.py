@@ -27,7 +27,17 @@ def test_the_override_comes_before_the_nodes_name(override, hostname):
 
 @pytest.mark.parametrize(
     "flag",
-    ["--port=65536", "--port=-1", "--interval=0", "--interval=nan", "--timeout=10 sec", "--timeout=", "--log-level=x"],
+    [
+        "--port=65536",
+        "--port=-1",
+        "--interval=0",
+        "--interval=nan",
+        "--timeout=10 sec",
+        "--timeout=",
+        "--log-level=x",
+        "--root=/nowhere",
+        "--vendors=amd,3dfx",
+    ],
 )
 def test_a_bad_value_is_refused_by_name(flag, capsys):
     with pytest.raises(SystemExit):
