@@ -13,6 +13,7 @@ from ...plugins.module_utils.durations import parse_duration
 from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.names import GPU_VENDORS
 from ..gpus.sampler import PAUSE_FILE
+from .flags import new_parser
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _vendors(text: str) -> tuple[str, ...]:
 
 
 def parse_options(arguments: Sequence[str], environment: Mapping[str, str]) -> ExporterOptions:
-    parser = argparse.ArgumentParser(prog="metalwake-exporter", description="Serve GPU metrics to Prometheus.")
+    parser = new_parser("Serve GPU metrics to Prometheus.", "metalwake-exporter")
 
     def add(flag: str, kind: Callable[[str], object], variables: str, default: str, meaning: str) -> None:
         names = variables.split()

@@ -5,7 +5,6 @@ It runs alone in its container, listens on no network and loads no driver.
 
 from __future__ import annotations
 
-import argparse
 import logging
 import threading
 from pathlib import Path
@@ -14,6 +13,7 @@ from ...plugins.module_utils.names import GPU_RESOURCE_DOMAINS
 from ..drm.remote_scan import listen, serve
 from ..stop_signal import StopSignal
 from .allocations import Allocation, write_allocations
+from .flags import new_parser
 from .grpc_call import call, fields
 
 _LIST = "/v1.PodResourcesLister/List"
@@ -71,7 +71,7 @@ def _follow_kubelet(kubelet: Path, output: Path, interval: float, stopping: Stop
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--socket", type=Path, default=Path("/var/lib/kubelet/pod-resources/kubelet.sock"))
     parser.add_argument("--allocations-file", type=Path, help="where to write who holds each GPU")
     parser.add_argument("--interval", type=float, default=15, help="seconds between questions")

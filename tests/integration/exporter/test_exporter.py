@@ -1,11 +1,14 @@
 """The exporter as a process, through the real binding on the stand-in library."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import urllib.error
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -164,3 +167,25 @@ def test_pods_are_named_for_whole_shared_and_sliced_gpus(nvml, exporter, kubelet
     assert (metrics.values("nvidia_gpu_allocation"), metrics.values(TEMPERATURE)) == ([], [41] * 3)
     kubelet.start()
     running.until("nvidia_gpu_allocation", [1] * 4)
+
+
+def test_http_as_scrapers_probes_and_strays_speak_it(exporter):
+    port = int(exporter().address.partition(":")[2])
+
+    def statuses(sent):
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as client, client.makefile("rb") as replies:
+            client.sendall(sent)
+            return [int(status) for status in re.findall(rb"HTTP/1.1 (\d+)", replies.read())]
+
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as kept_open:
+        for method, has_body in (("HEAD", False), ("GET", True), ("GET", True)):
+            kept_open.request(method, "/metrics?name=x")
+            reply = kept_open.getresponse()
+            assert (reply.status, reply.will_close, b"# TYPE" in reply.read()) == (200, False, has_body)
+    health = b"GET /health HTTP/1.1\r\n"
+    assert statuses(b"GET /health HTTP/1.0\n\n") == [200]
+    assert statuses(health + b"\r\n" + health + b"Connection: Close\r\n\r\n") == [200, 200]
+    assert statuses(health + b"Content-Length: 24\r\n\r\n" + health + b"\r\n") == [200]
+    assert statuses(b"POST /metrics HTTP/1.1\r\n\r\n") == [501]
+    assert statuses(b"SSH-2.0-client\r\n") == [400]
+    assert statuses((health + b"Cookie: ").ljust(65536, b"x")) == [400]
