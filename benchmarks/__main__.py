@@ -8,7 +8,7 @@ import os
 from benchmarks.figure import HEADING
 from benchmarks.runner import main
 
-LOOPBACK_ROWS = ("rpc", "wake", "taint", "repair", "scrape", "collection", "apply", "scale")
+LOOPBACK_ROWS = ("rpc", "wake", "taint", "repair", "scrape", "collection", "nvml", "drm", "apply", "scale")
 LAB_ROWS = ("site", "xid", "pod")
 
 
