@@ -63,8 +63,7 @@ def explain(machine: SeenNode, fleet: Snapshot) -> Explanation:
     if machine.activity is Activity.WAKING:
         return Explanation(_sentences(wanted or [record.reason]), sentence(arrival(machine, fleet)[1]))
     if machine.activity is Activity.ASLEEP:
-        unneeded = f"Nothing has needed it since {moment(record.since, fleet.now)}."
-        why = _sentences([record.problem, *wanted]) or unneeded
+        why = _sentences([record.problem, *wanted]) or "It sleeps because nothing needed it."
         return Explanation(why, _next_wake(machine, fleet, is_wanted=bool(wanted)))
     retry = f"It is not woken again before {moment(record.no_wake_before, fleet.now)}." * bool(record.no_wake_before)
     return Explanation(_sentences([record.problem or record.reason or "it has not been seen yet", *wanted]), retry)

@@ -94,7 +94,7 @@ def test_the_pods_of_a_machine_are_named_but_not_those_of_a_daemon_set():
 @pytest.mark.parametrize(
     ("machine", "more", "words"),
     [
-        ({}, {}, "Nothing has needed it since 11:50 UTC. It is woken when a pod needs it."),
+        ({}, {}, "It sleeps because nothing needed it. It is woken when a pod needs it."),
         ({"cordon": Cordon.ADMIN}, {}, "It is cordoned, so no pod wakes it."),
         ({}, {"group": window("12:00", "07:00", maxSize=0)}, "may have no machine on until 2026-03-04 06:00 UTC."),
         ({}, {"group": window("19:00", "20:00", spare=1)}, "schedule keeps more machines on from 18:00 UTC."),
@@ -253,4 +253,4 @@ def test_a_reason_cannot_add_a_line_or_steer_the_terminal():
 
 def test_machines_with_the_same_reason_share_a_line():
     report = status([sleeper(f"m{number:02}") for number in range(50)])["report"]
-    assert "Why:\n- m00, m01, m02, m03, m04, m05, m06, m07 and 42 more: Nothing has needed it" in report
+    assert "Why:\n- m00, m01, m02, m03, m04, m05, m06, m07 and 42 more: It sleeps because" in report
