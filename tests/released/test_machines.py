@@ -239,7 +239,7 @@ def test_the_status(status, machines):
 def keys_of(result):
     """With the type of each value. A list stands for its first entry."""
     if isinstance(result, list):
-        return {"each": {key: type(entry).__name__ for key, entry in result[0].items()}}
+        return {"each": {key: type(entry).__name__ for first in result[:1] for key, entry in first.items()}}
     return {key: keys_of(entry) for key, entry in result.items()} if isinstance(result, dict) else type(result).__name__
 
 
