@@ -7,6 +7,8 @@
 - name: Make the machines' hardware schedulable, watch it, and let idle machines sleep
   hosts: all
   gather_facts: false
+  vars:
+    __metalwake_ends_with_summary: true
   tasks:
     # Each role depends on the role metalwake, which runs once, before the first of them. It checks the variables
     # of every role and host in one task, so Ansible need not check them again in a task for each role and host.
@@ -50,3 +52,8 @@
     - name: Let idle machines sleep until a pod needs them, and repair those that fail
       ansible.builtin.import_role: {name: metalwake.k8s.autoscaler, rolespec_validate: false}
       tags: [autoscaler]
+
+    - name: Sum up the run
+      metalwake.k8s.run_summary:
+      run_once: true # noqa: run-once[task]
+      tags: [always]

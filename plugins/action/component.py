@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from ..plugin_utils.install import apply_plan, prune_bundles
 from ..plugin_utils.options import ComponentSettings
 from ..plugin_utils.read_settings import SettingsT
 from ..plugin_utils.shared_settings import SharedSettings
+from ..plugin_utils.short_diff import short_diff
 from ..plugin_utils.site import Plan, Site
 from ..plugin_utils.site_action import SiteAction
 
@@ -40,20 +42,30 @@ class ActionModule(SiteAction):
         needs_lease = not (self.check_mode or (is_first and removes))
         with running(site.cluster, site.namespace, site.shared.wait_timeout) if needs_lease else nullcontext():
             try:
-                return self._remove(component, site) if removes else self._install(component, site, settings)
+                plan = self._remove(component, site) if removes else self._install(component, site, settings)
             finally:
-                for warning in dict.fromkeys(site.warnings):
-                    self._display.warning(warning)
+                self.warn(*dict.fromkeys(site.warnings))
+        return {
+            "notes": plan.notes,
+            "node_labels": plan.node_labels,
+            "resources": plan.resources,
+            "not_waited_for": sorted(plan.not_waited_for),
+            "warned": self.warned,
+        }
 
-    def diff_of(self, change: Change) -> dict[str, str]:
+    def diff_of(self, changes: Sequence[Change]) -> list[dict[str, str]]:
+        return list(map(self._in_full, changes)) if self.shared.full_diff else short_diff(changes, self._in_full)
+
+    def _in_full(self, change: Change) -> dict[str, str]:
         shown = COMPONENTS[self.arguments["name"]].for_diff
         before, after = (obj and shown(obj) for obj in (change.before, change.after))
         return Change(change.subject, before, after).diff()
 
-    def _install(self, component: Component[SettingsT], site: Site, settings: SettingsT) -> dict[str, Any]:
+    def _install(self, component: Component[SettingsT], site: Site, settings: SettingsT) -> Plan:
         name, plan = settings.role, component.plan(site, settings)
-        for note in plan.notes:
-            self._display.display(f"  {note}")
+        if self._display.verbosity or not self.variable("__metalwake_ends_with_summary"):
+            for note in plan.notes:
+                self._display.display(f"  {note}")
         self.result["changed"] = component.before_apply(site, plan)
         report = apply_plan(site, name, plan)
         if not plan.objects and any(change.after is None for change in report.changes):
@@ -62,12 +74,12 @@ class ActionModule(SiteAction):
         self.wait_for(report, site.shared.wait_timeout, plan.resources, plan.not_waited_for)
         self.record(prune_bundles(site, name, report))
         self.result["changed"] |= component.after_apply(site, settings)
-        return {"notes": plan.notes, "node_labels": plan.node_labels, "resources": plan.resources}
+        return plan
 
-    def _remove(self, component: Component[SettingsT], site: Site) -> dict[str, Any]:
+    def _remove(self, component: Component[SettingsT], site: Site) -> Plan:
         self.result["changed"] = component.before_removal(site)
         report = apply_plan(site, component.settings.role, Plan())
         self.record(report)
         self.wait_for(report, site.shared.wait_timeout)
         self.result["changed"] |= component.after_removal(site)
-        return {"notes": [], "node_labels": {}, "resources": {}}
+        return Plan()

@@ -63,9 +63,8 @@ class ActionModule(SiteAction):
                 self._check_own_variables(playbook, variable)
                 # Ansible checks the first role's variables before any task of ours, and its errors may quote them.
                 read_settings(SharedSettings, known_by_now(variable))
-        for warning in warnings:
-            self._display.warning(warning)
-        return {"has_target": has_target}
+        self.warn(*warnings)
+        return {"has_target": has_target, "warned": self.warned}
 
     def _check_switching(self, playbook: str) -> list[str]:
         """Only the roles that `wake` and `shutdown` read: a slip elsewhere must not keep a machine from waking."""

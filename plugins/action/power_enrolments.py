@@ -29,11 +29,11 @@ class ActionModule(HostAction):
         site = self.site()
         bmcs, warnings = ask_bmcs(site)
         enrolments = to_enrol(site, bmcs)
-        for warning in warnings:
-            self.warn(warning)
+        self.warn(*warnings)
         key, created = ensure_key(self.cluster, self.shared.namespace, dry_run=self.check_mode)
         return {
             "changed": created,
             "bmcs": bmcs,
+            "warned": self.warned,
             "enrolments": {host: {**one, "public_key": key} for host, one in enrolments.items()},
         }

@@ -44,6 +44,7 @@ class ActionModule(SiteAction):
         return {
             "to_visit": [host.name for host in hosts if host.name not in off],
             "asleep": [host.name for host in hosts if host.name in off and _was_put_to_sleep(host, off[host.name])],
+            "warned": self.warned,
         }
 
     def _is_up(self, host: Host, node: Object) -> bool:
@@ -66,8 +67,7 @@ class ActionModule(SiteAction):
         variables = {host.name: known_by_now(host.variable, in_play=host.name in in_play) for host in hosts}
         names = unused_names(self.task_vars, *map(self.task_vars["hostvars"].raw_get, variables))
         warnings = refuse_typos(names) + nested_variables(self.task_vars)
-        for warning in warnings + misnamed_groups(self.shared, self.task_vars["groups"]):
-            self._display.warning(warning)
+        self.warn(*warnings, *misnamed_groups(self.shared, self.task_vars["groups"]))
         # Where Ansible checks a role itself, it includes the hosts that are no nodes, and may quote their values.
         others = sorted(in_play - variables.keys())
         everyone = variables | {name: known_by_now(self.variables_of(name)) for name in others}

@@ -28,6 +28,7 @@ options:
 attributes:
   diff_mode:
     support: full
+    details: What is created or deleted takes one line, unless the variable C(metalwake_full_diff) is true.
 """
 
 EXAMPLES = r"""
@@ -56,4 +57,14 @@ resources:
   description: What each node must advertise for the component to count as working.
   returned: always
   type: dict
+not_waited_for:
+  description: The nodes on which the component is known not to work.
+  returned: success
+  type: list
+  elements: str
+warned:
+  description: The warnings that were shown, for the summary of the run.
+  returned: success
+  type: list
+  elements: str
 """

@@ -34,4 +34,9 @@ has_target:
   description: Whether C(-e) or an importing playbook gave C(target). A variable of the inventory does not count.
   returned: success
   type: bool
+warned:
+  description: The warnings that were shown, for the summary of the run.
+  returned: success
+  type: list
+  elements: str
 """

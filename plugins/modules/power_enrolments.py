@@ -33,4 +33,9 @@ bmcs:
   description: By host, what the cluster must remember of its BMC, if anything.
   returned: success
   type: dict
+warned:
+  description: The warnings that were shown, for the summary of the run.
+  returned: success
+  type: list
+  elements: str
 """

@@ -18,6 +18,11 @@ attributes:
     support: full
     details: Of C(authorized_keys), only our own line is shown.
 options:
+  full_diff:
+    description: When false, diff mode names the files that are created or removed, and quotes only the short ones.
+    type: bool
+    default: true
+    version_added: 0.2.0
   enrolment:
     description: What to install. Without it, all is removed.
     type: dict
@@ -107,6 +112,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.power.node.enrolment import enrol, withdraw
 from ..module_utils.power.node.files import Files
+from ..module_utils.power.node.short_diff import short_diff
 from ..module_utils.power.node.work_rules import RULES_OPTION
 
 
@@ -122,7 +128,10 @@ def main() -> None:
         "sleeps": {"type": "bool", "default": True},
         "work": RULES_OPTION,
     }
-    module = AnsibleModule({"enrolment": {"type": "dict", "options": enrolment}}, supports_check_mode=True)
+    module = AnsibleModule(
+        {"enrolment": {"type": "dict", "options": enrolment}, "full_diff": {"type": "bool", "default": True}},
+        supports_check_mode=True,
+    )
     files = Files(check_mode=module.check_mode)
     record = {}
     try:
@@ -132,8 +141,9 @@ def main() -> None:
             withdraw(files)
     except (MetalwakeError, OSError) as error:
         module.fail_json(msg=str(error), changed=bool(files.changes))
+    diff = files.diffs if module.params["full_diff"] else short_diff(files.diffs)
     module.exit_json(
-        changed=bool(files.changes), changes=files.changes, record=record, diff=files.diffs if module._diff else []
+        changed=bool(files.changes), changes=files.changes, record=record, diff=diff if module._diff else []
     )
 
 

@@ -33,4 +33,9 @@ asleep:
   returned: success
   type: list
   elements: str
+warned:
+  description: The warnings that were shown, for the summary of the run.
+  returned: success
+  type: list
+  elements: str
 """

@@ -53,13 +53,14 @@ class ControllerAction(ActionBase):
     task_vars: dict[str, Any]
     result: dict[str, Any]
     """What has happened so far. It is reported even if `execute` then fails."""
+    warned: list[str]
 
     def execute(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        self.task_vars, self.result = task_vars or {}, {"changed": False}
+        self.task_vars, self.result, self.warned = task_vars or {}, {"changed": False}, []
         try:
             spec = {**CLUSTER_ARGUMENTS, **self.argument_spec}
             given = {
@@ -81,17 +82,21 @@ class ControllerAction(ActionBase):
     def check_mode(self) -> bool:
         return bool(self._task.check_mode)
 
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            self._display.warning(message)
+        self.warned += messages
+
     def record(self, report: SyncReport) -> None:
-        for warning in report.warnings:
-            self._display.warning(warning)
+        self.warn(*report.warnings)
         self.result["changed"] |= bool(report.changes)
         changes = self.result.setdefault("changes", [])
         changes += ({"object": change.subject, "action": change.action} for change in report.changes)
         if self._task.diff:
-            self.result.setdefault("diff", []).extend(self.diff_of(change) for change in report.changes)
+            self.result.setdefault("diff", []).extend(self.diff_of(report.changes))
 
-    def diff_of(self, change: Change) -> dict[str, str]:
-        return change.diff()
+    def diff_of(self, changes: Sequence[Change]) -> list[dict[str, str]]:
+        return [change.diff() for change in changes]
 
     def wait_for(
         self,

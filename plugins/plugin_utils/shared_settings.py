@@ -55,6 +55,10 @@ class SharedSettings(RoleSettings):
         per_host=True,
     )
     wait_timeout: int = option("Seconds that each component gets to become ready.", default=600, form=forms.SECONDS)
+    full_diff: bool = option(
+        "Make C(--diff) show the whole of each object and file that is created or deleted, in place of one line.",
+        default=False,
+    )
     nvidia_runtime_class: str = option(
         "The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto) takes a "
         "class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.",

@@ -171,13 +171,14 @@ def test_the_role_prepares_only_the_sleep_group_and_leaves_nothing(lab, awake, c
     preview = site("--check", "--diff")
     assert "PRIVATE KEY" not in preview
     for name in ("/etc/sudoers.d/metalwake-guard", f"/home/{LOGIN_USER}/.ssh/authorized_keys", "/opt/metalwake/guard"):
-        assert f"+++ after: {name}\n" in preview
+        assert f"\n+ {name}\n" in preview
+    assert "def serve(" not in preview
     assert not records(cluster)
     assert [machine.run("sh", "-c", OUR_FILES) for machine in machines] == [""] * len(machines)
     assert not any(machine.armed for machine in machines)
 
     with no_reload_of_systemd(*machines):
-        output = site("--diff", "-vvv")
+        output = site("--diff", "-vvv", "-e", "metalwake_full_diff=true")
     key = cluster.get(SECRET, KEY_SECRET, names.DEFAULT_NAMESPACE)["data"][KEY_FILE]
     assert key not in output
     assert "PRIVATE KEY" not in output

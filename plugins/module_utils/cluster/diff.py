@@ -34,6 +34,11 @@ class Change:
     def action(self) -> str:
         return "created" if self.before is None else "deleted" if self.after is None else "updated"
 
+    @property
+    def is_of_node_marks(self) -> bool:
+        """Then each side holds only a Node's labels and annotations, and is no whole object."""
+        return self.after is not None and "kind" not in self.after
+
     def diff(self) -> dict[str, str]:
         """The form that Ansible's --diff prints."""
         import yaml

@@ -14,6 +14,7 @@ from ...module_utils.errors import MetalwakeError
 from ...module_utils.hardware.model import Hardware
 from ...module_utils.names import GPU_VENDORS, MAY_SLEEP_LABEL, PREFIX, SHUT_DOWN_ANNOTATION, TUN_LABEL, gpu_label
 from ..component import Component
+from ..listing import names_by, some
 from ..options import ComponentSettings, option
 from ..power.settings import machine_settings, wakes_without_discovery
 from ..power.stranding import leaving_nodes, refuse_stranding
@@ -59,9 +60,10 @@ def plan(site: Site, settings: DiscoverySettings) -> Plan:
             **_labels_of_lost_gpus(machine, lost.get(machine.name, ())),
             **_rule_labels(record["hardware"], settings.labels),
         }
-        result.notes.append(f"{machine.name}: {describe(machine.hardware)}")
-        result.notes += [f"{machine.name}: {remark}" for remark in remarks(machine.hardware)]
         result.warnings += [f"{host}: {problem}" for problem in problems(machine.hardware)]
+    found = [(describe(one.hardware), one.name) for one in site.machines]
+    found += [(remark, one.name) for one in site.machines for remark in remarks(one.hardware)]
+    result.notes = [f"{some(names)}: {what}" for what, names in names_by(found).items()]
     result.warnings += _dynamic_allocation(site)
     return result
 

@@ -121,9 +121,6 @@ class HostAction(SiteAction):
             address = (self.remembered.node and internal_address(self.remembered.node)) or address
         return address, port
 
-    def warn(self, message: str) -> None:
-        self._display.warning(message)
-
     def run_module(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         result: dict[str, Any] = self._execute_module(name, arguments, task_vars=self.task_vars)
         return result

@@ -9,6 +9,7 @@ metalwake_repair_group: may_repair
 metalwake_node_name: ''
 metalwake_wake_sleepers: false
 metalwake_wait_timeout: 600
+metalwake_full_diff: false
 metalwake_nvidia_runtime_class: auto
 metalwake_monitor_labels: {}
 metalwake_registry_mirror: ''

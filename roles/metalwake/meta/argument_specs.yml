@@ -46,6 +46,11 @@ argument_specs:
         description: Seconds that each component gets to become ready.
         type: int
         default: 600
+      metalwake_full_diff:
+        description: Make C(--diff) show the whole of each object and file that is created or deleted, in place
+          of one line.
+        type: bool
+        default: false
       metalwake_nvidia_runtime_class:
         description: The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto)
           takes a class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.

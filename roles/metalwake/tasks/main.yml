@@ -40,6 +40,7 @@
         name: metalwake
       run_once: true
       when: __metalwake_uninstalling is undefined
+      register: __metalwake_result
 
     - name: Match hosts to Nodes, and require that every machine can be cleaned
       metalwake.k8s.removal_check:

@@ -7,6 +7,7 @@
 - name: Install the guard and arm Wake-on-LAN on those hosts, and remove both from the others
   metalwake.k8s.power_guard:
     enrolment: "{{ __power_chosen.enrolments.get(inventory_hostname) }}"
+    full_diff: "{{ metalwake_full_diff is truthy(convert_bool=true) }}"
   become: true
   when: metalwake_awake
   ignore_unreachable: true

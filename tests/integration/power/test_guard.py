@@ -102,6 +102,19 @@ def test_check_and_diff_show_what_gets_root_but_none_of_the_users_keys(sandbox, 
     assert not sandbox.path("/opt/metalwake").exists()
 
 
+def test_the_short_diff_names_every_file_and_quotes_what_gets_root(sandbox, run):
+    enrolment = {"public_key": "ssh-ed25519 AAAAnew", "needs_card": False, "power_off_command": ["true"]}
+    arguments = json.dumps({"enrolment": enrolment, "full_diff": False})
+    result = run("metalwake.k8s.power_guard", arguments, "--become", "--check", "--diff")
+    shown = "\n".join(diff.get("prepared") or f"{diff['after_header']}\n{diff['after']}" for diff in result["diff"])
+    assert '"admin1" ALL=(root) NOPASSWD: /opt/metalwake/guard ""' in shown
+    assert 'restrict,command="sudo -n /opt/metalwake/guard" ssh-ed25519 AAAAnew' in shown
+    written = [change.removeprefix("write ") for change in result["changes"] if change.startswith("write ")]
+    assert "/opt/metalwake/guard" in written
+    assert [name for name in written if name not in shown] == []
+    assert len(shown.splitlines()) < 20
+
+
 def test_a_machine_that_nothing_could_wake_gets_no_key(sandbox):
     sandbox.enrol()
     assert sandbox.enrol(needs_card=True)[0] == {"armed": []}

@@ -230,6 +230,7 @@ def ansible_run(ansible, cluster, control_plane, namespace, tmp_path):
     plays = [{"hosts": hosts, "gather_facts": False, "ignore_errors": True, "tasks": tasks[hosts]} for hosts in tasks]
     (tmp_path / "play.yml").write_text(json.dumps(plays, indent=1))
     arguments = ["-i", tmp_path / "inventory.json", "-c", "local", "-e", f"metalwake_namespace={namespace}"]
+    arguments += ["-e", "metalwake_full_diff=true"]
     environment = {"KUBECONFIG": control_plane.kubeconfig}
     try:
         run = ansible(

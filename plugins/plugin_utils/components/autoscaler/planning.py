@@ -13,6 +13,7 @@ from ....module_utils.cluster.client import Object
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import AUTOSCALER_APP, GROUP_LABEL, MAY_REPAIR_LABEL, MAY_SLEEP_LABEL
 from ....module_utils.power.config import PowerConfig, dump_config
+from ...listing import some
 from ...manifests import config_map, metrics_service, service_monitor
 from ...site import Plan, Site, SiteMachine
 from ..power import enrolled, repairable
@@ -21,8 +22,6 @@ from .pod import pod_objects
 from .repair import consent, describe_repairs, limits, refuse_unworkable, repair_access
 from .settings import AutoscalerSettings
 from .stored_config import files_for, installed_devices
-
-_MOST_NAMES_SHOWN = 50
 
 ByName = Mapping[str, PowerConfig]
 
@@ -77,7 +76,7 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
                 f"autoscaler_groups: {group.name} has a min_size of {group.overrides.min_size}, but only "
                 f"{len(group.machines)} machines, so none of them ever sleeps."
             )
-        result.notes.append(f"Node group {group.name}: {_some([machine.name for machine in group.machines])}")
+        result.notes.append(f"Node group {group.name}: {some([machine.name for machine in group.machines])}")
         if len({shape(machine, devices[machine.name]) for machine in group.machines}) > 1:
             result.warnings.append(
                 f"The machines of the group {group.name} differ in size, devices, labels or taints, "
@@ -115,11 +114,6 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
         result.objects += repair_access(site, settings)
         result.notes.append(describe_repairs(repaired))
     return result
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES_SHOWN
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _check_times(settings: AutoscalerSettings) -> None:
@@ -227,6 +221,6 @@ def _allowed_nodes(site: Site, power: ByName, sleepers: ByName, warnings: list[s
     if fewest:
         warnings.append(
             f"No always-on node shares a subnet with all the machines that it wakes, so magic packets for "
-            f"{_some(fewest)} must be routed. Make sure that they are, or give those machines a BMC."
+            f"{some(fewest, most=50)} must be routed. Make sure that they are, or give those machines a BMC."
         )
     return [] if len(fewest) == len(segments) else [name for name, theirs in missed.items() if theirs == fewest]

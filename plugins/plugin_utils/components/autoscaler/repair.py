@@ -8,6 +8,7 @@ from ....module_utils.cluster.client import NAMESPACE, POD, ApiError, Object
 from ....module_utils.errors import MetalwakeError
 from ....module_utils.names import AUTOSCALER_APP
 from ....module_utils.power.config import PowerConfig
+from ...listing import some
 from ...manifests import binding, manifest, rule
 from ...power.settings import describe_power, machine_settings, runs_control_plane, to_be_repaired, wake_macs
 from ...site import Site, SiteMachine
@@ -79,7 +80,7 @@ def describe_repairs(power: Mapping[str, PowerConfig]) -> str:
     def ways(config: PowerConfig) -> str:
         return ", ".join(["reboot"] * config.can_reboot + ["power cycle"] * config.can_power_cycle)
 
-    return f"May be repaired: {', '.join(f'{name} ({ways(config)})' for name, config in power.items())}"
+    return f"May be repaired: {some([f'{name} ({ways(config)})' for name, config in power.items()])}"
 
 
 def _unworkable(own: AutoscalerSettings, power: PowerConfig) -> list[str]:
