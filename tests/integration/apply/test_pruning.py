@@ -1,10 +1,15 @@
 """Pruning takes all that is ours, and nothing else."""
 
+from random import Random
+from uuid import UUID
+
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster import pruning
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, EVENT, NAMESPACE, ApiError
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.members import Ref
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import LEASE, running
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.set_index import SetIndex
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from tests.apply_support import actions, config, definition, thing
 
@@ -131,6 +136,22 @@ def test_an_export_from_kubectl_is_applied_and_pruned(sync, cluster, namespace):
         [],
         [("deleted", "a")],
     ]
+
+
+def test_an_index_too_large_for_text_is_compressed_until_it_shrinks(cluster, namespace):
+    def index():
+        opened = SetIndex(cluster, "app", namespace, {}, dry_run=False)
+        opened.read()
+        return opened
+
+    random = Random(0)
+    refs = [Ref("", "ConfigMap", namespace, f"hardware.node-{number:06}") for number in range(30_000)]
+    uids = {ref: str(UUID(int=random.getrandbits(128))) for ref in refs}
+    index().announce(uids)
+    assert {ref: entry.uid for ref, entry in index().entries.items()} == uids
+    index().forget(set(list(index().entries.items())[1:]))
+    stored = cluster.get(CONFIG_MAP, "set.app", namespace)
+    assert (list(index().entries), stored["data"]["format"], "binaryData" in stored) == (refs[:1], "1", False)
 
 
 @pytest.mark.parametrize(("data", "words"), [({"members": "[1"}, "is damaged"), ({"format": "3"}, "newer Metalwake")])
