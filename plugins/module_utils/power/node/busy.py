@@ -117,7 +117,7 @@ def _inhibitors() -> list[str]:
 def _computes(process: Process) -> bool:
     if process.name in GPU_HOUSEKEEPERS + GPU_TOOLS or process.was_killed():
         return False
-    for descriptor, target in process.open_files():
+    for descriptor, target in process.open_files:
         if target in _COMPUTE_DEVICES:
             return True
         if target.startswith("/dev/dri/renderD"):

@@ -6,7 +6,8 @@ import contextlib
 import os
 import re
 import signal
-from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,10 @@ class Login(NamedTuple):
     number: str
 
 
-class Process(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Process:
+    """As one look found it. What is slow to read is read once: a job may have thousands of workers and open files."""
+
     pid: int
     parent: int
     name: str
@@ -36,19 +40,23 @@ class Process(NamedTuple):
     """With those of its children that have ended."""
     started: int
 
-    def open_files(self) -> Iterator[tuple[str, str]]:
+    @cached_property
+    def open_files(self) -> list[tuple[str, str]]:
         """Each descriptor's number and target."""
-        with contextlib.suppress(OSError):
-            for link in (self.folder / "fd").iterdir():
+        found = []
+        with contextlib.suppress(OSError), os.scandir(self.folder / "fd") as links:
+            for link in links:
                 with contextlib.suppress(OSError):
-                    yield link.name, str(link.readlink())
+                    found.append((link.name, os.readlink(link)))  # noqa: PTH115 - a Path for each is slow
+        return found
 
     def title(self) -> str:
-        return " ".join(self.arguments()).strip()
+        return " ".join(self.arguments).strip()
 
+    @cached_property
     def arguments(self) -> list[str]:
         """Empty for one that has a GPU open: the read needs a lock that the driver of a dead GPU may hold for ever."""
-        if any(target.startswith(_GPU_DEVICES) for _, target in self.open_files()):
+        if any(target.startswith(_GPU_DEVICES) for _, target in self.open_files):
             return []
         return self._read("cmdline").rstrip("\0").split("\0")
 
@@ -128,7 +136,7 @@ def guard_ancestry(processes: list[Process]) -> set[int]:
     parents = {process.pid: process.parent for process in processes}
     ancestry = set()
     pythons = (one for one in processes if "python" in one.name and one.uid() == 0)
-    for start in (os.getpid(), *(one.pid for one in pythons if one.arguments()[1:] == ["-I", GUARD])):
+    for start in (os.getpid(), *(one.pid for one in pythons if one.arguments[1:] == ["-I", GUARD])):
         pid = start
         while pid and pid not in ancestry:
             ancestry.add(pid)

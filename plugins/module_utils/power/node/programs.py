@@ -21,7 +21,9 @@ _SYSTEM = _any_of(
     "kubelet kubelite kube-proxy k3s k3s-.* k0s rke2 containerd.* dockerd docker-proxy cri-dockerd crio conmon runc",
     "crun flanneld systemd systemd-journal systemd-logind systemd-udevd systemd-network systemd-resolve systemd-oomd",
     r"\(sd-pam\) \(udev-worker\) rsyslogd auditd dbus-.* snapd polkitd irqbalance multipathd dhclient dhcpcd",
-    "gdm.* lightdm.* sddm.* .*-greeter",
+    "gdm3? gdm-.* lightdm lightdm-.* sddm sddm-.* .*-greeter slurmd slurmctld slurmdbd slurmscriptd",
+    # Ubuntu's message of the day leaves this running after a login, our own too.
+    "check-new-relea",
     *GPU_TOOLS,
     *GPU_HOUSEKEEPERS,
 )
@@ -52,7 +54,7 @@ def is_helper(process: Process) -> bool:
     """A program that serves a mounted file system, such as sshfs, is one too."""
     if _HELPERS.fullmatch(process.name) or _HELPER_TITLE.match(process.title()):
         return True
-    return any(target == "/dev/fuse" for _, target in process.open_files())
+    return any(target == "/dev/fuse" for _, target in process.open_files)
 
 
 def is_shell(process: Process) -> bool:
@@ -61,7 +63,7 @@ def is_shell(process: Process) -> bool:
 
 def waits_for_commands(shell: Process) -> bool:
     """Whether the shell was given neither a script nor a command."""
-    words = shell.arguments()
+    words = shell.arguments
     options = zip(words, words[1:])
     return all(word.startswith("-") or before in _START_UP_OPTIONS for before, word in options)
 
@@ -72,12 +74,12 @@ def only_starts_another(process: Process) -> bool:
 
 
 def is_editor_server(process: Process) -> bool:
-    return any(_EDITOR_FOLDER.search(word) for word in process.arguments()[:2])
+    return any(_EDITOR_FOLDER.search(word) for word in process.arguments[:2])
 
 
 def command_of(process: Process) -> list[str]:
     """The program's name, and for an interpreter its script's. Any other argument may be a secret."""
-    words = process.arguments()
+    words = process.arguments
     # The whole of a name that was cut. A script's is the second word.
     files = (word.rpartition("/")[2] for word in words[:2] if len(process.name) == 15)
     name = next((one for one in files if one.startswith(process.name) and re.fullmatch(r"[\w.+-]+", one)), process.name)
