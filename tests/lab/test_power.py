@@ -233,8 +233,8 @@ def test_peoples_work_holds_a_machine_and_its_own_daemons_do_not(enrolled, clust
         for expected in ("{} runs sleep", "({}|root) runs tail", "root runs sleep", "{} keeps it on until .*: thesis"):
             assert re.search(expected.format(LOGIN_USER), reasons)
     finally:
-        end = f"pkill -xf 'sleep 30[12]|tail -f /dev/null'; runuser -u {LOGIN_USER} metalwake-keep-awake cancel"
-        machine.run("sh", "-c", end)
+        machine.run("sh", "-c", "pkill -xf 'sleep 301|tail -f /dev/null'; systemctl stop copy; :")
+        machine.run("runuser", "-u", LOGIN_USER, "/usr/local/bin/metalwake-keep-awake", "cancel")
     eventually(lambda: power.holds() == [])
 
 
