@@ -43,6 +43,7 @@ def _sum(values: Iterable[int | None]) -> int | None:
 class Usage:
     def __init__(self, card: Card) -> None:
         self._card = card
+        self._names = card.engine_names
         self._at: float | None = None
         self._was_complete = False
         self._busy: dict[tuple[str, str], int] = {}
@@ -82,9 +83,6 @@ class Usage:
         self.last = use
         return use
 
-    def _name(self, engine: str) -> str:
-        return self._card.engine_names.get(engine, engine)
-
     def _advance_clocks(self, opened: Sequence[Opened]) -> dict[str, int]:
         """How far each engine's clock has run. All clients of a card show the same one."""
         clocks = {name: one.clock for _pid, client in opened for name, one in client.counters.items() if one.clock}
@@ -104,7 +102,7 @@ class Usage:
                 # A counter may dip for a moment.
                 held = busy[client.id, engine] = max(counter.busy, before or 0)
                 seconds = None if before is None else _seconds(held - before, counter, ticks.get(engine, 0), elapsed)
-                name = self._name(engine)
+                name = self._names.get(engine, engine)
                 so_far = work.get(name, 0.0)
                 work[name] = None if seconds is None or so_far is None else so_far + seconds
         return work
@@ -118,7 +116,8 @@ class Usage:
         for client in clients:
             for engine, counter in client.counters.items():
                 if counter.busy:
-                    nanoseconds[self._name(engine)] += counter.busy / counter.capacity if counter.clock is None else 0
+                    name = self._names.get(engine, engine)
+                    nanoseconds[name] += counter.busy / counter.capacity if counter.clock is None else 0
         engines = {}
         for name, seconds in work.items():
             if name in totals:

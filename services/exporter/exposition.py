@@ -5,6 +5,7 @@ prometheus_client would do this too, but it takes much of the exporter's memory 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -34,12 +35,12 @@ def labels(**values: str) -> str:
 class Exposition:
     def __init__(self, hostname: str) -> None:
         self._hostname = labels(hostname=hostname).removeprefix(",")
-        self._samples: dict[Family, dict[str, float]] = {}
+        self._samples: defaultdict[Family, dict[str, float]] = defaultdict(dict)
 
     def add(self, family: Family, value: float | None, shared: str = "", **more: str) -> None:
         """A value that could not be read gives no series."""
         if value is not None:
-            self._samples.setdefault(family, {})[shared + labels(**more) if more else shared] = value
+            self._samples[family][shared + labels(**more) if more else shared] = value
 
     def part(self) -> Part:
         return {

@@ -76,8 +76,8 @@ def add_gpu(page: Exposition, gpu: Gpu, driver_version: str) -> None:
         page.add(plain, getattr(gpu, field), own)
     video = {"video_encode": Engine(gpu.encoder_utilization), "video_decode": Engine(gpu.decoder_utilization)}
     for name, engine in {**video, **gpu.engines}.items():
-        page.add(_ENGINE, engine.utilization, own, engine=name)
-        page.add(_ENGINE_TIME, engine.busy_seconds, own, engine=name)
+        page.add(_ENGINE, engine.utilization, own + _label("engine", name))
+        page.add(_ENGINE_TIME, engine.busy_seconds, own + _label("engine", name))
     vram = [MemoryRegion("vram", gpu.memory.used, gpu.memory.total)] if gpu.memory else []
     for region in (*vram, *gpu.memory_regions):
         page.add(_MEMORY_USED, region.used, own, region=region.name)

@@ -44,6 +44,16 @@ def _user_name(uid: int) -> str:
         return str(uid)
 
 
+@lru_cache(maxsize=1024)
+def _process_labels(pid: int, user: str, command: str) -> str:
+    return labels(pid=str(pid), user=user, command=command)
+
+
+@lru_cache(maxsize=1)
+def _by_id(log_links: tuple[str, ...]) -> dict[str, Container]:
+    return {link[4]: Container(link[2], link[1], link[3]) for link in map(_LOG_LINK.fullmatch, log_links) if link}
+
+
 def _command(folder: str, status: str) -> str:
     try:
         return read_bytes(f"{folder}/comm").decode(errors="replace").rstrip("\0").removesuffix("\n")
@@ -90,7 +100,7 @@ class Host:
             uid = _USER_ID.search(status)
             # Our /etc/passwd says nothing about another machine's users.
             user = "unknown" if not uid else _user_name(int(uid[1])) if self._is_live else uid[1]
-            self._described[pid] = (command, labels(pid=str(pid), user=user, command=command))
+            self._described[pid] = (command, _process_labels(pid, user, command))
         return self._described[pid]
 
     def _container(self, pid: int) -> Container:
@@ -100,5 +110,4 @@ class Host:
     @cached_property
     def _containers(self) -> dict[str, Container]:
         """By ID. The kubelet names a link after each container, and the logs that they point to are elsewhere."""
-        links = map(_LOG_LINK.fullmatch, names_in(str(self._root / "var/log/containers")))
-        return {link[4]: Container(link[2], link[1], link[3]) for link in links if link}
+        return _by_id(tuple(names_in(str(self._root / "var/log/containers"))))
