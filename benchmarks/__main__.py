@@ -8,7 +8,20 @@ import os
 from benchmarks.figure import HEADING
 from benchmarks.runner import main
 
-LOOPBACK_ROWS = ("rpc", "wake", "taint", "repair", "scrape", "collection", "nvml", "drm", "apply", "scale")
+LOOPBACK_ROWS = (
+    "rpc",
+    "wake",
+    "taint",
+    "repair",
+    "scrape",
+    "collection",
+    "nvml",
+    "drm",
+    "apply",
+    "scale",
+    "arrival",
+    "pinned",
+)
 LAB_ROWS = ("site", "xid", "pod")
 
 

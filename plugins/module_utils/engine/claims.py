@@ -61,6 +61,9 @@ class Withdrawal(msgspec.Struct, frozen=True):
 KEEPS_CLOSED = (Want.REBOOT, Want.EXCLUSIVE, Want.CLOSED, Want.PRIVATE)
 # A lasting one is tried again after a wake that failed.
 KEEPS_ON = (Want.PRIVATE, Want.ON)
+# Repair and maintenance each stay out of the other's way, so both know these owners.
+MAINTENANCE = "maintenance"
+REPAIR_STEP = "repair-step"  # Of the claim that drains or restarts the machine.
 SHUT_DOWN = Claim("shutdown", Want.STAY_OFF, "it was shut down by hand", lasting=True)
 
 _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}

@@ -7,7 +7,7 @@ which run of Ansible may take that step.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
@@ -15,26 +15,22 @@ from msgspec.structs import replace
 
 from ..cluster.client import NODE, ApiError, Cluster, Object, Unreachable
 from ..cluster.nodes import edit_node, is_ready
-from ..cluster.quantity import parse_quantity
 from ..errors import MetalwakeError
-from ..power.control import PowerReading
-from .claims import SHUT_DOWN, Claim, ClaimStatus, Want
+from .claims import MAINTENANCE, REPAIR_STEP, SHUT_DOWN, Claim, ClaimStatus, Want
 from .machine import Machine
-from .maintenance_note import Found, Holder, MaintenanceNote, has_admins_cordon, put_note, read_note, remove_note
+from .maintenance_checks import first_note, is_seen_off, shows_other_boot, what_is_worse
+from .maintenance_note import Found, Holder, MaintenanceNote, put_note, read_note, remove_note
 from .module_run import ModuleRun
-from .node import NodeView, view_of
+from .node import view_of
 from .record import Cordon, Failure, PowerState, Record, Step
-from .state import Result
 
-OWNER = "maintenance"
 # An API server that runs on the machine comes and goes with the user's tasks, and for a while after a boot.
 API_PATIENCE_SECONDS = 120
 
-_REPAIR_STEP = "repair-step"
 _REASON = "it is in maintenance"
-_CLOSED = Claim(OWNER, Want.CLOSED, _REASON, lasting=True)
+_CLOSED = Claim(MAINTENANCE, Want.CLOSED, _REASON, lasting=True)
 # As one that is met, it counts against the service's budget, so no repair drains a second machine meanwhile.
-_DRAINED = Claim(OWNER, Want.EXCLUSIVE, _REASON, lasting=True, status=ClaimStatus.MET)
+_DRAINED = Claim(MAINTENANCE, Want.EXCLUSIVE, _REASON, lasting=True, status=ClaimStatus.MET)
 _SWITCHES = (Step.POWER_OFF, Step.REBOOT)
 _POLL_SECONDS = 1
 _LONGEST_REASON = 600
@@ -87,12 +83,12 @@ class Maintenance:
             raise NotBegun(run.machine.unreadable or "Its autoscaler is an older release. Run site.yml first")
         reachable = reachable and run.record.step not in _SWITCHES
         silent = not (reachable or run.record.step in (*_SWITCHES, Step.POWER_ON))
-        is_off = silent and _is_off(run.probe_now(), run.machine.node, run.record)
+        is_off = silent and is_seen_off(run.probe_now(), run.machine.node, run.record)
         if silent and not (is_off or earlier):
             raise NotBegun("it cannot be reached, and is not seen to be off")
 
         def note_for(node: Object) -> MaintenanceNote:
-            note = self._require_free(node, take_over=take_over) or _first_note(node, self._holder, is_off=is_off)
+            note = self._require_free(node, take_over=take_over) or first_note(node, self._holder, is_off=is_off)
             found = Found.SHUT_DOWN if view_of(node).shut_down else note.found
             return replace(note, found=found, holder=self._holder, failure="")
 
@@ -128,7 +124,7 @@ class Maintenance:
         with self._recording_failure():
             note = self._go_on("it is being checked")
             self._await_ready()
-            self._wait(lambda: _fault(self._node(), note), self._run.timing.devices)
+            self._wait(lambda: what_is_worse(self._node(), note), self._run.timing.devices)
             if note.found is not Found.ON:
                 self._go_on("it is being powered off")
                 self._have(Want.OFF, _DRAINED, *([SHUT_DOWN] if note.found is Found.SHUT_DOWN else []))
@@ -144,13 +140,13 @@ class Maintenance:
         """End a maintenance that did not finish. This checks nothing, and switches nothing."""
         run = self._run
         note = self._require_free(self._node(), take_over=take_over)
-        self.changed = bool(note) or any(claim.owner == OWNER for claim in run.record.claims)
+        self.changed = bool(note) or any(claim.owner == MAINTENANCE for claim in run.record.claims)
         if run.dry or not self.changed:
             return
 
         def ours(node: Object) -> MaintenanceNote:
             # Someone who removed the note by hand has left the cordon as they want it.
-            left = self._require_free(node, take_over=take_over) or _first_note(node, self._holder, is_off=False)
+            left = self._require_free(node, take_over=take_over) or first_note(node, self._holder, is_off=False)
             return replace(left, holder=self._holder, failure="")
 
         self._store_note(ours, "it is being handed back", self._longest_step())
@@ -219,7 +215,7 @@ class Maintenance:
             raise MetalwakeError("it cannot be reached")
         # The user's tasks may have rebooted it, and the Node may still show the boot before that.
         boot_id = self._host.boot_id()
-        self._wait(lambda: _shows_other_boot(view_of(self._node()), boot_id), self._run.timing.boot)
+        self._wait(lambda: shows_other_boot(view_of(self._node()), boot_id), self._run.timing.boot)
         return note
 
     @contextmanager
@@ -267,7 +263,7 @@ class Maintenance:
             self._require_ours(self._node())
             if any(claim.owner == run.id for claim in claims):
                 _require_no_repair(machine.record)
-            replaced = {OWNER, run.id, *(claim.owner for claim in claims)}
+            replaced = {MAINTENANCE, run.id, *(claim.owner for claim in claims)}
             machine.edit(claims=(*(other for other in machine.record.claims if other.owner not in replaced), *claims))
             if machine.record.cordon is Cordon.AUTOSCALER:
                 # The note has that cordon now. The service would lift it as soon as our claims ran out.
@@ -361,50 +357,5 @@ class Maintenance:
 
 
 def _require_no_repair(record: Record) -> None:
-    if any(claim.owner == _REPAIR_STEP for claim in record.claims):
+    if any(claim.owner == REPAIR_STEP for claim in record.claims):
         raise NotBegun("it is being repaired. Wait until the status playbook shows that the attempt is over")
-
-
-def _is_off(reading: PowerReading | Result, node: NodeView, record: Record) -> bool:
-    """A wrong address is silent too, so the kubelet must be as well."""
-    return reading is PowerReading.SWITCH_OFF or (reading is PowerReading.SILENT and not node.has_booted_since(record))
-
-
-def _first_note(node: Object, holder: Holder, *, is_off: bool) -> MaintenanceNote:
-    """The Node may be newer than the probe that found the machine off. One that is on its way counts as arrived."""
-    view = view_of(node)
-    record = view.marks.record
-    step = record.step if record else None
-    is_off = is_off or bool(record and record.power.state is PowerState.OFF and not view.has_booted_since(record))
-    asleep = step is Step.POWER_OFF or (is_off and step is not Step.POWER_ON)
-    # A device plugin that ended before the power-off has left a count of 0. The view has the capacity instead.
-    devices = {*view.devices, *(record.devices if record and not record.in_service else ())}
-    return MaintenanceNote(
-        found=Found.ASLEEP if asleep else Found.ON,
-        was_cordoned=has_admins_cordon(view),
-        devices={name: _working(node, name) or max(1, _count(view.allocatable, name)) for name in sorted(devices)},
-        had_gpu_fault=view.gpu_fault,
-        holder=holder,
-    )
-
-
-def _working(node: Object, device: str) -> int:
-    return _count(node["status"].get("allocatable") or {}, device)
-
-
-def _count(resources: Mapping[str, str], device: str) -> int:
-    return int(parse_quantity(resources.get(device, "0")))
-
-
-def _shows_other_boot(node: NodeView, boot_id: str) -> str:
-    return "" if node.boot_id == boot_id else "its kubelet has not reported this boot"
-
-
-def _fault(node: Object, note: MaintenanceNote) -> str:
-    view = view_of(node)
-    if not view.ready or view.starting or view.marks.outdated_taints:
-        return "its Node is not ready for pods"
-    counts = ((name, _working(node, name), before) for name, before in note.devices.items())
-    if missing := [f"{count} of its {before} {name}" for name, count, before in counts if count < before]:
-        return f"it has {' and '.join(missing)}"
-    return "it has a GPU fault" if view.gpu_fault and not note.had_gpu_fault else ""

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from enum import StrEnum
 
-from ..engine.claims import Want
+from ..engine.claims import MAINTENANCE, REPAIR_STEP, Want
 from ..engine.record import Phase, Record
 from ..repair.state import OWNER as REPAIR
-from ..repair.state import STEP_OWNER as REPAIR_STEP
-
-MAINTENANCE = "maintenance"  # The owner of its claim.
 
 
 class Activity(StrEnum):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ..cluster.quantity import parse_quantity
+from ..engine.claims import MAINTENANCE
 from ..engine.health import Fault
 from ..engine.node import NodeView
 from ..engine.record import Cordon, Failure, PowerState, Record, Step
@@ -12,8 +13,6 @@ from ..gpu_health.conditions import HARDWARE_FAULT
 from ..gpu_health.faults import without_cure
 from ..names import GPU_RESOURCE_DOMAINS
 from .state import Cause, Kind
-
-MAINTENANCE_OWNER = "maintenance"
 
 
 def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, awaits_gpus: bool) -> Cause | None:
@@ -59,7 +58,7 @@ def who_has_it(node: NodeView, record: Record) -> str:
     """Someone else is at work on the machine, and may be the cause of what it shows."""
     if record.shut_down:
         return "it was shut down by hand"
-    if any(claim.owner.startswith(MAINTENANCE_OWNER) for claim in record.claims):
+    if any(claim.owner.startswith(MAINTENANCE) for claim in record.claims):
         return "it is in maintenance"
     return "its Node is cordoned" if node.marks.cordoned and record.cordon is Cordon.ADMIN else ""
 

@@ -6,10 +6,11 @@ from enum import StrEnum
 
 import msgspec
 
+from ..engine.claims import REPAIR_STEP
 from ..engine.record import Note, Record
 
 OWNER = "repair"  # Of the note, and of the claim that keeps the machine closed.
-STEP_OWNER = "repair-step"  # Of the claim that drains or restarts it.
+STEP_OWNER = REPAIR_STEP
 
 
 class Stage(StrEnum):
