@@ -1,11 +1,19 @@
 """Joining and leaving the repair group, through site.yml on a real API server."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import autoscaler_config, names
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import CONFIG_MAP, DEPLOYMENT, NODE, POD
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    NODE,
+    POD,
+    ApiError,
+)
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.credentials import connect
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.node_marks import sync_node_marks
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.nodes import taints
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
@@ -16,6 +24,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import
     Record,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.gpu_health.history import FaultHistory
+from ansible_collections.metalwake.k8s.plugins.module_utils.history.period import Period, config_map_of, pack, period_in
 from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import (
     OWNER,
     STEP_OWNER,
@@ -100,6 +109,20 @@ def test_the_service_runs_alone_and_may_create_pods_only_where_the_test_pod_goes
     metadata = site.cluster.get(NODE, "host1")["metadata"]
     assert (metadata["labels"][names.MAY_REPAIR_LABEL], names.GROUP_LABEL in metadata["labels"]) == ("true", False)
     assert not metadata.get("annotations")
+
+
+def test_the_service_may_store_its_history_but_not_change_its_config(site, tmp_path):
+    account = f"/api/v1/namespaces/{HOME}/serviceaccounts/{names.AUTOSCALER_APP}/token"
+    kubeconfig = json.loads(Path(site.environment["KUBECONFIG"]).read_text())
+    kubeconfig["users"][0]["user"] = {
+        "token": site.cluster.request("POST", account, body={"spec": {}})["status"]["token"]
+    }
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    service = connect(str(tmp_path / "kubeconfig"))
+    with pytest.raises(ApiError, match="may write only"):
+        service.patch(CONFIG_MAP, names.AUTOSCALER_APP, {"metadata": {"labels": {"new": "label"}}}, HOME)
+    stored = service.apply(CONFIG_MAP, config_map_of(0, pack(Period(0)), HOME), names.AUTOSCALER_APP, dry_run=True)
+    assert period_in(stored) == Period(0)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ....module_utils.cluster.client import NAMESPACE, POD, ApiError, Object
 from ....module_utils.errors import MetalwakeError
+from ....module_utils.history import config_maps as history
 from ....module_utils.names import AUTOSCALER_APP
 from ....module_utils.power.config import PowerConfig
 from ...listing import some
@@ -64,7 +65,7 @@ def limits(site: Site, settings: AutoscalerSettings) -> Object:
 
 def repair_access(site: Site, settings: AutoscalerSettings) -> list[Object]:
     """Beyond a drain's rights, which the service has anyway."""
-    objects = history_access(site, AUTOSCALER_APP)
+    objects = history_access(site, AUTOSCALER_APP, history.NAMES)
     if not settings.repair_test_pod:
         return objects
     role = manifest(
