@@ -49,6 +49,7 @@ class Demo:
         for machine in self._sleepers:
             machine.wait_off(timeout=240)
             self.say(f"{machine.name} is off.")
+        self._scene.all_asleep()
 
     def wake(self) -> None:
         self.say("A Deployment asks for an NVIDIA GPU.")
@@ -77,14 +78,14 @@ class Demo:
         self.show("ansible-playbook", "playbooks/status.yml")
 
     def report(self) -> None:
-        def is_stored() -> bool:
+        def resting() -> int:
             timelines = read_history(self._scene.cluster, DEFAULT_NAMESPACE, time.time()).timelines.values()
-            in_repair = [[spell.activity is Activity.REPAIR for spell in timeline] for timeline in timelines]
-            return any(any(spells) and not spells[-1] for spells in in_repair)
+            return sum(timeline[-1].activity is Activity.ASLEEP for timeline in timelines)
 
-        eventually(is_stored, PATIENCE, interval=1, what="the end of the repair to be in the history")
-        self.say("The report shows all of that on one page.")
-        self.show("ansible-playbook", "playbooks/report.yml", "-e", "report_price=0.30", "-e", "report_currency=EUR")
+        self.say("Only the pod's machine is needed now, so the repaired one goes back to sleep.")
+        eventually(lambda: resting() == len(SLEEPERS) - 1, PATIENCE, interval=1, what="that sleep in the history")
+        self.say("The report shows all of this on one page.")
+        self.show("ansible-playbook", "playbooks/report.yml")
 
     def _outcome(self, name: str) -> str:
         faults = FaultHistory(self._scene.cluster, DEFAULT_NAMESPACE).read_all().get(name, [])
