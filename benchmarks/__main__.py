@@ -19,6 +19,7 @@ LOOPBACK_ROWS = (
     "drm",
     "apply",
     "scale",
+    "enrol",
     "arrival",
     "pinned",
 )
