@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, ClassVar
 
 from ..plugin_utils.action import ControllerAction
@@ -17,7 +18,8 @@ class ActionModule(ControllerAction):
         found: dict[str, list[str]] = {name: [] for name in conditions}
         for host in self.task_vars["ansible_play_batch"]:
             templar = self._templar.copy_with_new_env(available_variables=self.task_variables_of(host))
+            holds = cache(templar.evaluate_conditional)
             for name, all_of in conditions.items():
-                if all(map(templar.evaluate_conditional, all_of)):
+                if all(map(holds, all_of)):
                     found[name].append(host)
         return {"hosts": found}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, TypeVar
 
 from ..module_utils.errors import MetalwakeError
@@ -14,9 +15,12 @@ SettingsT = TypeVar("SettingsT", bound=RoleSettings)
 Variables = Callable[[str], Any]
 """Gives a variable's value, or None where it is not set."""
 
+# A role reads its settings several times for each machine.
+_spec_of: Callable[[type], Mapping[str, Any]] = cache(argument_spec)
+
 
 def read_settings(settings: type[SettingsT], variable: Variables) -> SettingsT:
-    return settings(**_fields(settings, _checked(argument_spec(settings), variable)))
+    return settings(**_fields(settings, _checked(_spec_of(settings), variable)))
 
 
 def with_host_values(settings: SettingsT, host: str, variable: Variables) -> SettingsT:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable
@@ -56,10 +56,11 @@ class SiteAction(ControllerAction):
 
     def variables_of(self, host: str) -> Callable[..., Any]:
         """As the inventory and -e give them, without a play's own."""
-        variables = self.task_vars["hostvars"][host]
+        # Ansible takes a millisecond to collect them, and most roles read those of few hosts.
+        variables = cache(lambda: self.task_vars["hostvars"][host])
 
         def variable(name: str, default: Any = None) -> Any:
-            return self.read(name, lambda: variables[name], host) if name in variables else default
+            return self.read(name, lambda: variables()[name], host) if name in variables() else default
 
         return variable
 
@@ -120,7 +121,6 @@ class SiteAction(ControllerAction):
                     machine.node["status"][section].update({name: str(n) for name, n in counts.items() if n})
 
     def _host(self, name: str, may_sleep: bool, may_repair: bool) -> Host:
-        variable = self.variables_of(name)
-        # Not the host's fact, which may come from a cache while the machine is off.
-        gathered = variable("__metalwake_gathered", {}).get("ansible_facts", {})
-        return Host(name, may_sleep, gathered.get("metalwake_hardware"), variable, may_repair)
+        # Not the host's fact, which may come from a cache while the machine is off. A result holds no template.
+        gathered = self.task_vars["hostvars"].raw_get(name).get("__metalwake_gathered", {}).get("ansible_facts", {})
+        return Host(name, may_sleep, plain(gathered.get("metalwake_hardware")), self.variables_of(name), may_repair)

@@ -4,13 +4,13 @@
     conditions:
       load:
         - metalwake_awake
-        - tun_plugin_enabled is truthy(convert_bool=true)
         - not __metalwake_gathered.ansible_facts.metalwake_hardware.tun.loaded
+        - tun_plugin_enabled is truthy(convert_bool=true)
         - __metalwake_gathered.ansible_facts.metalwake_hardware.tun.usable
       load_at_boot:
         - metalwake_awake
-        - tun_plugin_enabled is truthy(convert_bool=true)
         - not __metalwake_gathered.tun_loads_at_boot
+        - tun_plugin_enabled is truthy(convert_bool=true)
         - __metalwake_gathered.ansible_facts.metalwake_hardware.tun.usable
       stop_loading:
         - metalwake_awake
