@@ -117,6 +117,20 @@ def test_a_spare_stays_on_is_replaced_when_taken_and_leaves_no_claim_behind(inst
 
 
 @at_length
+def test_a_half_empty_machine_is_not_drained_onto_the_spare(installation, rack, cluster):
+    machines = [installation.add("plain", on=True) for _ in range(3)]
+    used = machines[0]
+    rack.add_pod("a", {"cpu": "1"}, nodeName=used.name)
+    movable = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
+    cluster.patch(POD, "a", {"metadata": movable}, "default")
+    installation.start(groups=group_of(machines, spare=1))
+    eventually(lambda: sorted(str(one.phase) for one in machines) == ["asleep", "on", "on"])
+    # Cluster Autoscaler looks each second, and would drain it after one.
+    time.sleep(15)
+    assert (rack.node_of("a"), used.tainted, sum(one.boots for one in machines)) == (used.name, False, 0)
+
+
+@at_length
 @pytest.mark.timeout(400)
 def test_windows_open_and_close_while_both_programs_run(installation, rack, cluster):
     machines = [installation.add("nvidia", NVIDIA) for _ in range(4)]
