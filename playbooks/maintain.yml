@@ -6,8 +6,8 @@
   vars:
     __metalwake_playbook: maintain
 
-# A playbook may import this one twice. If the second target has no hosts, the first's must not be used again.
-- name: Start afresh
+# A playbook may import this one twice. If the second target has no hosts, the first import's hosts must not be reused.
+- name: Reset the state of any earlier import
   hosts: localhost,all
   gather_facts: false
   tags: [always]
@@ -25,7 +25,7 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    # An unknown module ends Ansible on the spot, which no rescue can catch. That must not wait for the first drain.
+    # An unknown module ends Ansible at once, and no rescue can catch that. So find it before the first drain.
     - name: Read the tasks without running them
       ansible.builtin.include_tasks:
         file: "{{ maintain_tasks | expanduser | realpath }}"
@@ -125,7 +125,7 @@
         only_if_needed: "{{ __metalwake_reboot == 'if-needed' }}"
       when:
         - __metalwake_reboot != 'never' and not __metalwake_hands_back
-        # With nothing changed since, its wake was its reboot.
+        # A machine that was just woken, and on which no tasks ran, needs no second boot.
         - __metalwake_has_tasks or not __metalwake_drained.woken
       register: __metalwake_rebooted
       tags: [always]
@@ -144,7 +144,7 @@
              | map(attribute='msg', default='') | select | join(' ') }}
       tags: [always]
 
-# To Ansible, tasks that end the play or the host have succeeded. Their machine is still drained, and was not checked.
+# If the user's tasks end the play or the host, Ansible reports success. But the machine is still drained and unchecked.
 - name: Look for machines that were left part way
   hosts: "{{ hostvars.localhost.__metalwake_plan.hosts | default('!all') }}"
   gather_facts: false

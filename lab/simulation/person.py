@@ -36,7 +36,7 @@ class Person:
 
         def refuse_if_unwise(reachable: bool) -> None:
             if not box.has_node:
-                raise MetalwakeError("there is no telling what runs on it")
+                raise MetalwakeError("cannot tell what runs on it")
 
         began = self._world.now
         shutdown = ShutdownByHand(self._run(box), lambda: box.lets_us_in, refuse_if_unwise)

@@ -69,7 +69,7 @@ class ActionModule(SiteAction):
         self.result["changed"] = component.before_apply(site, plan)
         report = apply_plan(site, name, plan)
         if not plan.objects and any(change.after is None for change in report.changes):
-            report.warnings.append(f"What the role {name} had installed is removed. {' '.join(plan.notes)}")
+            report.warnings.append(f"Removed what the role {name} had installed. {' '.join(plan.notes)}")
         self.record(report)
         self.wait_for(report, site.shared.wait_timeout, plan.resources, plan.not_waited_for)
         self.record(prune_bundles(site, name, report))

@@ -42,8 +42,8 @@ class ActionModule(SiteAction):
         playbook, has_target = self.arguments["playbook"], False
         if not self._groups["all"]:
             raise MetalwakeError(
-                "No inventory: Ansible knows no host. If it could not read yours, its warnings say why. Else copy "
-                "examples/inventory.yml, list your cluster's machines in it, and name it with -i."
+                "No inventory: Ansible knows no host. If it could not read yours, its warnings say why. Otherwise "
+                "copy examples/inventory.yml, list your cluster's machines in it, and name it with -i."
             )
         if playbook in POWERS_OFF:
             refuse_half_read(self.ansible_inventory, self.task_vars["ansible_inventory_sources"])

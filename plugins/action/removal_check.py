@@ -21,13 +21,16 @@ class ActionModule(SiteAction):
         confirm_cluster(site)
         switched = (one.settings for one in COMPONENTS.values() if issubclass(one.settings, ComponentSettings))
         if forced_on := [f"{settings.role}_enabled" for settings in switched if self.settings(settings).enabled]:
-            raise MetalwakeError(f"Extra variables keep components on: {', '.join(forced_on)}. Leave these out.")
+            raise MetalwakeError(
+                f"Extra variables keep components on: {', '.join(forced_on)}. Run again without those variables."
+            )
         # Before the advice to wake what was not reached. Sleepers are left to the autoscaler's role.
         refuse_stranding(site, leaving_nodes(site.nodes, keep={node["metadata"]["name"] for node in site.nodes}))
         unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]
         if unreached and not (self.arguments["leave_unreached"] or self.check_mode):
             raise MetalwakeError(
-                f"Not reached, so our files would stay on: {', '.join(unreached)}. Nothing was removed. Wake these and "
-                "run without --limit, or accept that with -e uninstall_leave_unreached=true."
+                f"These hosts were not reached, so Metalwake's files would remain on them: {', '.join(unreached)}. "
+                "Nothing was removed. Wake them and run without --limit, or accept that with -e "
+                "uninstall_leave_unreached=true."
             )
         return {}

@@ -41,7 +41,10 @@ class ActionModule(HostAction):
         if arguments["state"] == "absent":
             ended, others = reserve.end_reservation(self.cluster, known.name, owner, check_mode=self.check_mode)
             if others and not ended:
-                self.warn(f"{known.name} has no reservation by {owner}, but by {', '.join(others)}. Set owner.")
+                self.warn(
+                    f"{known.name} has no reservation by {owner}, but by {', '.join(others)}. To end one of those, "
+                    "set owner to that name."
+                )
             return {"changed": ended, "owner": owner}
         wanted, node = reserve.reservation_from(arguments, owner, time.time()), view_of(known.node)
         changed = reserve.reserve(self.cluster, known.name, wanted, check_mode=self.check_mode)

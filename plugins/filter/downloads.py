@@ -37,7 +37,7 @@ from ..plugin_utils.paths import COLLECTION_ROOT
 
 def downloads(version: object) -> dict[str, list[str]]:
     if not (match := re.match(r"v?1\.(\d\d+)", str(version))):
-        raise AnsibleFilterError(f'{version} is no Kubernetes version. Write it in quotes, as in "1.30".')
+        raise AnsibleFilterError(f'{version} is not a Kubernetes version. Write it in quotes, as in "1.30".')
     pins = "".join(file.read_text() for file in COLLECTION_ROOT.glob("services/requirements/*.txt"))
     return {"images": all_images(int(match[1])), "wheels": sorted(set(re.findall(r"^\S+==\S+", pins, re.MULTILINE)))}
 

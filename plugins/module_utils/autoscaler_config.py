@@ -97,7 +97,7 @@ class MachineConfig(_Section):
         for name, amount in self.allocatable.items():
             if not is_quantity(amount):
                 raise ValueError(
-                    f"{name} is {amount!r}, which is no quantity. Write it as Kubernetes does: 4, 3500m, 16Gi"
+                    f"{name} is {amount!r}, which is not a quantity. Write it as Kubernetes does: 4, 3500m, 16Gi"
                 )
 
     @property

@@ -96,7 +96,7 @@ def _seconds(value: object, limits: inspect.FloatType, path: str) -> float:
         # Text such as 1e3, which YAML does not take for a number.
         seconds = _number(value)
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-        raise DocumentError(f"`{path}` is no length of time. Write seconds, or add a unit, as in 300, 90s or 5m")
+        raise DocumentError(f"`{path}` is not a length of time. Write seconds, or add a unit, as in 300, 90s or 5m")
     if not 0 <= seconds <= (limits.le or seconds) or seconds == limits.gt:
         least = "0 or more" if limits.gt is None else "more than 0"
         raise DocumentError(f"`{path}` must be {least}, and at most {limits.le:g} seconds")

@@ -176,7 +176,9 @@ class _YamlReader:
         self._mark = event.start_mark
         if isinstance(event, yaml.AliasEvent):
             if not (anchored := self._anchors.get(str(event.anchor))):
-                raise DocumentError("an alias has no finished anchor before it. Put text that starts with * in quotes")
+                raise DocumentError(
+                    "an alias refers to an anchor that is not complete before it. Put text that starts with * in quotes"
+                )
             self._count(anchored.values, anchored.characters, depth + anchored.levels)
             return anchored.value
         values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, depth

@@ -57,13 +57,15 @@ def check_window(start: str, sizes: Mapping[str, int]) -> None:
     if not sizes:
         raise ValueError("The window changes nothing. Give it a minimum size, a maximum size or `spare`")
     if sizes.get("min_size", 0) > sizes.get("max_size", math.inf):
-        raise ValueError("The window has a minimum above its maximum. Lower the one, or raise the other")
+        raise ValueError("The window has a minimum above its maximum. Lower the minimum, or raise the maximum")
 
 
 def zone_named(name: str) -> ZoneInfo:
     """Only names that mean the same everywhere: `localtime` would be one zone here and another in the pod."""
     if name in _WITHOUT_SUMMER_TIME:
-        raise ValueError(f"That zone has no summer time. Name a city, such as {_WITHOUT_SUMMER_TIME[name]}")
+        raise ValueError(
+            f"That zone does not follow daylight saving time. Name a city, such as {_WITHOUT_SUMMER_TIME[name]}"
+        )
     try:
         if name not in ("localtime", "posixrules") and re.fullmatch(r"(?!posix/|right/)[-+\w/]+", name):
             return ZoneInfo(name)

@@ -5,16 +5,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: apply
-short_description: Apply a named set of Kubernetes objects, prune what left it, and wait
+short_description: Apply a named set of Kubernetes objects, prune those that left the set, and wait
 version_added: 0.1.0
 description:
-  - Makes the set hold exactly the given objects, by server-side apply. An object that was in the set before and no
-    longer is gets deleted.
+  - Makes the set hold exactly the given objects, by server-side apply. An object that was in the set before, and
+    is not given now, is deleted.
   - It never adopts or prunes an object that the set did not create. If one of the objects already exists, the task
     fails before it writes.
   - It warns and does not prune an object that another tool has taken over, nor a Namespace or a
     CustomResourceDefinition that holds other people's objects. Later runs try again.
-  - Runs of one set may overlap. Whatever one of them creates, a later run can prune.
+  - Runs of one set may overlap. A later run can prune whatever any of them created.
   - Members carry the labels C(metalwake.io/set) and C(metalwake.io/set-namespace), and are listed in the ConfigMap
     C(set.NAME) in O(namespace).
   - It runs on the controller, whatever the task's host.
@@ -29,7 +29,8 @@ options:
     required: true
   namespace:
     description:
-      - Where the set's list is kept, and the namespace of objects that name none. It must exist or be in the set.
+      - The namespace that holds the set's list of members, and the default namespace of its objects. It must exist or
+        be in the set.
       - The same O(name) in another namespace is another set.
     type: str
     default: default

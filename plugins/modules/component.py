@@ -21,7 +21,7 @@ options:
     type: str
     required: true
   state:
-    description: V(absent) removes the component whatever its switch says.
+    description: V(absent) removes the component even if its C(enabled) variable is true.
     type: str
     choices: [present, absent]
     default: present
@@ -40,7 +40,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: As M(metalwake.k8s.apply) returns them.
+  description: What was changed, in the form that M(metalwake.k8s.apply) returns.
   returned: always
   type: list
   elements: dict

@@ -21,8 +21,8 @@ options:
   root:
     description:
       - The folder that holds C(sys), C(proc), C(dev) and C(etc), such as a recorded copy of another machine's.
-      - Away from V(/), addresses, the Wake-on-LAN state and NVML's details are left out, and the container runtime is
-        asked only if its socket is below this folder.
+      - With a root other than V(/), addresses, the Wake-on-LAN state and NVML's details are left out, and the container
+        runtime is asked only if its socket is below this folder.
     type: path
     default: /
 """
@@ -73,12 +73,12 @@ ansible_facts:
           contains:
             vendor: {description: The maker., type: str, choices: [nvidia, intel, amd, other]}
             vendor_id: {description: The maker's PCI ID., type: str, returned: for a card of another maker}
-            pci_address: {description: The kernel's. Empty off the PCI bus., type: str, sample: "0000:01:00.0"}
+            pci_address: {description: Empty if it is not a PCI device., type: str, sample: "0000:01:00.0"}
             platform_device: {description: The kernel's name for it., type: str, returned: off the PCI bus}
             device_id: {description: The PCI device ID or the device tree's model., type: str, sample: "0x2330"}
             driver: {description: The bound kernel driver or V(null)., type: str, sample: i915}
             usable: {description: Whether the vendor's device plugin works with this driver., type: bool}
-            reason: {description: Why not and what to do., type: str, returned: when not usable}
+            reason: {description: Why it is not usable and what to do., type: str, returned: when not usable}
             trouble: {description: A driver error that a reboot may cure., type: str, returned: when NVML fails}
             model: {description: The product's name., type: str, returned: when the driver tells}
             uuid: {description: NVIDIA's identifier., type: str, returned: when the driver tells}
@@ -100,13 +100,13 @@ ansible_facts:
           type: dict
           contains:
             name: {description: The program., type: str, choices: [containerd, cri-o]}
-            distribution: {description: Who brought it along., type: str, choices: [k3s, rke2, k0s, microk8s]}
+            distribution: {description: The distribution that ships it., type: str, choices: [k3s, rke2, k0s, microk8s]}
             config: {description: The path of the config that it reads., type: str}
             answered: {description: Whether the handlers come from the runtime and not from its config., type: bool}
             handlers: {description: The names that a RuntimeClass can ask for., type: list, elements: str}
             default_handler: {description: The handler of pods without a RuntimeClass., type: str}
             nvidia_handler: {description: The handler that runs NVIDIA's runtime., type: str, sample: nvidia}
-            nvidia_awaits_restart: {description: Whether only its config has such a handler., type: bool}
+            nvidia_awaits_restart: {description: Whether that handler appears only after a restart., type: bool}
         nvidia_runtime:
           description: The NVIDIA Container Toolkit.
           type: dict

@@ -19,7 +19,7 @@ version_added: 0.2.0
 author: Metalwake contributors (@metalwake)
 attributes:
   check_mode:
-    details: Makes the same refusals, but wakes nothing and does not try the evictions.
+    details: Refuses what a real run would refuse, but wakes nothing and does not try the evictions.
 extends_documentation_fragment:
   - metalwake.k8s.attributes
   - metalwake.k8s.cluster
@@ -38,7 +38,7 @@ options:
     description:
       - For V(rebooted), reboot only if C(/run/reboot-required) exists, NVIDIA's loaded driver does not match its
         libraries, Debian has a kernel that was installed after the last boot, or C(dnf needs-restarting) says so.
-      - A system that cannot tell is not rebooted, and gets a warning.
+      - If the system offers no way to tell, the host is not rebooted and the task warns.
     type: bool
     default: false
   reason:
@@ -84,8 +84,8 @@ options:
     default: []
   force:
     description:
-      - Override all holds, and the refusals of the controller itself, of pods that nothing would recreate, and of a
-        control-plane host while another is away.
+      - Override all holds. Also go on if the host is the controller itself, if it has pods that nothing would recreate,
+        or if it is a control-plane host while another one is unavailable.
       - The drain must still finish, and the host must still be the Node's machine.
     type: bool
     default: false

@@ -24,7 +24,7 @@ options:
     default: true
     version_added: 0.2.0
   enrolment:
-    description: What to install. Without it, all is removed.
+    description: What to install. Without it, everything is removed.
     type: dict
     suboptions:
       public_key:
@@ -41,7 +41,7 @@ options:
         elements: str
         default: []
       needs_card:
-        description: Whether only those cards can wake the host. If none can be armed, the key gets no power-off.
+        description: Whether only those cards can wake the host. If none can be armed, the key may not power off.
         type: bool
         default: true
       power_off_command:
@@ -50,15 +50,15 @@ options:
         elements: str
         required: true
       reboot_command:
-        description: What the guard runs to reboot. Without it, the key gets no reboot.
+        description: What the guard runs to reboot. Without it, the key may not reboot.
         type: list
         elements: str
       may_power_off:
-        description: When false, the key gets no power-off.
+        description: When false, the key may not power off.
         type: bool
         default: true
       sleeps:
-        description: When false, a card that cannot be armed is no error.
+        description: When false, a card that cannot be armed is not an error.
         type: bool
         default: true
       work:

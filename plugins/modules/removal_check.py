@@ -16,7 +16,7 @@ extends_documentation_fragment:
   - metalwake.k8s.cluster
 options:
   leave_unreached:
-    description: Go on although some machines keep our files.
+    description: Go on even if some machines were not reached. Metalwake's files then remain on them.
     type: bool
     default: false
 """

@@ -8,7 +8,7 @@ module: report
 short_description: Write the fleet's state, its last seven days and its savings as one HTML file
 version_added: 0.2.0
 description:
-  - Reads the cluster alone, so it wakes no machine and keeps none awake. It runs on the controller.
+  - Reads only the cluster, so it wakes no machine and keeps none awake. It runs on the controller.
   - The file needs no server and makes no request. It names machines, pods and whoever keeps a machine on.
   - Each run writes the file anew, and so reports a change.
 author: Metalwake contributors (@metalwake)

@@ -26,24 +26,25 @@ options:
     choices: [present, absent]
     default: present
   duration:
-    description: How long it lasts from now, with a unit, as in V(90m), V(3h) or V(2d). Give this or O(until).
+    description: The reservation's length from now, with a unit, as in V(90m), V(3h) or V(2d). Give this or O(until).
     type: raw
   until:
-    description: When it ends, in quotes. V(18:00) means the next 18:00. V(2030-01-31 18:00) has a date.
+    description: When the reservation ends, in quotes. V(18:00) means the next 18:00. V(2030-01-31 18:00) has a date.
     type: raw
   time_zone:
     description: The zone of O(until), as in V(Europe/Berlin). By default the controller's, which in AWX is UTC.
     type: str
   owner:
-    description: Whose it is, in letters, digits, dots, dashes and underscores. By default the user who runs Ansible.
+    description:
+      - The owner's name, of letters, digits, dots, dashes and underscores. By default the user who runs Ansible.
     type: str
   reason:
-    description: What it is for. Everyone who can read Nodes sees this.
+    description: What the reservation is for. Everyone who can read Nodes sees this.
     type: str
   exclusive:
     description:
-      - Whether to keep new pods off the machine. Those that it runs already stay.
-      - It is refused while someone else has a reservation, and nobody else gets one while it lasts.
+      - Whether to keep new pods off the machine. Pods that already run on it stay.
+      - An exclusive reservation is refused while someone else has a reservation, and blocks all others while it lasts.
     type: bool
     default: false
   wait:
@@ -51,7 +52,7 @@ options:
     type: bool
     default: true
   timeout:
-    description: Seconds to wait. The reservation stands even if they run out.
+    description: Seconds to wait. The reservation remains even if the wait times out.
     type: int
     default: 600
 seealso:

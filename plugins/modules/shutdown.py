@@ -11,8 +11,8 @@ description:
     it is down. The machine then stays off, out of the autoscaler's reach, until M(metalwake.k8s.wake).
   - If the drain does not finish, the task fails, undoes its cordon and leaves the machine on.
   - Unless forced, it refuses the controller itself, a control-plane or etcd host, the node that runs the autoscaler,
-    a machine with no known way to be woken, one with pods that nothing would recreate, and one that something holds
-    (see O(ignore_holds)).
+    a machine with no known way to be woken, one with pods that nothing would recreate, and one that has a hold,
+    which is a reason to stay on (see O(ignore_holds)).
   - It arms the cards that are to wake the host. A host with a BMC, or a command to power off, is switched off by that.
   - It becomes root by itself when the task has not. It never runs over a local connection.
   - A host that is off already is only marked to stay off. One that is starting is waited for, and then powered off.
@@ -21,7 +21,7 @@ version_added: 0.1.0
 author: Metalwake contributors (@metalwake)
 attributes:
   check_mode:
-    details: Makes the same refusals, but does not try the evictions.
+    details: Refuses what a real run would refuse, but does not try the evictions.
 extends_documentation_fragment:
   - metalwake.k8s.attributes
   - metalwake.k8s.cluster

@@ -8,7 +8,7 @@ module: status_info
 short_description: Tell what each machine is doing and why, and what pending pods wait for
 version_added: 0.1.0
 description:
-  - Reads the cluster alone, so it wakes no machine and keeps none awake. It runs on the controller.
+  - Reads only the cluster, so it wakes no machine and keeps none awake. It runs on the controller.
   - It follows the variables of the role C(metalwake), such as C(metalwake_namespace).
 author: Metalwake contributors (@metalwake)
 extends_documentation_fragment:
@@ -51,12 +51,12 @@ machines:
     why: {description: Why it is on or off., type: str, sample: It runs ml/train., version_added: 0.2.0}
     outlook: {description: When that may change., type: str, sample: It may sleep now., version_added: 0.2.0}
     may_sleep_at:
-      description: The earliest time at which it may sleep. Empty unless only time stands in the way.
+      description: The earliest time at which it may sleep. Empty if anything but a timer keeps it on.
       type: str
       version_added: 0.2.0
     pods: {description: The pods that a power-off would cut short., type: list, version_added: 0.2.0}
     claims:
-      description: Who wants what of it. C(until) is empty for a claim with no end.
+      description: The stored requests for it to be on, off or free of pods. C(until) is empty for a claim with no end.
       type: list
       sample: [{owner: spare, want: "on", reason: it is a spare of l4, until: "2026-03-03T18:00:00Z"}]
       version_added: 0.2.0
@@ -96,10 +96,10 @@ repairs:
   contains:
     node: {description: The Node's name., type: str}
     stage: {description: The repair's stage., type: str, sample: probation}
-    says: {description: The same in a sentence., type: str}
+    says: {description: The stage as a sentence., type: str}
     fix: {description: What a person has to do. Empty if nobody is needed., type: str}
 reservations:
-  description: Those that have not ended.
+  description: The reservations that have not ended.
   returned: success
   type: list
   elements: dict
@@ -143,7 +143,7 @@ faults:
     outcome: {description: What became of it., type: str, sample: gone after a reboot}
     evidence: {description: The XIDs and the last readings. Otherwise its key C(missing) says why not., type: dict}
 report:
-  description: The same as a table and lists.
+  description: The same information as text for people.
   returned: success
   type: str
 """

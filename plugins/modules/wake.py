@@ -13,8 +13,8 @@ description:
   - The controller sends the magic packets if it is on the host's LAN. If not, an awake host that is on it does.
   - The request is repeated until the host is up. A host that is up already is not sent anything, and one that
     is going off is waited for and then woken.
-  - Removes the mark of M(metalwake.k8s.shutdown) from the Node, and the cordon if that module set it. The Node takes no
-    pods before the host has booted.
+  - Removes the annotation that M(metalwake.k8s.shutdown) left on the Node, and the cordon if that module set it. The
+    Node takes no pods before the host has booted.
   - With the API server down it works from the inventory alone, and warns that the Node was left as it is.
 version_added: 0.1.0
 author: Metalwake contributors (@metalwake)

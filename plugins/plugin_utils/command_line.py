@@ -36,7 +36,9 @@ class PlaybookVariables:
     shutdown_drain_timeout: int | None = option("The option of C(shutdown).", default=None, form=SECONDS)
     shutdown_ignore_holds: list[HoldKind] | None = option("The option of C(shutdown).", default=None)
     shutdown_force: bool | None = option("The option of C(shutdown).", default=None)
-    uninstall_leave_unreached: bool | None = option("Leave our files on hosts that do not answer.", default=None)
+    uninstall_leave_unreached: bool | None = option(
+        "Leave Metalwake's files on hosts that do not answer.", default=None
+    )
     maintain_tasks: str | None = option("A file of tasks for each drained machine.", default=None, form=tasks_file)
     maintain_reboot: Literal["always", "if-needed", "never"] | None = option("When to reboot.", default=None)
     maintain_serial: int | None = option("How many machines at a time.", default=None, form=_MACHINES)
@@ -84,8 +86,8 @@ def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
                 )
         if text.strip() and not before:
             raise MetalwakeError(
-                "One -e sets no variable, and Ansible would ignore it. Write -e NAME=VALUE, as in -e target=gpu1, "
-                "or -e @FILE for a file."
+                "One of the -e options sets no variable, and Ansible would ignore it. Write -e NAME=VALUE, as in -e "
+                "target=gpu1, or -e @FILE for a file."
             )
 
 
@@ -141,8 +143,8 @@ def targeted_hosts(target: object, groups: Mapping[str, Sequence[str]]) -> list[
             for close in [difflib.get_close_matches(name.lower(), [*groups, *groups.get("all", [])], n=1, cutoff=0.8)]
         ]
         raise MetalwakeError(
-            f"target names {', '.join(hints)}, which is no host or group of the inventory. "
-            "Write the names as in -e target=gpu1,gpu2. No machine was touched."
+            f"target names {', '.join(hints)}, which is not a host or group of the inventory. Write the names as in "
+            "-e target=gpu1,gpu2. No machine was touched."
         )
     return [host.name for host in inventory.get_hosts(terms)] if terms else []
 

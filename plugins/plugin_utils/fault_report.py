@@ -31,7 +31,11 @@ class FaultReport:
         """Those that the conditions of a running machine do not show already."""
         for fault in self.standing(name):
             if not (awake and condition(self._nodes[name], fault.kind)["status"] == "True"):
-                cure = "Look at it once it has booted" if not awake else "Read the log of the health daemon's pod on it"
+                cure = (
+                    "Check the machine once it has booted"
+                    if not awake
+                    else "Read the log of the health daemon's pod on it"
+                )
                 yield f"Since {_minute(fault.time)}, {fault.title}. Its GPUs have not been seen healthy since. {cure}."
 
     def entries(self) -> list[Object]:

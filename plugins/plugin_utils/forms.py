@@ -178,7 +178,7 @@ def resources(given: dict[str, Any]) -> dict[str, Any]:
             raise Unfit("It takes requests and limits, as in {requests: {cpu: 100m}, limits: {memory: 256Mi}}.")
         for name, amount in amounts.items():
             if amount is not None and not is_quantity(str(amount)):
-                raise Unfit(f"Its {section}.{name} is no quantity. Write it as Kubernetes does: 2, 100m, 256Mi.")
+                raise Unfit(f"Its {section}.{name} is not a quantity. Write it as Kubernetes does: 2, 100m, 256Mi.")
             if amount is not None and (mistake := unit_mistake(name, str(amount))):
                 raise Unfit(f"Its {section}.{name} {mistake}.")
     return given

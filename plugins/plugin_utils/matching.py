@@ -135,7 +135,7 @@ class NodeMatcher:
         live = ready or [name for name in candidates if heard[name] == max(heard.values())]
         if len(live) != 1:
             raise Mismatch(
-                f"The Nodes {' and '.join(same)} have the same machine ID and system UUID, and there is no telling "
+                f"The Nodes {' and '.join(same)} have the same machine ID and system UUID, so Metalwake cannot tell "
                 f"which is the host {host.name}. Delete the stale Node. If they are different machines, give each a "
                 "machine ID of its own."
             )

@@ -83,7 +83,7 @@ class RoleSettings:
 class ComponentSettings(RoleSettings):
     """The settings of a role that can be switched off."""
 
-    enabled: bool = option("Whether to run it. Switching it off removes it.", default=True)
+    enabled: bool = option("Whether to run this component. Switching it off removes it.", default=True)
 
 
 def options_of(settings: type) -> Mapping[str, Option]:

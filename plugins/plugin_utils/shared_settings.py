@@ -28,7 +28,7 @@ class SharedSettings(RoleSettings):
     )
     context: str = option("The kubeconfig's context. If empty, its current one.", default="")
     namespace: str = option(
-        "Where everything runs and is remembered. Uninstall before you change it.",
+        "The namespace in which Metalwake runs its pods and stores its state. Uninstall before you change it.",
         default="metalwake-system",
         form=forms.NAMESPACE,
     )
@@ -60,13 +60,13 @@ class SharedSettings(RoleSettings):
         default=False,
     )
     nvidia_runtime_class: str = option(
-        "The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto) takes a "
-        "class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.",
+        "The runtime class of Metalwake's pods that need NVIDIA's driver; empty for the default runtime. V(auto) "
+        "takes a class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.",
         default="auto",
         form=forms.NAME,
     )
     monitor_labels: Object = option(
-        "Labels for our ServiceMonitors, such as the one that your Prometheus selects them by.",
+        "Labels for Metalwake's ServiceMonitors, such as the one that your Prometheus selects them by.",
         default={},
         form=forms.labels,
     )
@@ -77,8 +77,8 @@ class SharedSettings(RoleSettings):
     )
     image_pull_secrets: list[str] = option("Names of pull secrets in the namespace.", default=[], form=forms.NAME)
     services_image: str = option(
-        "An image built from the C(Containerfile). If empty, our services run on the stock Python image, with their "
-        "code from a ConfigMap and hash-pinned wheels that each pod installs once.",
+        "An image built from the C(Containerfile). If empty, Metalwake's services run on the stock Python image, with "
+        "their code from a ConfigMap and hash-pinned wheels that each pod installs once.",
         default="",
         form=forms.IMAGE,
     )
@@ -93,7 +93,7 @@ class SharedSettings(RoleSettings):
         secret=True,
     )
     pip_environment: Object = option(
-        "More environment variables for that install, such as C(HTTPS_PROXY). They are kept in a Secret.",
+        "More environment variables for pip in those pods, such as C(HTTPS_PROXY). They are kept in a Secret.",
         default={},
         form=forms.environment,
         secret=True,

@@ -63,8 +63,8 @@ def refuse_disagreement(hosts: Mapping[str, Callable[[str], Any]]) -> None:
         for other in others:
             if hosts[other](name) != value:
                 raise MetalwakeError(
-                    f"{name} differs between the hosts {first} and {other}, but it holds for the whole cluster. "
-                    "Set it once, for the group all."
+                    f"{name} differs between the hosts {first} and {other}, but it applies to the whole cluster. Set "
+                    "it once, for the group all."
                 )
 
 
@@ -79,7 +79,7 @@ def refuse_mistyped_groups(listed: Collection[str], groups: Mapping[str, Collect
             )
         for close in difflib.get_close_matches(name.lower(), unlisted, n=1, cutoff=0.85):
             raise MetalwakeError(
-                f"power_control_plane_groups names {name}, which is no group of the inventory, so it protects no "
+                f"power_control_plane_groups names {name}, which is not a group of the inventory, so it protects no "
                 f"host. Did you mean {unlisted[close]}? If not, remove it."
             )
 

@@ -27,7 +27,7 @@ def split_address(address: str) -> tuple[str, int]:
     """`:8086` means every interface."""
     host, colon, port = address.rpartition(":")
     if not colon or not (port.isascii() and port.isdigit()) or int(port) > 65535:
-        raise MetalwakeError(f"{address!r} is no address. Write HOST:PORT, :PORT or, for gRPC, unix://PATH.")
+        raise MetalwakeError(f"{address!r} is not an address. Write HOST:PORT, :PORT or, for gRPC, unix://PATH.")
     return host.strip("[]"), int(port)
 
 
@@ -52,7 +52,7 @@ def credentials_for(address: str, tls: Tls, *, insecure: bool) -> grpc.ServerCre
     if not local and not insecure:
         raise MetalwakeError(
             f"Whoever reaches {address} could power machines off. Give --tls-cert, --tls-key and --tls-client-ca for "
-            "mutual TLS, or waive it with --insecure. A loopback address or unix://PATH needs neither."
+            "mutual TLS, or accept that risk with --insecure. A loopback address or unix://PATH needs neither."
         )
     return None
 

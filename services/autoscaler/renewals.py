@@ -38,7 +38,7 @@ def _renewal(request: Object, _before: Renewal | None) -> Renewal | None:
 class Renewals:
     def __init__(self, cluster: Cluster, controller: Controller, certificates: Certificates) -> None:
         self._controller, self._certificates = controller, certificates
-        meanwhile = "Machines are woken for their certificates by the usual life alone"
+        meanwhile = "Machines are woken for their certificates by the configured certificate lifetime alone"
         self._watched = Watched(cluster, SIGNING_REQUEST, _renewal, meanwhile, f"spec.signerName={KUBELET_SIGNER}")
 
     def watch(self) -> None:

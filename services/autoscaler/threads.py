@@ -16,7 +16,7 @@ def run_or_exit(work: Callable[_P, object], *arguments: _P.args, **options: _P.k
     try:
         work(*arguments, **options)
     except Exception:  # noqa: BLE001
-        _log.exception("%s stopped, and so does the service", work.__name__)
+        _log.exception("%s stopped, so the service stops too", work.__name__)
         os._exit(1)
 
 

@@ -111,7 +111,10 @@ class Daemon:
             while all(sampler.alive for sampler in samplers):
                 self._publish()
                 if self._needs_new_container:
-                    raise MetalwakeError(f"This container {self._needs_new_container}. Exiting, to get a new one.")
+                    raise MetalwakeError(
+                        f"This container {self._needs_new_container}. Exiting, so that the kubelet starts a new "
+                        "container."
+                    )
                 if stopping.wait(_TICK):
                     return
         raise MetalwakeError("A sampler has stopped. The lines above say why.")
@@ -170,12 +173,12 @@ class Daemon:
                 self._evidence.logged(record)
                 self._gpus.logged(record)
         except OSError as error:
-            log.warning("Cannot read the kernel log (%s), so the faults that only it shows are missed.", error)
+            log.warning("Cannot read the kernel log (%s), so faults that appear only there will be missed.", error)
 
     def _publish(self) -> None:
         request = self._options.verdict_dir / CLEAR_REQUEST
         if asked_to_clear := request.exists():
-            log.info("Clearing the latched faults, as the operator asks")
+            log.info("Clearing the stored faults, as the operator asked")
             self._gpus.clear()
         # Until the first collection, the files of the previous run stand, and a restart goes unnoticed.
         starting, expiry = self._gpus.starting, self._gpus.expiry

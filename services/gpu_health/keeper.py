@@ -158,7 +158,11 @@ def serve(kubeconfig: str | None, *, taint: bool, namespace: str | None) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kubeconfig", help="default: the pod's own account")
-    parser.add_argument("--namespace", default=DEFAULT_NAMESPACE, help="of the daemons and the records (%(default)s)")
+    parser.add_argument(
+        "--namespace",
+        default=DEFAULT_NAMESPACE,
+        help="the namespace of the health daemons and the fault history (%(default)s)",
+    )
     parser.add_argument("--taint", action="store_true", help="also taint a node while it has a fault")
     arguments = parser.parse_args()
     serve(arguments.kubeconfig, taint=arguments.taint, namespace=arguments.namespace)

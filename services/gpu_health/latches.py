@@ -107,11 +107,14 @@ class Latches:
             stored = json.loads(self._path.read_bytes())
             if stored["format"] > _FORMAT:
                 raise MetalwakeError(
-                    f"{self._path} has format {stored['format']}, from a newer Metalwake. Upgrade, or delete it."
+                    f"{self._path} has format {stored['format']}, from a newer Metalwake. Upgrade Metalwake, or "
+                    "delete it."
                 )
             if stored["boot_id"] == self._boot_id:
                 self.kernel_log_sequence = int(stored["kernel_log_sequence"])
                 for fields in stored["latches"]:
                     self.hold(Latch(**fields))
         except (ValueError, KeyError, TypeError):
-            raise MetalwakeError(f"{self._path} is damaged. Delete it, and its faults are forgotten.") from None
+            raise MetalwakeError(
+                f"{self._path} is damaged. Delete it. That clears the faults that were stored in it."
+            ) from None

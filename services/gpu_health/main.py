@@ -33,9 +33,20 @@ def seconds(text: str) -> float:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="metalwake-gpu-health", description=__doc__)
     add = parser.add_argument
-    add("command", nargs="?", choices=("run", "clear"), default="run", help="clear: end the running daemon's faults")
+    add(
+        "command",
+        nargs="?",
+        choices=("run", "clear"),
+        default="run",
+        help="clear: clear the faults that the running daemon has stored",
+    )
     add("--socket", type=Path, help="serve the external-monitor gRPC protocol on this Unix socket")
-    add("--verdict-dir", type=Path, default=VERDICT_DIR, help="where verdicts and latches go (%(default)s)")
+    add(
+        "--verdict-dir",
+        type=Path,
+        default=VERDICT_DIR,
+        help="the folder for the check results and the stored faults (%(default)s)",
+    )
     add("--interval", type=seconds, default=5, help="seconds between collections (%(default)s)")
     add("--timeout", type=seconds, default=10, help="seconds after which the driver counts as hung (%(default)s)")
     add(
@@ -44,10 +55,20 @@ def _parser() -> argparse.ArgumentParser:
         default="/dev/kmsg",
         help="where drivers log their faults (%(default)s; /dev/null for none)",
     )
-    add("--pause-file", type=Path, default=PAUSE_FILE, help="let go of the driver while this exists (%(default)s)")
+    add("--pause-file", type=Path, default=PAUSE_FILE, help="release the driver while this file exists (%(default)s)")
     add("--expectations", type=Path, help="JSON file with the GPUs and NVLinks to expect (default: count PCI devices)")
-    add("--temperature-threshold", type=number, metavar="CELSIUS", help="use this instead of each card's own limit")
-    add("--memory-threshold", type=number, metavar="PERCENT", help="raise an event when a GPU's memory is fuller")
+    add(
+        "--temperature-threshold",
+        type=number,
+        metavar="CELSIUS",
+        help="a temperature limit to use instead of each card's own",
+    )
+    add(
+        "--memory-threshold",
+        type=number,
+        metavar="PERCENT",
+        help="raise an event when a GPU's memory is fuller than this percentage",
+    )
     add("--xid", action="append", default=[], metavar="CODE=CLASS", help="reclassify an XID, as in 109=application")
     add("--tun-device", type=Path, help="also report whether this TUN device is usable")
     add("--host-usr", type=Path, help="where the host's /usr is, to notice an upgrade of the driver")
@@ -65,7 +86,7 @@ def _clear(directory: Path, timeout: float) -> None:
     if wait_out(request.exists, timeout, interval=0.05):
         # Left there, it would end faults that the operator has not seen.
         request.unlink(missing_ok=True)
-        raise MetalwakeError(f"Nothing was cleared: no daemon is at work in {directory}. Start it first.")
+        raise MetalwakeError(f"Nothing was cleared: no daemon is running in {directory}. Start it first.")
     print("Cleared.")
     for condition in GPU_CONDITIONS:
         if problem := read_problem(directory / condition.type):

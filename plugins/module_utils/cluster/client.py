@@ -258,10 +258,12 @@ class Cluster:
 
     def _not_the_api(self, response: BaseHTTPResponse, content: bytes) -> Unreachable:
         # The content is not quoted: an error page may repeat the request's headers.
-        what = {b"": "an empty reply", b"<": "a web page"}.get(content.lstrip()[:1], "something that is no API object")
+        what = {b"": "an empty reply", b"<": "a web page"}.get(
+            content.lstrip()[:1], "something that is not an API object"
+        )
         return Unreachable(
             f"{self.url} answered {response.status} {response.reason} with {what}. A proxy, a login page or another "
-            f"server may stand in the place of the Kubernetes API. Check the server of {self._transport.origin}."
+            f"server may be answering in place of the Kubernetes API. Check the server of {self._transport.origin}."
         )
 
 

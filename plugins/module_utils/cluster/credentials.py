@@ -59,8 +59,8 @@ def _find_access(kubeconfig: str | None, context: str | None, environ: Mapping[s
     access = access_in(config, context, environ)
     if from_variables and from_variables.server != access.server:
         raise MetalwakeError(
-            f"K8S_AUTH_HOST is {from_variables.server}, but {access.origin} is {access.server}. "
-            "Unset K8S_AUTH_HOST, or choose no context and no kubeconfig beside it."
+            f"K8S_AUTH_HOST is {from_variables.server}, but {access.origin} is {access.server}. Unset K8S_AUTH_HOST, "
+            "or do not name a context or a kubeconfig."
         )
     return from_variables if from_variables and not named else access
 

@@ -90,7 +90,9 @@ class ExecLogin(Login):
         except OSError as error:
             raise MetalwakeError(f"{failure}: it cannot be started ({error.strerror}).") from None
         except ValueError:
-            raise MetalwakeError(f"{failure}: `args` or `env` holds a character that no program can get.") from None
+            raise MetalwakeError(
+                f"{failure}: `args` or `env` holds a character that cannot be passed to a program."
+            ) from None
         if done.returncode:
             raise MetalwakeError(f"{failure}: it failed with exit code {done.returncode}.")
         return done.stdout

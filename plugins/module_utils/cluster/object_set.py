@@ -58,7 +58,10 @@ class ObjectSet:
         """
         wanted = members_of(self._cluster, definitions, self._namespace, self._labels)
         if self._index.ref in wanted:
-            raise MetalwakeError(f"{self._index.ref} is where the set keeps its list. Rename it, or leave it out.")
+            raise MetalwakeError(
+                f"{self._index.ref} has the name that the set uses for its own list of members. Rename the object, or "
+                "leave it out."
+            )
         live = self._live(wanted)
         if foreign := [str(ref) for ref, obj in live.items() if obj and not self.owns(obj)]:
             raise MetalwakeError(

@@ -49,7 +49,9 @@ class Pruning:
             if not self._owns(obj) or obj["metadata"].get("deletionTimestamp"):
                 return True
             if not (obj["metadata"]["uid"] == entry.uid if entry.uid else was_applied_by_us(obj)):
-                self.warnings.append(f"{ref} stays, because someone else has created it anew. It has left the set.")
+                self.warnings.append(
+                    f"{ref} stays, because someone else has created it anew. It is no longer part of the set."
+                )
                 return True
             if reason := self._reason_to_spare(obj):
                 self.warnings.append(

@@ -36,7 +36,7 @@ def read_records(cluster: Cluster, namespace: str) -> dict[str, dict[str, Object
             record = json.loads(config_map["data"][_KEY])
             if record["format"] > FORMAT:
                 raise MetalwakeError(
-                    f"{where} has format {record['format']}, written by a newer Metalwake. Upgrade this one."
+                    f"{where} has format {record['format']}, written by a newer Metalwake. Upgrade the collection."
                 )
             records[config_map["metadata"]["labels"][RECORD_LABEL]][record["node"]] = record["data"]
         except (KeyError, TypeError, ValueError) as error:

@@ -114,13 +114,16 @@ class SetIndex:
 
     def _parse(self, stored: Object) -> Entries:
         if not self._labels.items() <= stored["metadata"].get("labels", {}).items():
-            raise MetalwakeError(f"{self.ref} is not ours, and the set needs that name. Give the set another name.")
+            raise MetalwakeError(
+                f"{self.ref} was not created by Metalwake, and the set needs that name for its list of members. Give "
+                "the set another name."
+            )
         try:
             data = stored["data"]
             if data["format"] == _COMPRESSED:
                 return _entries_in(zlib.decompress(base64.b64decode(stored["binaryData"][_COMPRESSED_KEY])).decode())
             if data["format"] != _AS_TEXT:
-                raise MetalwakeError(f"{self.ref} was written by a newer Metalwake. Upgrade this one.")
+                raise MetalwakeError(f"{self.ref} was written by a newer Metalwake. Upgrade the collection.")
             details = _entries_in(data.get("details", ""))
             refs = (Ref(*json.loads(line)) for line in data["members"].splitlines())
             return {ref: details.get(ref, Entry()) for ref in refs}

@@ -42,8 +42,8 @@ class OidcLogin(Login):
     def __init__(self, provider: Section, key_pair: KeyPair | None) -> None:
         if provider.text("name") != "oidc":
             raise MetalwakeError(
-                f"{provider.subject} is {provider.text('name')}, which kubectl no longer supports, and nor do we. "
-                "Use an `exec` plugin, such as gke-gcloud-auth-plugin or kubelogin."
+                f"{provider.subject} is {provider.text('name')}, which kubectl no longer supports, and neither does "
+                "Metalwake. Use an `exec` plugin, such as gke-gcloud-auth-plugin or kubelogin."
             )
         config = provider.section("config")
         token, self._subject = config.text("id-token"), f"`id-token` in {provider.subject}"

@@ -65,7 +65,7 @@ def read_note(node: Object) -> MaintenanceNote | None:
     try:
         header = msgspec.json.decode(text, type=dict)
         if isinstance(version := header.get("version"), int) and version > _FORMAT:
-            raise MetalwakeError(f"{where} is from a newer Metalwake. Upgrade this one.")
+            raise MetalwakeError(f"{where} is from a newer Metalwake. Upgrade the collection.")
         return msgspec.convert(header, MaintenanceNote)
     except msgspec.DecodeError as error:
         raise MetalwakeError(f"{where} cannot be read ({error}). Remove it.") from error

@@ -108,5 +108,7 @@ def _cordon_is_ours(text: str) -> bool:
     except (KeyError, TypeError, ValueError):
         return False  # An admin wrote it by hand.
     if is_newer:
-        raise MetalwakeError("Its Node was marked as shut down by a newer Metalwake. Upgrade this one.")
+        raise MetalwakeError(
+            "Its Node was marked as shut down by a newer Metalwake. Upgrade the collection and run site.yml."
+        )
     return bool(mark.get("cordoned"))

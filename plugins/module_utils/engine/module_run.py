@@ -196,7 +196,10 @@ class ModuleRun:
             while self.store and not self.warnings and (write := self.machine.copy_write()):
                 self.machine.see(self.store.write(self.machine.name, write).view)
         except MetalwakeError as error:
-            self.warnings.add(f"The Lease that would outlive the Node {self.machine.name} cannot be updated: {error}")
+            self.warnings.add(
+                f"The Lease that keeps the state of {self.machine.name} if its Node is deleted cannot be updated: "
+                f"{error}"
+            )
 
     def _step(self, event: Event) -> None:
         machine, now = self.machine, self.clock.now()

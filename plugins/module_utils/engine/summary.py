@@ -11,10 +11,13 @@ from .record import Cordon, Failure, Phase, PowerState
 
 _FIXES = {
     Failure.WAKE: "Check its power, its link and Wake-on-LAN in its firmware, then run the wake playbook for it.",
-    Failure.POWER_OFF: "Try the shutdown playbook for it, which names what is in the way.",
+    Failure.POWER_OFF: "Try the shutdown playbook for it, which says what keeps it on.",
     Failure.LOST: "Look at its console or its kubelet's log. It is used again as soon as its Node is Ready.",
     Failure.DEVICES: "Check its driver, and the device plugin's pod on it.",
-    Failure.REBOOT: "Look at its console. It is used again once its Node is Ready and nothing keeps it closed.",
+    Failure.REBOOT: (
+        "Look at its console. It is used again once its Node is Ready and nothing else, such as a repair, keeps pods "
+        "off it."
+    ),
 }
 _RUNNING = "It was shut down by hand, but it is running and takes no pods."
 _RUNNING_FIX = "Run the wake playbook to use it, or the shutdown playbook to switch it off."

@@ -94,7 +94,7 @@ class WakeByHand:
             if not run.follow(is_over, time_to_send if timeout is None else timeout):
                 going_off = run.record.step is Step.POWER_OFF
                 raise NotUp(
-                    "It was told to power off, and may still." if going_off else run.machine.state.memory.obstacle
+                    "It was told to power off, and may still do so." if going_off else run.machine.state.memory.obstacle
                 )
         except MetalwakeError:
             with suppress(MetalwakeError):

@@ -147,10 +147,12 @@ class FaultHistory:
         text = (config_map.get("data") or {}).get(KEY, "")
         try:
             if (version := msgspec.json.decode(text, type=_Format).format) > FORMAT:
-                raise MetalwakeError(f"{where} has format {version}, from a newer Metalwake. Upgrade, or delete it.")
+                raise MetalwakeError(
+                    f"{where} has format {version}, from a newer Metalwake. Upgrade Metalwake, or delete it."
+                )
             return msgspec.json.decode(text, type=NodeFaults)
         except msgspec.DecodeError as error:
-            raise _Damaged(f"{where} is damaged ({error}). Delete it, and that node's faults are forgotten.") from None
+            raise _Damaged(f"{where} is damaged ({error}). Delete it. That erases the node's fault history.") from None
 
     def _pods_on(self, node: Object) -> list[Object]:
         return self._cluster.list(POD, fields=f"spec.nodeName={node['metadata']['name']}")
@@ -196,7 +198,7 @@ class FaultHistory:
             self._cluster.create(EVENT, event, "default")
         except MetalwakeError as error:
             if not (isinstance(error, ApiError) and error.status == 409):
-                log.warning("The fault of %s is recorded, but not announced yet. %s", node_name, error)
+                log.warning("The fault of %s is recorded, but its Event has not been sent yet. %s", node_name, error)
                 return False
         return True
 

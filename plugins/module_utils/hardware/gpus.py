@@ -90,7 +90,7 @@ def _why_unusable(root: Path, vendor: str, driver: str | None) -> str | None:
     if driver is None:
         return f"No driver is bound to it. Install the {wanted} driver and its firmware, then reboot."
     if driver in ("vfio-pci", "pci-stub"):
-        return f"{driver} reserves it for virtual machines. To use it in pods, bind it to {wanted}."
+        return f"The driver {driver} reserves it for virtual machines. To use it in pods, bind it to {wanted}."
     if driver not in _DRIVERS[vendor]:
         return f"The device plugin cannot use its driver, {driver}. Install {wanted}, block {driver}, then reboot."
     if vendor == "amd" and not (root / "sys/class/kfd").exists():

@@ -94,7 +94,7 @@ def period_in(config_map: Object) -> Period:
     where = f"The ConfigMap {config_map['metadata']['name']}"
     try:
         if int(config_map["data"]["format"]) > FORMAT:
-            raise NewerPeriod(f"{where} holds history that a newer Metalwake wrote. Upgrade this one to read it.")
+            raise NewerPeriod(f"{where} holds history that a newer Metalwake wrote. Upgrade the collection to read it.")
         return msgspec.json.decode(gzip.decompress(base64.b64decode(config_map["binaryData"][KEY])), type=Period)
     except (KeyError, ValueError, OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
         raise UnreadablePeriod(f"{where} is damaged, so six hours of history are missing. Delete it.") from error

@@ -89,7 +89,9 @@ class Redfish(_Section):
         if not re.fullmatch(BMC_URL, self.url):
             raise ValueError("Write `url` as in https://bmc1.example.net, with no user, password or path")
         if self.verify_certificate and not self.url.startswith("https://"):
-            raise ValueError("An http:// address sends the password in the clear: use https://, or waive the check")
+            raise ValueError(
+                "An http:// address sends the password in the clear: use https://, or switch the certificate check off"
+            )
 
 
 class Command(_Section):

@@ -35,5 +35,7 @@ def parse_mac(value: object) -> str:
             "or aabbccddeeff."
         )
     if mac in ("00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff"):
-        raise MetalwakeError(f"{mac} is no network card's address. Use the one that `ip link` shows on the machine.")
+        raise MetalwakeError(
+            f"{mac} cannot be a network card's address. Use the one that `ip link` shows on the machine."
+        )
     return mac

@@ -34,20 +34,23 @@ def plan(site: Site, settings: SharedSettings) -> Plan:
         )
     if not OLDEST_MINOR <= site.minor <= NEWEST_MINOR:
         result.warnings.append(
-            f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so 1.{site.minor} gets "
-            "the nearest. Set autoscaler_image, descheduler_image and intel_gpu_plugin_image to match it."
+            f"Images are pinned for Kubernetes 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}, so 1.{site.minor} gets those of "
+            "the nearest version. Set autoscaler_image, descheduler_image and intel_gpu_plugin_image to match it."
         )
     result.warnings += [f"The Node {name}: {problem}" for name, problem in site.stale_node_problems.items()]
     for host, answered in site.left_out.items():
         result.warnings.append(
-            f"{host} is left out: the cluster has no Node of its name. "
-            "Set its metalwake_node_name, or metalwake_nodes_group to a group without it."
+            f"{host} is left out: the cluster has no Node of its name. Set its metalwake_node_name, or set "
+            "metalwake_nodes_group to a group without that host."
             if answered
-            else f"{host} is left out: it was not reached, and nothing is remembered of it. Run again while it is on."
+            else (
+                f"{host} is left out: it was not reached, and no facts are stored from an earlier run. Run again "
+                "while it is on."
+            )
         )
     if away := [machine.host for machine in site.machines if machine.host and not machine.reached]:
         result.notes.append(
-            f"Not reached, so remembered facts are used and changes on the host wait: {', '.join(away)}"
+            f"Not reached, so the facts from an earlier run are used and changes on the host wait: {', '.join(away)}"
         )
     return result
 

@@ -43,8 +43,8 @@ class NvidiaPluginSettings(shared.SharingPluginSettings):
         "How MIG slices are offered. The plugin creates none.", default="none"
     )
     xid_classes: Object = option(
-        "As for the role C(gpu_health). The plugin withdraws a GPU after an XID of any class but C(application) and "
-        "C(informational).",
+        "XIDs to treat differently, in the same form as for the role C(gpu_health). The plugin withdraws a GPU after "
+        "an XID of any class but C(application) and C(informational).",
         default={},
         shared_name="gpu_health_xid_classes",
     )
@@ -72,8 +72,8 @@ def plan(site: Site, settings: NvidiaPluginSettings) -> Plan:
     for machine in filter(_has_withdrawn_gpus, machines):
         result.not_waited_for.add(machine.name)
         result.warnings.append(
-            f"{machine.host or machine.name}: NVIDIA's plugin has withdrawn a GPU, and its log says why. "
-            "Once the GPU is well, delete the plugin's pod on that node."
+            f"{machine.host or machine.name}: NVIDIA's plugin has withdrawn a GPU, and its log says why. Once the GPU "
+            "works again, delete the plugin's pod on that node."
         )
     for share in sorted(set(shares.values())):
         name, config = shared.shared_name(_NAME, share), _config(settings, share)

@@ -205,8 +205,8 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
         return "its key cannot power it off yet. Run site.yml while it is on"
     if "missing_program" in record and not _switch_shuts_down(settings, bmc):
         return (
-            f"it has no graceful way off. No BMC or command offers one, and {record['missing_program']} is not "
-            "installed on it. Correct power_off_command"
+            f"it has no way to shut down cleanly. No BMC or command offers one, and {record['missing_program']} is "
+            "not installed on it. Correct power_off_command"
         )
     if settings.redfish and bmc.system:
         # Two machines of one chassis may then share its BMC, and a wake does not depend on reading the UUID again.

@@ -30,7 +30,7 @@ class DeviceSettings:
     name: str = option("The resource's name after the domain.")
     paths: list[str] | None = option("The device files that a pod gets. Each may be a glob.", default=None)
     usb: list[str] | None = option("Instead of paths, USB IDs as C(lsusb) prints them.", default=None)
-    count: int = option("How many pods may hold it at once.", default=1, form=forms.Number(least=1))
+    count: int = option("How many pods may use the device at once.", default=1, form=forms.Number(least=1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class TunPluginSettings(ComponentSettings):
     )
     domain: str = option("What the resources' names start with.", default="squat.ai", form=forms.NAME)
     devices: list[DeviceSettings] = option(
-        "The devices to offer. A node that lacks one offers none of it.",
+        "The devices to offer. A node offers only those that it has.",
         default=[DeviceSettings(name="tun", paths=["/dev/net/tun"], count=1000)],
     )
     scrape_interval: str = option(

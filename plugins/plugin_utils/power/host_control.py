@@ -57,7 +57,7 @@ class HostControl:
         self.by_switch = self._config.can_cut_power if cut_power else self._config.can_power_off
         if cut_power and not self.by_switch:
             raise MetalwakeError(
-                f"Cutting the power of {action.host} takes power_ipmi, power_redfish or power_command."
+                f"Cutting the power of {action.host} needs power_ipmi, power_redfish or power_command."
             )
         self._logged_in = False
         self._request: str = "none"
@@ -73,8 +73,8 @@ class HostControl:
             self._switch.switch_state()
         elif not self._switch.check_switch().shuts_down and self.by_switch and not self._logged_in:
             raise Refused(
-                "its BMC offers no graceful shutdown, and there is no logging in to it. "
-                "The module metalwake.k8s.shutdown with cut_power=true cuts its power"
+                "its BMC offers no graceful shutdown, and Ansible cannot log in to the host. The module "
+                "metalwake.k8s.shutdown with cut_power=true cuts its power"
             )
 
     def may_answer_a_login(self) -> bool:

@@ -115,7 +115,7 @@ class MaintenanceStep:
         dry, why = self._run.dry, ""
         if self._options["only_if_needed"] and (dry or not self._login_problem):
             if not (why := "" if self._login_problem else self._reboot_reason()):
-                return {"msg": "It would be rebooted if it then asks for that." if dry else "It was not rebooted."}
+                return {"msg": "It would be rebooted if it then needs a reboot." if dry else "It was not rebooted."}
             why = f", because {why}"
         if dry:
             self._maintenance.changed = True
@@ -127,7 +127,7 @@ class MaintenanceStep:
         try:
             return self._machine.reboot_reason()
         except MetalwakeError as error:
-            self._action.warn(f"There is no telling whether {self._host} needs a reboot, so it gets none. {error}")
+            self._action.warn(f"Cannot tell whether {self._host} needs a reboot, so it is not rebooted. {error}")
             return ""
 
     def _restore(self) -> dict[str, Any]:
@@ -154,7 +154,7 @@ class MaintenanceStep:
         given = "-e maintain_" if self._action.variable("__metalwake_playbook", "") else ""
         cures = []
         if isinstance(error, Locked):
-            cures.append(f"{given}take_over=true takes the machine from it.")
+            cures.append(f"{given}take_over=true takes the machine from that run.")
         if any(f"({kind})" in reason for kind in HOLD_KINDS):
             cures.append(f"{given}ignore_holds=NAME,NAME overrides a reason by the name in brackets.")
         if isinstance(error, Unwise) or isinstance(error.__cause__, Unwise):

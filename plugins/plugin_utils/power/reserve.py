@@ -126,7 +126,7 @@ def _refuse_conflicts(name: str, node: Object, wanted: Reservation) -> None:
     for other in reservations_on(node["metadata"].get("annotations") or {}, time.time())[0]:
         if other.owner != wanted.owner and (other.exclusive or wanted.exclusive):
             raise MetalwakeError(
-                f"{name} cannot be {'had alone' if wanted.exclusive else 'shared'}: {other.clause}, until "
+                f"{name} cannot be {'reserved exclusively' if wanted.exclusive else 'shared'}: {other.clause}, until "
                 f"{clock_time(other.until)}. Wait, or end that reservation with state=absent owner={other.owner}."
             )
 

@@ -26,7 +26,9 @@ class RedfishSettings:
     user: str = option("A user who may reset the system.")
     password: str = option("Its password. It is stored in a Secret.", form=forms.password, secret=True)
     system: str = option(
-        "The system's Id, where the BMC has several and their UUIDs do not tell them apart.", default=""
+        "The Redfish Id of the system. Needed only if the BMC has several systems and their UUIDs do not tell them "
+        "apart.",
+        default="",
     )
     ca_certificate: str = option(
         "PEM text of the authority that signed the BMC's certificate, or of a self-signed one.",
@@ -52,12 +54,12 @@ class CommandSettings:
     )
     status: list[str] = option("Prints C(on) or C(off).", default=[], command=True)
     environment: Object = option(
-        "Environment variables for all four. They are stored in a Secret, so tokens belong here.",
+        "Environment variables for all four commands. They are stored in a Secret, so tokens belong here.",
         default={},
         form=forms.exact_environment,
         secret=True,
     )
-    timeout: int = option("Seconds that each may take.", default=60, form=forms.seconds(1, 3600))
+    timeout: int = option("Seconds that each command may take.", default=60, form=forms.seconds(1, 3600))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,10 @@ class PowerSettings(ComponentSettings):
 
     role = "power"
 
-    enabled: bool = option("When false, the key, the guard and the arming unit are removed.", default=True)
+    enabled: bool = option(
+        "When false, the power-off key, its guard program and the systemd unit that arms Wake-on-LAN are removed.",
+        default=True,
+    )
     control_plane_groups: list[str] = option(
         "Inventory groups whose hosts never sleep and are never repaired, whatever the labels on their Nodes.",
         default=["etcd", "kube_control_plane", "server"],
@@ -81,7 +86,9 @@ class PowerSettings(ComponentSettings):
         form=forms.NAME,
     )
     ignore_holds: list[HoldKind] = option(
-        "Reasons to stay on that do not count for this host.", default=[], per_host=True
+        "Holds to ignore on this host. A hold is a reason to keep a machine on, such as a login or a running job.",
+        default=[],
+        per_host=True,
     )
     ignore_users: list[str] = option(
         "Users whose programs never cause the holds C(job) and C(load). C(*) stands for any text.",
@@ -90,7 +97,7 @@ class PowerSettings(ComponentSettings):
         form=forms.Matching(r"[^\s,]+( [^\s,]+)*", "one user's name, with no commas in it"),
     )
     ignore_commands: list[str] = option(
-        "Programs and scripts that never cause the holds C(job) and C(load), nor does anything that they start.",
+        "Programs and scripts that never cause the holds C(job) and C(load). This includes anything that they start.",
         "Write each name as the hold's reason shows it, such as C(htop) or C(monitor.py). C(*) stands for any text.",
         default=[],
         per_host=True,
@@ -130,7 +137,10 @@ class PowerSettings(ComponentSettings):
     )
     port: int = option("The UDP port of magic packets.", default=9, per_host=True, form=forms.PORT)
     source: str = option(
-        "The sender's own address, where it has several to choose from.", default="", per_host=True, form=forms.ADDRESS
+        "The source address of magic packets, for a sender that has several addresses.",
+        default="",
+        per_host=True,
+        form=forms.ADDRESS,
     )
     secure_on: object = option(
         "The SecureOn password that the card has been given, in quotes and written like a MAC address.",

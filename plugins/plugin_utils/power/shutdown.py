@@ -111,8 +111,8 @@ class Shutdown:
         may_run_pods = known.cluster_is_down or report.get("runs_kubernetes", True)
         if known.node is None and may_run_pods and not self._skips_cluster:
             raise MetalwakeError(
-                f"{self._host} stays on, because there is no telling what runs on it. "
-                f"{known.problem} To power it off regardless, {self._how_to_skip_the_cluster()}."
+                f"{self._host} stays on, because Metalwake cannot tell what runs on it. {known.problem} To power it "
+                f"off regardless, {self._how_to_skip_the_cluster()}."
             )
         if reasons := [] if self._force else self._objections(report):
             raise MetalwakeError(f"{self._host} stays on: {'; '.join(reasons)}. {_OVERRIDES[self._playbook]}")

@@ -87,8 +87,8 @@ def refuse_stranding(site: Site, leavers: Iterable[Leaver]) -> None:
     ]:
         raise MetalwakeError(
             f"This would take {', '.join(sleepers)} out of the autoscaler while asleep, and nothing would wake them. "
-            "Keep them in the inventory, and either enrolled or woken with -e metalwake_wake_sleepers=true. "
-            "For a machine that is gone for good, delete its Node."
+            "Keep them in the inventory, and either leave them enrolled or wake them with -e "
+            "metalwake_wake_sleepers=true. For a machine that is gone for good, delete its Node."
         )
 
 

@@ -143,7 +143,7 @@ class Wake:
         if seen_up and action.remembered.is_in_cluster:
             self._run(self._engine(control), control, was_up=True, timeout=self._time_left())
         else:
-            action.warn(f"A cordon that `shutdown` left on {self._host} stays. {action.remembered.problem}")
+            action.warn(f"If `shutdown` cordoned {self._host}, it is still cordoned. {action.remembered.problem}")
 
     def _time_left(self) -> float:
         return self._deadline - time.monotonic()

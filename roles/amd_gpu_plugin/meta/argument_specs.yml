@@ -7,7 +7,7 @@ argument_specs:
       - Runs AMD's device plugin on the nodes that have a usable AMD GPU. A pod asks for C(amd.com/gpu).
     options:
       amd_gpu_plugin_enabled:
-        description: Whether to run it. Switching it off removes it.
+        description: Whether to run this component. Switching it off removes it.
         type: bool
         default: true
       amd_gpu_plugin_image:
@@ -15,7 +15,8 @@ argument_specs:
         type: str
         default: ''
       amd_gpu_plugin_select_by:
-        description: Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.
+        description: Which labels choose the nodes to run on, those of the role C(discovery) or those of Node Feature
+          Discovery.
         type: str
         choices:
           - metalwake

@@ -9,7 +9,7 @@ argument_specs:
         group.
     options:
       autoscaler_enabled:
-        description: Whether to run it. Switching it off removes it, once no machine sleeps.
+        description: Whether to run the autoscaler. Switching it off removes it, but only when no machine is asleep.
         type: bool
         default: true
       autoscaler_image:
@@ -21,7 +21,7 @@ argument_specs:
         type: bool
         default: false
       autoscaler_groups:
-        description: Overrides for the node groups. Like machines are grouped without it.
+        description: Overrides for the node groups. Without any, machines that are alike are grouped automatically.
         type: list
         elements: dict
         default: []
@@ -31,7 +31,8 @@ argument_specs:
             type: str
             required: true
           hosts:
-            description: The inventory hosts to put in it. They should be alike.
+            description: The inventory hosts to put in the group. They should have the same size, devices, labels
+              and taints.
             type: list
             elements: str
           min_size:
@@ -58,40 +59,42 @@ argument_specs:
                 required: true
                 options:
                   days:
-                    description: The days on which it opens, as in C(mon-fri) or C([sat, sun]). By default every
-                      day.
+                    description: The days on which the window opens, as in C(mon-fri) or C([sat, sun]). By default
+                      every day.
                     type: list
                     elements: str
                   start:
-                    description: When it opens, by the 24-hour clock.
+                    description: When the window opens, by the 24-hour clock.
                     type: str
                     default: 00:00
                   end:
-                    description: When it closes. If this is not after its start, it closes on the next day.
+                    description: When the window closes. If this time is not after C(start), the window closes on
+                      the next day.
                     type: str
                     default: '24:00'
                   min_size:
                     description: Replaces the group's minimum.
                     type: int
                   max_size:
-                    description: Replaces the group's maximum. With 0, only people wake its machines. No work is
-                      stopped.
+                    description: Replaces the group's maximum. With 0, the autoscaler wakes none of its machines,
+                      but people still can. Running work is not stopped.
                     type: int
                   spare:
                     description: Replaces the group's number of spares.
                     type: int
           priority:
-            description: Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.
+            description: When several groups fit a pod, the one with the highest priority wakes first. By default
+              20, or 10 for a group with GPUs.
             type: int
           unneeded_time:
             description: Replaces O(autoscaler_unneeded_time) for this group.
             type: int
       autoscaler_idle_watts:
-        description: Set on a host. What it draws when on and idle, for the metric of energy saved.
+        description: Set on a host. The watts that it draws when on and idle, used to estimate the energy saved.
         type: float
         default: 0
       autoscaler_scan_interval:
-        description: Seconds between Cluster Autoscaler's looks at the cluster. A new pending pod makes it look
+        description: Seconds between Cluster Autoscaler's scans of the cluster. A new pending pod starts a scan
           at once.
         type: int
         default: 10
@@ -106,7 +109,8 @@ argument_specs:
         type: int
         default: 1200
       autoscaler_delay_after_add:
-        description: Seconds after a wake, or a start of the pod, in which nothing is powered off.
+        description: Seconds after a wake, or after the autoscaler's pod starts, during which no machine is powered
+          off.
         type: int
         default: 600
       autoscaler_provision_time:
@@ -115,28 +119,33 @@ argument_specs:
         type: int
         default: 1500
       autoscaler_utilization_threshold:
-        description: The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.
+        description: When pods request less than this share of a machine's CPU and memory, or of its GPUs, they
+          may be moved to other machines.
         type: float
         default: 0.5
       autoscaler_extra_args:
-        description: More flags for Cluster Autoscaler. They win over ours.
+        description: More flags for Cluster Autoscaler. They override the flags that Metalwake sets.
         type: list
         elements: str
         default: []
       autoscaler_boot_timeout:
-        description: Seconds from the first wake to a Ready Node, after which the machine is quarantined.
+        description: Seconds from the first wake to a Ready Node, after which the machine is quarantined, which
+          means not woken for a while.
         type: int
         default: 600
       autoscaler_device_timeout:
-        description: Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.
+        description: Seconds to wait for a Ready Node's GPUs and other devices to appear. After that, the Node takes
+          pods without them.
         type: int
         default: 120
       autoscaler_drain_timeout:
-        description: Seconds to wait for a drained machine's last pods and volumes to go, after which it stays on.
+        description: Seconds to wait for a drained machine's last pods and volumes to go. If any are left after
+          that, the machine stays on.
         type: int
         default: 120
       autoscaler_power_off_timeout:
-        description: Seconds for a machine to go off, after which it is reported and used again.
+        description: Seconds to wait for a machine to power off. If it is still on after that, this is reported
+          and it is used again.
         type: int
         default: 300
       autoscaler_hold_recheck:
@@ -144,15 +153,17 @@ argument_specs:
         type: int
         default: 60
       autoscaler_refusal_pause:
-        description: Seconds before a machine that stayed on may be drained again. Doubles each time.
+        description: Seconds before a machine is drained again, after a drain that left it on. The wait doubles
+          each time.
         type: int
         default: 600
       autoscaler_quarantine_time:
-        description: Seconds for which a machine that did not boot is not woken. Doubles each time.
+        description: Seconds for which a machine that did not boot is not woken. The wait doubles with each failed
+          boot.
         type: int
         default: 1800
       autoscaler_stagger:
-        description: Seconds between one machine's wake and the next one's, against inrush current.
+        description: Seconds between waking one machine and the next, to limit the inrush current.
         type: float
         default: 0
       autoscaler_wake_for_rollouts:
@@ -160,14 +171,15 @@ argument_specs:
         type: bool
         default: true
       autoscaler_rollout_time:
-        description: Seconds from the change of a DaemonSet after which its rollout wakes no machine and keeps none
+        description: For how many seconds after a DaemonSet changes its rollout may wake machines and keep them
           on.
         type: int
         default: 1800
       autoscaler_certificate_life:
         description:
-          - Seconds for which a kubelet's client certificate is valid, until a renewal shows it. By default a year.
-          - A sleeping machine is woken in time to renew its certificate. With 0 it is not.
+          - How many seconds a kubelet's client certificate is assumed to be valid, until a renewal shows its real
+            lifetime. By default a year.
+          - A sleeping machine is woken in time to renew its certificate. Set 0 to turn this off.
         type: int
         default: 31536000
       autoscaler_repair_dry_run:
@@ -175,21 +187,22 @@ argument_specs:
         type: bool
         default: false
       autoscaler_repair_at_once:
-        description: 'The fleet''s budget: how many machines may be in repair, or starting for a rollout, at a time.'
+        description: How many machines of the whole fleet may be in repair, or starting for a rollout, at a time.
         type: int
         default: 1
       autoscaler_repair_attempts:
-        description: How many reboots and power cycles a machine gets within O(autoscaler_repair_window). Then it
-          needs a person.
+        description: How many reboots and power cycles a machine gets within O(autoscaler_repair_window). After
+          that, it is left for a person to fix.
         type: int
         default: 2
       autoscaler_repair_window:
-        description: Seconds for which an attempt counts. By default three days.
+        description: Seconds for which a repair attempt counts against O(autoscaler_repair_attempts). By default
+          three days.
         type: int
         default: 259200
       autoscaler_repair_max_failing:
-        description: No repair starts while more than this share of the machines that are on have failed. One machine
-          always may.
+        description: No repair starts while more than this share of the machines that are on have failed. A single
+          failed machine can always be repaired.
         type: float
         default: 0.4
       autoscaler_repair_unreachable_time:
@@ -197,8 +210,8 @@ argument_specs:
         type: int
         default: 600
       autoscaler_repair_verify_timeout:
-        description: Seconds for a restarted machine to become healthy once it is Ready, and again for the test
-          pod.
+        description: Seconds for a restarted machine to become healthy once it is Ready, and the same time again
+          for the test pod to finish.
         type: int
         default: 600
       autoscaler_repair_settle_time:
@@ -206,15 +219,15 @@ argument_specs:
         type: int
         default: 120
       autoscaler_repair_probation_time:
-        description: Seconds after a repair in which a fault that returns leads to the next step, not to the first
-          again.
+        description: If a fault returns within this many seconds after a repair, the repair goes on with its next
+          step instead of starting over.
         type: int
         default: 3600
       autoscaler_repair_test_pod:
         description:
-          - The manifest of a Pod that must succeed on a restarted machine before that takes pods.
+          - The manifest of a Pod that must succeed on a restarted machine before the machine takes other pods.
           - The service may then create and delete pods in that Pod's namespace, by default C(metalwake_namespace).
-          - That one admits privileged pods, so it is safer to name a namespace that does not.
+          - C(metalwake_namespace) admits privileged pods, so it is safer to name a namespace that does not.
         type: dict
         default: {}
       autoscaler_repair_cut_power:
@@ -228,8 +241,8 @@ argument_specs:
         type: bool
         default: false
       autoscaler_node_selector:
-        description: Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet.
-          It never runs on a machine that may sleep or be repaired.
+        description: Labels of the nodes that may run the pod. By default, the always-on nodes on the subnet of
+          the machines that may sleep. The pod never runs on a machine that may sleep or be repaired.
         type: dict
         default: {}
       autoscaler_metrics_port:
@@ -250,7 +263,7 @@ argument_specs:
           limits:
             memory: 1Gi
       autoscaler_provider_resources:
-        description: Our service's requests and limits.
+        description: Requests and limits of the autoscaler service, which switches the machines.
         type: dict
         default:
           requests:

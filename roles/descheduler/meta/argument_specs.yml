@@ -8,7 +8,7 @@ argument_specs:
         if another node fits it, and never from our own namespace.
     options:
       descheduler_enabled:
-        description: Whether to run it. Switching it off removes it.
+        description: Whether to run this component. Switching it off removes it.
         type: bool
         default: true
       descheduler_image:
@@ -51,12 +51,14 @@ argument_specs:
         type: int
         default: 100
       descheduler_ignored_taints:
-        description: Taints that evict nothing, beside a cordon and ours, as C(key) or C(key=value).
+        description: Taints that cause no eviction, as C(key) or C(key=value). A cordon and Metalwake's own taints
+          never cause one.
         type: list
         elements: str
         default: []
       descheduler_balance:
-        description: Whether to move pods from busy nodes to idle ones. V(auto) does unless an autoscaler runs.
+        description: Whether to move pods from busy nodes to idle ones. V(auto) moves them unless an autoscaler
+          runs.
         type: str
         choices:
           - auto
@@ -64,15 +66,15 @@ argument_specs:
           - never
         default: auto
       descheduler_underused_percent:
-        description: A node whose CPU and memory requests are both at most this takes pods.
+        description: Balancing moves pods to nodes whose CPU and memory requests are both at most this percentage.
         type: int
         default: 30
       descheduler_overused_percent:
-        description: A node whose CPU or memory requests are above this gives pods up.
+        description: Balancing moves pods away from nodes whose CPU or memory requests are above this percentage.
         type: int
         default: 60
       descheduler_protected_namespaces:
-        description: No pod in these is evicted.
+        description: Namespaces whose pods are never evicted.
         type: list
         elements: str
         default:
@@ -84,7 +86,7 @@ argument_specs:
         type: bool
         default: true
       descheduler_spare_pods_with_volumes:
-        description: Never evict a pod with a volume claim. One with local storage is always spared.
+        description: Never evict a pod with a volume claim. A pod with local storage is never evicted in any case.
         type: bool
         default: true
       descheduler_remove_admission_failures:
@@ -92,7 +94,7 @@ argument_specs:
         type: bool
         default: false
       descheduler_min_pod_age:
-        description: Younger pods are spared. Needs Kubernetes 1.31.
+        description: Pods younger than this are not evicted. Needs Kubernetes 1.31.
         type: str
         default: 5m
       descheduler_max_evictions:
@@ -100,11 +102,11 @@ argument_specs:
         type: int
         default: 20
       descheduler_max_evictions_per_node:
-        description: The most from one node.
+        description: The most evictions from one node in one cycle.
         type: int
         default: 5
       descheduler_max_evictions_per_namespace:
-        description: The most from one namespace.
+        description: The most evictions from one namespace in one cycle.
         type: int
         default: 10
       descheduler_metrics:

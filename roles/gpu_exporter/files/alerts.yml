@@ -108,7 +108,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.node }} has the condition {{ $labels.type }}.
-          description: The condition's message names the cause and the cure.
+          description: The condition's message says what is wrong and how to fix it.
       # A sleeping machine keeps its pods, and they do not answer.
       - alert: GPUMonitorDown
         expr: >-
@@ -130,13 +130,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Machine {{ $labels.node }} is in the state {{ $labels.state }}.
-          description: The status playbook names the cause and the cure.
+          description: The status playbook says what is wrong and how to fix it.
       - alert: MachineDoesNotPowerOff
         expr: increase(metalwake_machine_failures_total{kind="power_off"}[1h]) > 0
         labels: {severity: warning}
         annotations:
           summary: Machine {{ $labels.node }} did not power off when asked.
-          description: The status playbook names the cause and the cure.
+          description: The status playbook says what is wrong and how to fix it.
       - alert: AutoscalerCutOff
         expr: metalwake_autoscaler_api_connected == 0
         for: 5m

@@ -22,11 +22,13 @@ argument_specs:
         type: str
         default: ''
       gpu_exporter_namespace_override:
-        description: Another namespace than C(metalwake_namespace). It must exist, and admit pods with host paths.
+        description: A namespace to use instead of C(metalwake_namespace). It must exist, and admit pods with host
+          paths.
         type: str
         default: ''
       gpu_exporter_image_repository:
-        description: An image built from the Containerfile, for the exporter alone. Empty follows C(metalwake_services_image).
+        description: An image built from the Containerfile, for the exporter alone. If empty, C(metalwake_services_image)
+          applies.
         type: str
         default: ''
       gpu_exporter_image_tag:
@@ -71,7 +73,7 @@ argument_specs:
         type: str
         default: ''
       gpu_exporter_hostname_override:
-        description: The C(hostname) label on every node. Empty gives each Node's name.
+        description: The C(hostname) label on every node. If empty, each Node's name is used.
         type: str
         default: ''
       gpu_exporter_later_names:
@@ -79,12 +81,13 @@ argument_specs:
         type: bool
         default: false
       gpu_exporter_max_processes:
-        description: The most processes on a node that get series. Those with the most GPU memory come first.
+        description: The most processes on a node that get metrics of their own. Those with the most GPU memory
+          come first.
         type: int
         default: 256
       gpu_exporter_pod_attribution:
-        description: Whether to say which pod holds which GPU, and to find the processes on Intel and AMD GPUs,
-          which Intel's utilization comes from. This adds a container that runs as root.
+        description: Whether to say which pod holds which GPU, and to find the processes on Intel and AMD GPUs.
+          The utilization of Intel GPUs is computed from those processes. This adds a container that runs as root.
         type: bool
         default: true
       gpu_exporter_pod_resources_dir:
@@ -140,8 +143,8 @@ argument_specs:
         type: bool
         default: true
       gpu_exporter_service_account_name:
-        description: The ServiceAccount's name. Empty gives that of the other objects, or C(default) if none is
-          created.
+        description: The ServiceAccount's name. If empty, it has the name of the other objects, or is C(default)
+          when none is created.
         type: str
         default: ''
       gpu_exporter_service_account_annotations:
@@ -165,8 +168,8 @@ argument_specs:
         type: str
         default: /metrics
       gpu_exporter_service_monitor_honor_labels:
-        description: Keeps the C(pod), C(namespace) and C(container) of a GPU's holder from becoming C(exported_pod)
-          and so on.
+        description: Keeps the C(pod), C(namespace) and C(container) labels of the pod that holds a GPU from being
+          renamed to C(exported_pod) and so on.
         type: bool
         default: true
       gpu_exporter_service_monitor_labels:

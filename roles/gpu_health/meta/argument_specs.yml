@@ -18,7 +18,8 @@ argument_specs:
         default: false
       gpu_health_kernel_log:
         description:
-          - Read the kernel log, for GPU faults and the detector's usual kernel monitors. It takes privileged containers.
+          - Read the kernel log, for GPU faults and the detector's usual kernel monitors. This needs privileged
+            containers.
           - When false, XIDs come from NVML alone, which misses those from before the daemon started.
           - A hang, a failed reset or a wedged state of an Intel or AMD GPU is then not seen at all.
         type: bool
@@ -28,20 +29,20 @@ argument_specs:
         type: bool
         default: false
       gpu_health_expected_gpus:
-        description: For each host, how many NVIDIA GPUs the driver must list. With 0, the most that were ever found
-          usable.
+        description: For each host, how many NVIDIA GPUs the driver must list. With 0, it is the largest number
+          of usable GPUs ever found on that host.
         type: int
         default: 0
       gpu_health_forget_missing_gpus:
-        description: For each host, set it for one run after you took GPUs out, even the last one. Those left are
-          expected.
+        description: Set it on a host for one run after you have removed GPUs, even the last one. From then on,
+          only the remaining GPUs are expected.
         type: bool
         default: false
       gpu_health_integrated_gpu:
         description:
           - For each host, whether the machine needs its integrated GPU. A fault of an C(optional) one only sets
             C(GPUDegraded), so it leads to no taint and no repair.
-          - With C(auto), it is needed unless the machine also has a GPU card.
+          - With C(auto), the integrated GPU is needed unless the machine also has a GPU card.
         type: str
         choices:
           - auto
@@ -49,7 +50,7 @@ argument_specs:
           - optional
         default: auto
       gpu_health_expected_nvlinks:
-        description: For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.
+        description: For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not checked.
         type: int
         default: 0
       gpu_health_temperature_threshold:
@@ -67,7 +68,8 @@ argument_specs:
         type: dict
         default: {}
       gpu_health_install_detector:
-        description: Set to false where a detector runs outside a pod, as a systemd unit does. One in a pod is noticed.
+        description: Set to false if you already run Node Problem Detector outside Kubernetes, such as in a systemd
+          unit. One that runs in a pod is found automatically.
         type: bool
         default: true
       gpu_health_detector_image:
@@ -75,12 +77,12 @@ argument_specs:
         type: str
         default: ''
       gpu_health_external_monitor_image:
-        description: An image of a detector with external monitors. It is run instead, and asks the daemon over
-          gRPC.
+        description: An image of a Node Problem Detector that supports external monitors. It runs instead of the
+          stock one, and asks the health daemon over gRPC.
         type: str
         default: ''
       gpu_health_resources:
-        description: Requests and limits of the daemon.
+        description: Requests and limits of the GPU health daemon.
         type: dict
         default:
           requests:
@@ -89,7 +91,7 @@ argument_specs:
           limits:
             memory: 256Mi
       gpu_health_detector_resources:
-        description: Requests and limits of the detector.
+        description: Requests and limits of Node Problem Detector.
         type: dict
         default:
           requests:

@@ -9,7 +9,7 @@ argument_specs:
       - Where Intel's operator runs, it creates a C(GpuDevicePlugin) instead of the DaemonSet.
     options:
       intel_gpu_plugin_enabled:
-        description: Whether to run it. Switching it off removes it.
+        description: Whether to run this component. Switching it off removes it.
         type: bool
         default: true
       intel_gpu_plugin_image:
@@ -17,7 +17,8 @@ argument_specs:
         type: str
         default: ''
       intel_gpu_plugin_select_by:
-        description: Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.
+        description: Which labels choose the nodes to run on, those of the role C(discovery) or those of Node Feature
+          Discovery.
         type: str
         choices:
           - metalwake

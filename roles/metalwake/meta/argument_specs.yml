@@ -17,7 +17,8 @@ argument_specs:
         type: str
         default: ''
       metalwake_namespace:
-        description: Where everything runs and is remembered. Uninstall before you change it.
+        description: The namespace in which Metalwake runs its pods and stores its state. Uninstall before you change
+          it.
         type: str
         default: metalwake-system
       metalwake_nodes_group:
@@ -52,12 +53,13 @@ argument_specs:
         type: bool
         default: false
       metalwake_nvidia_runtime_class:
-        description: The runtime class of our pods that need NVIDIA's driver; empty for the default runtime. V(auto)
-          takes a class for the handler that each node has, usually C(nvidia), and creates the class if it is missing.
+        description: The runtime class of Metalwake's pods that need NVIDIA's driver; empty for the default runtime.
+          V(auto) takes a class for the handler that each node has, usually C(nvidia), and creates the class if
+          it is missing.
         type: str
         default: auto
       metalwake_monitor_labels:
-        description: Labels for our ServiceMonitors, such as the one that your Prometheus selects them by.
+        description: Labels for Metalwake's ServiceMonitors, such as the one that your Prometheus selects them by.
         type: dict
         default: {}
       metalwake_registry_mirror:
@@ -71,8 +73,8 @@ argument_specs:
         elements: str
         default: []
       metalwake_services_image:
-        description: An image built from the C(Containerfile). If empty, our services run on the stock Python image,
-          with their code from a ConfigMap and hash-pinned wheels that each pod installs once.
+        description: An image built from the C(Containerfile). If empty, Metalwake's services run on the stock Python
+          image, with their code from a ConfigMap and hash-pinned wheels that each pod installs once.
         type: str
         default: ''
       metalwake_python_image:
@@ -85,6 +87,7 @@ argument_specs:
         type: str
         default: ''
       metalwake_pip_environment:
-        description: More environment variables for that install, such as C(HTTPS_PROXY). They are kept in a Secret.
+        description: More environment variables for pip in those pods, such as C(HTTPS_PROXY). They are kept in
+          a Secret.
         type: dict
         default: {}

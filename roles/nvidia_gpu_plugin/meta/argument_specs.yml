@@ -8,7 +8,7 @@ argument_specs:
         A pod asks for C(nvidia.com/gpu). Sharing is by time-slicing, which isolates no memory.
     options:
       nvidia_gpu_plugin_enabled:
-        description: Whether to run it. Switching it off removes it.
+        description: Whether to run this component. Switching it off removes it.
         type: bool
         default: true
       nvidia_gpu_plugin_image:
@@ -16,7 +16,8 @@ argument_specs:
         type: str
         default: ''
       nvidia_gpu_plugin_select_by:
-        description: Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.
+        description: Which labels choose the nodes to run on, those of the role C(discovery) or those of Node Feature
+          Discovery.
         type: str
         choices:
           - metalwake
@@ -42,7 +43,7 @@ argument_specs:
           - mixed
         default: none
       gpu_health_xid_classes:
-        description: As for the role C(gpu_health). The plugin withdraws a GPU after an XID of any class but C(application)
-          and C(informational).
+        description: XIDs to treat differently, in the same form as for the role C(gpu_health). The plugin withdraws
+          a GPU after an XID of any class but C(application) and C(informational).
         type: dict
         default: {}

@@ -10,7 +10,8 @@ argument_specs:
         and M(metalwake.k8s.shutdown) find them too.
     options:
       power_enabled:
-        description: When false, the key, the guard and the arming unit are removed.
+        description: When false, the power-off key, its guard program and the systemd unit that arms Wake-on-LAN
+          are removed.
         type: bool
         default: true
       power_control_plane_groups:
@@ -23,7 +24,8 @@ argument_specs:
           - kube_control_plane
           - server
       power_ignore_holds:
-        description: Reasons to stay on that do not count for this host.
+        description: Holds to ignore on this host. A hold is a reason to keep a machine on, such as a login or a
+          running job.
         type: list
         elements: str
         choices:
@@ -48,7 +50,8 @@ argument_specs:
         default: []
       power_ignore_commands:
         description:
-          - Programs and scripts that never cause the holds C(job) and C(load), nor does anything that they start.
+          - Programs and scripts that never cause the holds C(job) and C(load). This includes anything that they
+            start.
           - Write each name as the hold's reason shows it, such as C(htop) or C(monitor.py). C(*) stands for any
             text.
         type: list
@@ -83,7 +86,7 @@ argument_specs:
         type: int
         default: 9
       power_source:
-        description: The sender's own address, where it has several to choose from.
+        description: The source address of magic packets, for a sender that has several addresses.
         type: str
         default: ''
       power_secure_on:
@@ -157,7 +160,8 @@ argument_specs:
             type: str
             required: true
           system:
-            description: The system's Id, where the BMC has several and their UUIDs do not tell them apart.
+            description: The Redfish Id of the system. Needed only if the BMC has several systems and their UUIDs
+              do not tell them apart.
             type: str
             default: ''
           ca_certificate:
@@ -199,10 +203,11 @@ argument_specs:
             elements: str
             default: []
           environment:
-            description: Environment variables for all four. They are stored in a Secret, so tokens belong here.
+            description: Environment variables for all four commands. They are stored in a Secret, so tokens belong
+              here.
             type: dict
             default: {}
           timeout:
-            description: Seconds that each may take.
+            description: Seconds that each command may take.
             type: int
             default: 60

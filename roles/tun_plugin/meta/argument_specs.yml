@@ -7,7 +7,7 @@ argument_specs:
       - Runs generic-device-plugin. A pod asks for C(squat.ai/tun) in its limits.
     options:
       tun_plugin_enabled:
-        description: Whether to run it. Switching it off removes it.
+        description: Whether to run this component. Switching it off removes it.
         type: bool
         default: true
       tun_plugin_image:
@@ -28,7 +28,7 @@ argument_specs:
         type: str
         default: squat.ai
       tun_plugin_devices:
-        description: The devices to offer. A node that lacks one offers none of it.
+        description: The devices to offer. A node offers only those that it has.
         type: list
         elements: dict
         default:
@@ -50,7 +50,7 @@ argument_specs:
             type: list
             elements: str
           count:
-            description: How many pods may hold it at once.
+            description: How many pods may use the device at once.
             type: int
             default: 1
       tun_plugin_scrape_interval:

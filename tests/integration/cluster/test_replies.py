@@ -85,9 +85,9 @@ def test_a_write_that_may_have_been_taken_is_not_repeated(rig, client, pauses, m
     [
         (200, PAGE, "200 OK with a web page"),
         (200, b"", "an empty reply"),
-        (200, b'{"kind": "No', "no API object"),
-        (200, b"[]", "no API object"),
-        (200, b"\xff\0", "no API object"),
+        (200, b'{"kind": "No', "not an API object"),
+        (200, b"[]", "not an API object"),
+        (200, b"\xff\0", "not an API object"),
         (302, b"", "302 Found"),
         (403, PAGE, "403 Forbidden with a web page"),
         (404, PAGE, "404 Not Found with a web page"),

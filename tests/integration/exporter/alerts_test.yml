@@ -146,7 +146,7 @@ tests:
           - exp_labels: {node: dead, state: failed, severity: warning}
             exp_annotations:
               summary: Machine dead is in the state failed.
-              description: The status playbook names the cause and the cure.
+              description: The status playbook says what is wrong and how to fix it.
 
   - name: Repairs, of which one that goes well raises nothing
     interval: 1m

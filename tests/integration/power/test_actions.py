@@ -117,7 +117,7 @@ def test_the_playbook_names_its_own_variable_against_a_hold(ansible, run, sandbo
 
 def test_a_kubelet_with_no_node_goes_off_only_when_forced_and_undrained(run, sandbox, no_node):
     sandbox.start("kubelet")
-    assert "no telling what runs on it" in run(SHUTDOWN, "force=true", **no_node)["msg"]
+    assert "cannot tell what runs on it" in run(SHUTDOWN, "force=true", **no_node)["msg"]
     assert not sandbox.off_mark.exists()
     assert "is off" in run(SHUTDOWN, "force=true drain=false", **no_node)["msg"]
 
@@ -127,7 +127,7 @@ def test_with_the_api_down_shutdown_promises_nothing_that_it_cannot_keep(run, sa
         control_plane.kubeconfig.read_text().replace(control_plane.url, f"https://127.0.0.1:{free_port()}")
     )
     down = {"metalwake_kubeconfig": str(tmp_path / "down")}
-    assert "no telling what runs on it" in run(SHUTDOWN, **down)["msg"]
+    assert "cannot tell what runs on it" in run(SHUTDOWN, **down)["msg"]
     assert not sandbox.off_mark.exists()
     assert "is off, but could not be marked to stay off" in run(SHUTDOWN, "force=true drain=false", **down)["msg"]
     done = run(SHUTDOWN, ansible_port=free_port(), **down)

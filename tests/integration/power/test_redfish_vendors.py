@@ -291,7 +291,7 @@ def test_enrolment_needs_one_graceful_way_of_the_bmc_and_the_guard(bmc):
     system, no_systemd = bmc.add("1", "On", FORCED), {"missing_program": "systemctl"}
     assert enrol(bmc)[0].ssh
     config, warnings = enrol(bmc, on_host=no_systemd)
-    assert (config, "no graceful way off" in warnings) == (None, True)
+    assert (config, "no way to shut down cleanly" in warnings) == (None, True)
     system["Actions"]["#ComputerSystem.Reset"]["ResetType@Redfish.AllowableValues"] = BUTTON
     assert enrol(bmc, on_host=no_systemd)[0].redfish
 

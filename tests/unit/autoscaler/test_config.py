@@ -85,7 +85,7 @@ def test_an_amount_that_nobody_means_gets_a_warning(load, tmp_path, caplog, righ
         (PLAIN.replace('"a"', "Node1"), "node Node1: .*lower case"),
         (PLAIN + "extra: 1\n", "unknown field `extra`"),
         (PLAIN.replace("minSize: 0", "minSize: 6"), "group wol: minSize 6 is above maxSize 5"),
-        (PLAIN + "timing: {boot: soon}", r"timing.boot` is no length of time.*300, 90s or 5m"),
+        (PLAIN + "timing: {boot: soon}", r"timing.boot` is not a length of time.*300, 90s or 5m"),
         (PLAIN + "timing: {boot: 8d}", "at most 604800 seconds"),
         (PLAIN + "timing: {boot: -5}", "more than 0"),
         (PLAIN + "dry_run: true", "unknown field `dry_run`. Did you mean `dryRun`"),

@@ -166,7 +166,7 @@ def test_a_schedule_that_is_refused(window, zone, words):
         ({}, "berlin", r"Did you mean Europe/Berlin\?"),
         ({}, "UTC+1", "Use a name such as"),
         ({}, "CEST", "Use a name such as"),
-        ({}, "EST", "no summer time. .* America/New_York"),
+        ({}, "EST", "not follow daylight saving time. .* America/New_York"),
         ({}, "UTC", "Entry 1: The window changes nothing"),
         ({"start": None, "spare": 1}, "UTC", "start or end is empty"),
         ({"min_size": "10", "max_size": 9}, "UTC", "minimum above its maximum"),

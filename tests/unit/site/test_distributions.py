@@ -102,7 +102,7 @@ def test_no_class_is_asked_of_pods_where_nvidia_is_the_default():
         ({"distribution": "microk8s"}, "containerd-template.toml"),
         ({"config": "/srv/cri.toml"}, "--runtime=containerd --config=/srv/cri.toml"),
         ({"name": "cri-o"}, "--runtime=crio"),
-        ({"nvidia_awaits_restart": True}, "added after it started. Restart containerd"),
+        ({"nvidia_awaits_restart": True}, "added after the runtime started. Restart containerd"),
     ],
 )
 def test_a_missing_handler_is_named_with_the_distributions_cure(runtime, cure):

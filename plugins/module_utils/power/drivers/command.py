@@ -48,7 +48,11 @@ class CommandSwitch:
                 start_new_session=True,
             )
         except OSError as error:
-            cure = "" if program == arguments[0] else ". No shell runs it: list the program, then each argument"
+            cure = (
+                ""
+                if program == arguments[0]
+                else ". No shell runs it: give a list with the program first, then each argument"
+            )
             raise Refused(f"cannot run {program}: {error.strerror}{cure}") from None
         except ValueError:
             raise Refused(f"cannot run {program}: an argument or a variable holds a NUL, or a name holds =") from None

@@ -82,8 +82,8 @@ class RedfishClient:
         except RetriesExhaustedError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error.__cause__):
                 raise Refused(
-                    f"the certificate of {url} is not trusted for that name. Give it, or its CA's, as the CA "
-                    "certificate, or switch the certificate check off for this machine"
+                    f"the certificate of {url} is not trusted for that name. Give that certificate, or the one of its "
+                    "issuer, as the CA certificate, or switch the certificate check off for this machine"
                 ) from error
             # The library names its connection object by address, which would make each such error look new.
             cause = re.sub(r"<[^<>]* at 0x[0-9a-f]+>[:,] ", "", str(error.__cause__))

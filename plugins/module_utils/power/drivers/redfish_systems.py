@@ -76,4 +76,6 @@ def _member_links(client: RedfishClient) -> list[str]:
         if not following or following in pages:
             return list({link.rstrip("/"): link for link in links}.values())
         pages.append(str(following))
-    raise Refused(f"the BMC at {client.url} lists its systems without end: give this machine's Id as `system`")
+    raise Refused(
+        f"the BMC at {client.url} sends a list of systems that never ends: give this machine's Id as `system`"
+    )

@@ -57,8 +57,8 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
     power = {**repaired, **sleepers}
     if len(power) > service_config.MAX_MACHINES:
         raise MetalwakeError(
-            f"{len(power)} hosts may sleep or be repaired, and the autoscaler takes {service_config.MAX_MACHINES}. "
-            "Take some out of those groups."
+            f"{len(power)} hosts may sleep or be repaired, and the autoscaler takes {service_config.MAX_MACHINES} at "
+            "most. Take some out of those groups."
         )
     machines = [machine for machine in site.machines if machine.name in power]
     known = installed_devices(site.cluster, site.namespace)
@@ -177,7 +177,9 @@ def _config(
     try:
         parsed = service_config.parse(config)
     except MetalwakeError as error:
-        raise MetalwakeError(f"The autoscaler's variables give a config that it would refuse: {error}") from error
+        raise MetalwakeError(
+            f"The autoscaler's variables produce a config that the autoscaler would refuse: {error}"
+        ) from error
     for group, as_parsed in zip(groups, parsed.groups, strict=True):
         mistakes = service_config.size_mistakes(as_parsed, len(group.machines))
         warnings += [f"autoscaler_groups: {group.name}: {mistake}." for mistake in mistakes]

@@ -83,8 +83,8 @@ def _stays_closed(site: Site, node: Object) -> bool:
     name = node["metadata"]["name"]
     if why := why_closed(view_of(node)):
         site.warnings.append(
-            f"{name} is no longer repaired, and its repair had not succeeded ({why}). So it stays cordoned. "
-            f"Once it is mended, run: kubectl uncordon {name}"
+            f"{name} is no longer repaired, and its repair had not succeeded ({why}). So it stays cordoned. Once you "
+            f"have fixed it, run: kubectl uncordon {name}"
         )
     return bool(why)
 

@@ -32,7 +32,9 @@ def refuse_unworkable(site: Site, settings: AutoscalerSettings) -> None:
         own = machine_settings(machine)
         power, _secrets = describe_power(machine.name, own, machine.hardware, wake_macs(own, machine.hardware))
         for variable in _unworkable(machine.settings(settings), power):
-            raise MetalwakeError(f"{variable} is set for {machine.host}, but {_NEEDS[variable]}. Or unset it there.")
+            raise MetalwakeError(
+                f"{variable} is set for {machine.host}, but {_NEEDS[variable]}. Or unset the variable for that host."
+            )
     if machines and settings.repair_test_pod:
         _check_test_pod(site, _test_pod(site, settings))
 

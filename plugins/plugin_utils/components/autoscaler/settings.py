@@ -28,7 +28,7 @@ def _test_pod(pod: Object) -> Object:
     if not isinstance(namespace, str) or (namespace and not re.fullmatch(forms.NAMESPACE.pattern, namespace)):
         raise forms.Unfit(f"Its metadata.namespace takes {forms.NAMESPACE.what}.")
     if spec.get("nodeName"):
-        raise forms.Unfit("Remove its spec.nodeName: it runs on the machine that was repaired.")
+        raise forms.Unfit("Remove its spec.nodeName: the test pod always runs on the machine that was repaired.")
     if spec.get("restartPolicy") == "Always":
         raise forms.Unfit("Remove its spec.restartPolicy: the test passes when the pod has ended with success.")
     return pod
@@ -59,19 +59,20 @@ def _check_windows(windows: list[Object]) -> None:
 @dataclass(frozen=True, kw_only=True)
 class WindowSettings:
     days: list[str] | None = option(
-        "The days on which it opens, as in C(mon-fri) or C([sat, sun]). By default every day.",
+        "The days on which the window opens, as in C(mon-fri) or C([sat, sun]). By default every day.",
         default=None,
         form=_readable_by(weekdays_in),
     )
-    start: str = option("When it opens, by the 24-hour clock.", default="00:00", form=_readable_by(minutes_in))
+    start: str = option("When the window opens, by the 24-hour clock.", default="00:00", form=_readable_by(minutes_in))
     end: str = option(
-        "When it closes. If this is not after its start, it closes on the next day.",
+        "When the window closes. If this time is not after C(start), the window closes on the next day.",
         default="24:00",
         form=_readable_by(minutes_in),
     )
     min_size: int | None = option("Replaces the group's minimum.", default=None, form=forms.COUNT)
     max_size: int | None = option(
-        "Replaces the group's maximum. With 0, only people wake its machines. No work is stopped.",
+        "Replaces the group's maximum. With 0, the autoscaler wakes none of its machines, but people still can. "
+        "Running work is not stopped.",
         default=None,
         form=forms.COUNT,
     )
@@ -92,7 +93,9 @@ class GroupSettings:
 
     name: str = option("An automatic group's name, as the run prints it, or a new one.")
     hosts: list[str] | None = option(
-        "The inventory hosts to put in it. They should be alike.", default=None, form=forms.NAME
+        "The inventory hosts to put in the group. They should have the same size, devices, labels and taints.",
+        default=None,
+        form=forms.NAME,
     )
     min_size: int | None = option(
         "How many of its machines always stay on. By default none.", default=None, form=forms.COUNT
@@ -105,7 +108,8 @@ class GroupSettings:
     )
     schedule: ScheduleSettings | None = option("Other sizes for some hours of the week.", default=None)
     priority: int | None = option(
-        "Of the groups that fit a pod, the highest wakes first. By default 20, or 10 with GPUs.",
+        "When several groups fit a pod, the one with the highest priority wakes first. By default 20, or 10 for a "
+        "group with GPUs.",
         default=None,
         form=forms.Number(least=-math.inf),
     )
@@ -124,7 +128,9 @@ class AutoscalerSettings(ComponentSettings):
 
     role = "autoscaler"
 
-    enabled: bool = option("Whether to run it. Switching it off removes it, once no machine sleeps.", default=True)
+    enabled: bool = option(
+        "Whether to run the autoscaler. Switching it off removes it, but only when no machine is asleep.", default=True
+    )
     image: str = option(
         "A Cluster Autoscaler image to run instead of the one pinned for the cluster's version.",
         default="",
@@ -134,16 +140,16 @@ class AutoscalerSettings(ComponentSettings):
         "Only say, in Events and the log, what would be woken and powered off. No pod is evicted.", default=False
     )
     groups: list[GroupSettings] = option(
-        "Overrides for the node groups. Like machines are grouped without it.", default=[]
+        "Overrides for the node groups. Without any, machines that are alike are grouped automatically.", default=[]
     )
     idle_watts: float = option(
-        "Set on a host. What it draws when on and idle, for the metric of energy saved.",
+        "Set on a host. The watts that it draws when on and idle, used to estimate the energy saved.",
         default=0,
         per_host=True,
         form=forms.Number("a number of watts", whole=False),
     )
     scan_interval: int = option(
-        "Seconds between Cluster Autoscaler's looks at the cluster. A new pending pod makes it look at once.",
+        "Seconds between Cluster Autoscaler's scans of the cluster. A new pending pod starts a scan at once.",
         default=10,
         form=forms.seconds(1),
     )
@@ -159,7 +165,9 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.seconds(1),
     )
     delay_after_add: int = option(
-        "Seconds after a wake, or a start of the pod, in which nothing is powered off.", default=600, form=forms.SECONDS
+        "Seconds after a wake, or after the autoscaler's pod starts, during which no machine is powered off.",
+        default=600,
+        form=forms.SECONDS,
     )
     provision_time: int = option(
         "Seconds after which Cluster Autoscaler gives up on a wake. Leave room for a second machine's boot.",
@@ -167,30 +175,35 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.seconds(1),
     )
     utilization_threshold: float = option(
-        "The share of a machine's CPU and memory, or GPUs, below which its pods may be moved off.",
+        "When pods request less than this share of a machine's CPU and memory, or of its GPUs, they may be moved to "
+        "other machines.",
         default=0.5,
         form=forms.FRACTION,
     )
     extra_args: list[str] = option(
-        "More flags for Cluster Autoscaler. They win over ours.", default=[], form=forms.flags
+        "More flags for Cluster Autoscaler. They override the flags that Metalwake sets.", default=[], form=forms.flags
     )
     boot_timeout: int = option(
-        "Seconds from the first wake to a Ready Node, after which the machine is quarantined.",
+        "Seconds from the first wake to a Ready Node, after which the machine is quarantined, which means not woken "
+        "for a while.",
         default=600,
         form=forms.STEP_SECONDS,
     )
     device_timeout: int = option(
-        "Seconds to wait for a Ready Node's GPUs and other devices before it takes pods without them.",
+        "Seconds to wait for a Ready Node's GPUs and other devices to appear. After that, the Node takes pods without "
+        "them.",
         default=120,
         form=forms.STEP_SECONDS,
     )
     drain_timeout: int = option(
-        "Seconds to wait for a drained machine's last pods and volumes to go, after which it stays on.",
+        "Seconds to wait for a drained machine's last pods and volumes to go. If any are left after that, the machine "
+        "stays on.",
         default=120,
         form=forms.STEP_SECONDS,
     )
     power_off_timeout: int = option(
-        "Seconds for a machine to go off, after which it is reported and used again.",
+        "Seconds to wait for a machine to power off. If it is still on after that, this is reported and it is used "
+        "again.",
         default=300,
         form=forms.STEP_SECONDS,
     )
@@ -198,17 +211,17 @@ class AutoscalerSettings(ComponentSettings):
         "Seconds between checks of what keeps a machine awake.", default=60, form=forms.STEP_SECONDS
     )
     refusal_pause: int = option(
-        "Seconds before a machine that stayed on may be drained again. Doubles each time.",
+        "Seconds before a machine is drained again, after a drain that left it on. The wait doubles each time.",
         default=600,
         form=forms.STEP_SECONDS,
     )
     quarantine_time: int = option(
-        "Seconds for which a machine that did not boot is not woken. Doubles each time.",
+        "Seconds for which a machine that did not boot is not woken. The wait doubles with each failed boot.",
         default=1800,
         form=forms.STEP_SECONDS,
     )
     stagger: float = option(
-        "Seconds between one machine's wake and the next one's, against inrush current.",
+        "Seconds between waking one machine and the next, to limit the inrush current.",
         default=0,
         form=forms.seconds(0, 3600, whole=False),
     )
@@ -216,32 +229,37 @@ class AutoscalerSettings(ComponentSettings):
         "Whether to wake the machines that hold up the rollout of a DaemonSet.", default=True
     )
     rollout_time: int = option(
-        "Seconds from the change of a DaemonSet after which its rollout wakes no machine and keeps none on.",
+        "For how many seconds after a DaemonSet changes its rollout may wake machines and keep them on.",
         default=1800,
         form=forms.STEP_SECONDS,
     )
     certificate_life: int = option(
-        "Seconds for which a kubelet's client certificate is valid, until a renewal shows it. By default a year.",
-        "A sleeping machine is woken in time to renew its certificate. With 0 it is not.",
+        "How many seconds a kubelet's client certificate is assumed to be valid, until a renewal shows its real "
+        "lifetime. By default a year.",
+        "A sleeping machine is woken in time to renew its certificate. Set 0 to turn this off.",
         default=365 * 86400,
         form=forms.seconds(0, 100 * 365 * 86400),
     )
     repair_dry_run: bool = option("Only say, in Events and the log, what would be repaired.", default=False)
     repair_at_once: int = option(
-        "The fleet's budget: how many machines may be in repair, or starting for a rollout, at a time.",
+        "How many machines of the whole fleet may be in repair, or starting for a rollout, at a time.",
         default=1,
         form=forms.Number(least=1),
     )
     repair_attempts: int = option(
-        "How many reboots and power cycles a machine gets within O(autoscaler_repair_window). Then it needs a person.",
+        "How many reboots and power cycles a machine gets within O(autoscaler_repair_window). After that, it is left "
+        "for a person to fix.",
         default=2,
         form=forms.Number(least=1, most=10),
     )
     repair_window: int = option(
-        "Seconds for which an attempt counts. By default three days.", default=3 * 86400, form=_UP_TO_A_YEAR
+        "Seconds for which a repair attempt counts against O(autoscaler_repair_attempts). By default three days.",
+        default=3 * 86400,
+        form=_UP_TO_A_YEAR,
     )
     repair_max_failing: float = option(
-        "No repair starts while more than this share of the machines that are on have failed. One machine always may.",
+        "No repair starts while more than this share of the machines that are on have failed. A single failed machine "
+        "can always be repaired.",
         default=0.4,
         form=forms.FRACTION,
     )
@@ -251,7 +269,8 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.STEP_SECONDS,
     )
     repair_verify_timeout: int = option(
-        "Seconds for a restarted machine to become healthy once it is Ready, and again for the test pod.",
+        "Seconds for a restarted machine to become healthy once it is Ready, and the same time again for the test pod "
+        "to finish.",
         default=600,
         form=forms.STEP_SECONDS,
     )
@@ -261,14 +280,15 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.STEP_SECONDS,
     )
     repair_probation_time: int = option(
-        "Seconds after a repair in which a fault that returns leads to the next step, not to the first again.",
+        "If a fault returns within this many seconds after a repair, the repair goes on with its next step instead of "
+        "starting over.",
         default=3600,
         form=_UP_TO_A_YEAR,
     )
     repair_test_pod: Object = option(
-        "The manifest of a Pod that must succeed on a restarted machine before that takes pods.",
+        "The manifest of a Pod that must succeed on a restarted machine before the machine takes other pods.",
         "The service may then create and delete pods in that Pod's namespace, by default C(metalwake_namespace).",
-        "That one admits privileged pods, so it is safer to name a namespace that does not.",
+        "C(metalwake_namespace) admits privileged pods, so it is safer to name a namespace that does not.",
         default={},
         form=_test_pod,
     )
@@ -284,8 +304,8 @@ class AutoscalerSettings(ComponentSettings):
         per_host=True,
     )
     node_selector: Object = option(
-        "Labels of the nodes that may run the pod. By default, the always-on ones on the sleepers' subnet. It never "
-        "runs on a machine that may sleep or be repaired.",
+        "Labels of the nodes that may run the pod. By default, the always-on nodes on the subnet of the machines that "
+        "may sleep. The pod never runs on a machine that may sleep or be repaired.",
         default={},
         form=forms.labels,
     )
@@ -301,7 +321,7 @@ class AutoscalerSettings(ComponentSettings):
         form=forms.resources,
     )
     provider_resources: Object = option(
-        "Our service's requests and limits.",
+        "Requests and limits of the autoscaler service, which switches the machines.",
         default={"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
         form=forms.resources,
     )

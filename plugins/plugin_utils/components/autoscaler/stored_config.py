@@ -99,7 +99,8 @@ def _naming_the_cure(namespace: str) -> Iterator[None]:
         yield
     except (AttributeError, KeyError, TypeError, ValueError, MetalwakeError) as error:
         raise MetalwakeError(
-            f"ConfigMap {namespace}/{AUTOSCALER_APP} cannot be read ({error}). Delete it to have it written anew."
+            f"ConfigMap {namespace}/{AUTOSCALER_APP} cannot be read ({error}). Delete it and run again, which "
+            "recreates it."
         ) from error
 
 
@@ -115,5 +116,5 @@ def _refuse_too_large(text: str, what: str, cure: str) -> None:
     if len(text) > _CONFIG_MAP_BYTES:
         raise MetalwakeError(
             f"A file of the autoscaler's {what} takes {len(text) >> 10} KiB, and a ConfigMap holds "
-            f"{_CONFIG_MAP_BYTES >> 10}. {cure}"
+            f"{_CONFIG_MAP_BYTES >> 10} KiB at most. {cure}"
         )

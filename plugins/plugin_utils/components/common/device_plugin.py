@@ -31,7 +31,8 @@ _NFD_LABELS = {
 class GpuPluginSettings(ComponentSettings):
     image: str = option("An image to run instead of the pinned one.", default="", form=forms.IMAGE)
     select_by: Literal["metalwake", "nfd"] = option(
-        "Whose labels choose the nodes, the role C(discovery)'s or Node Feature Discovery's.", default="metalwake"
+        "Which labels choose the nodes to run on, those of the role C(discovery) or those of Node Feature Discovery.",
+        default="metalwake",
     )
 
 

@@ -77,7 +77,10 @@ class NvidiaRuntimes:
     def obstacle(self, machine: SiteMachine) -> str | None:
         """Why our pods are not expected to get the driver on this machine, and the cure."""
         if self._chosen in ("auto", _NVIDIA) and machine.name not in self._handlers:
-            return f"its container runtime has no handler for NVIDIA's, so pods may not get its GPUs. {_cure(machine)}"
+            return (
+                "its container runtime has no handler for NVIDIA's runtime, so pods may not get its GPUs. "
+                f"{_cure(machine)}"
+            )
         if self._chosen in ("auto", ""):
             return None
         wanted = self._existing[self._chosen].get("handler") if self._is_theirs(self._chosen) else None
@@ -131,5 +134,5 @@ def _cure(machine: SiteMachine) -> str:
     if not runtime or not (owner := runtime["distribution"] or runtime["name"]):
         return "Add it with `nvidia-ctk runtime configure`, and restart the container runtime."
     if runtime["nvidia_awaits_restart"] or runtime["nvidia_handler"]:
-        return f"Its config has one, which was added after it started. Restart {owner}."
+        return f"The runtime's config has that handler, but it was added after the runtime started. Restart {owner}."
     return _CURES[owner].format(config=runtime["config"])

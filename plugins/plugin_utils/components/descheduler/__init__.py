@@ -35,8 +35,8 @@ def plan(site: Site, settings: DeschedulerSettings) -> Plan:
     balance = settings.balance == "always" or (settings.balance == "auto" and not _is_autoscaled(site))
     if settings.balance == "auto" and not balance:
         result.notes.append(
-            "Balancing is off: it would spread pods onto the machines that the autoscaler is emptying. "
-            "descheduler_balance: always turns it on."
+            "Balancing is off: it would spread pods onto the machines that the autoscaler is emptying. To turn it on "
+            "anyway, set descheduler_balance: always."
         )
     if settings.spare_gpu_pods and all(map(has_gpu, site.nodes)):
         result.warnings.append(

@@ -35,31 +35,45 @@ class DeschedulerSettings(ComponentSettings):
     )
     max_restarts: int = option("A pod with more restarts than this is evicted.", default=100, form=forms.COUNT)
     ignored_taints: list[str] = option(
-        "Taints that evict nothing, beside a cordon and ours, as C(key) or C(key=value).", default=[], form=forms.TAINT
+        "Taints that cause no eviction, as C(key) or C(key=value). A cordon and Metalwake's own taints never cause "
+        "one.",
+        default=[],
+        form=forms.TAINT,
     )
     balance: Literal["auto", "always", "never"] = option(
-        "Whether to move pods from busy nodes to idle ones. V(auto) does unless an autoscaler runs.", default="auto"
+        "Whether to move pods from busy nodes to idle ones. V(auto) moves them unless an autoscaler runs.",
+        default="auto",
     )
     underused_percent: int = option(
-        "A node whose CPU and memory requests are both at most this takes pods.", default=30, form=forms.PERCENT
+        "Balancing moves pods to nodes whose CPU and memory requests are both at most this percentage.",
+        default=30,
+        form=forms.PERCENT,
     )
     overused_percent: int = option(
-        "A node whose CPU or memory requests are above this gives pods up.", default=60, form=forms.PERCENT
+        "Balancing moves pods away from nodes whose CPU or memory requests are above this percentage.",
+        default=60,
+        form=forms.PERCENT,
     )
     protected_namespaces: list[str] = option(
-        "No pod in these is evicted.", default=["kube-system", "longhorn-system", "logging"], form=forms.NAMESPACE
+        "Namespaces whose pods are never evicted.",
+        default=["kube-system", "longhorn-system", "logging"],
+        form=forms.NAMESPACE,
     )
     spare_gpu_pods: bool = option(
         "Never evict a GPU pod. Any other pod then needs room on a node without a GPU to be evicted.", default=True
     )
     spare_pods_with_volumes: bool = option(
-        "Never evict a pod with a volume claim. One with local storage is always spared.", default=True
+        "Never evict a pod with a volume claim. A pod with local storage is never evicted in any case.", default=True
     )
     remove_admission_failures: bool = option(
         "Delete pods that failed because they started before their device plugin.", default=False
     )
-    min_pod_age: str = option("Younger pods are spared. Needs Kubernetes 1.31.", default="5m", form=forms.go_duration)
+    min_pod_age: str = option(
+        "Pods younger than this are not evicted. Needs Kubernetes 1.31.", default="5m", form=forms.go_duration
+    )
     max_evictions: int = option("The most evictions in one cycle. Needs Kubernetes 1.31.", default=20, form=forms.COUNT)
-    max_evictions_per_node: int = option("The most from one node.", default=5, form=forms.COUNT)
-    max_evictions_per_namespace: int = option("The most from one namespace.", default=10, form=forms.COUNT)
+    max_evictions_per_node: int = option("The most evictions from one node in one cycle.", default=5, form=forms.COUNT)
+    max_evictions_per_namespace: int = option(
+        "The most evictions from one namespace in one cycle.", default=10, form=forms.COUNT
+    )
     metrics: bool = option("Create a Service, and a ServiceMonitor where the Prometheus Operator runs.", default=True)

@@ -31,12 +31,12 @@ class ExporterSettings(ComponentSettings):
     )
     fullname_override: str = option("Replaces the whole name of the objects.", default="")
     namespace_override: str = option(
-        "Another namespace than C(metalwake_namespace). It must exist, and admit pods with host paths.",
+        "A namespace to use instead of C(metalwake_namespace). It must exist, and admit pods with host paths.",
         default="",
         form=forms.NAMESPACE,
     )
     image_repository: str = option(
-        "An image built from the Containerfile, for the exporter alone. Empty follows C(metalwake_services_image).",
+        "An image built from the Containerfile, for the exporter alone. If empty, C(metalwake_services_image) applies.",
         default="",
         form=forms.IMAGE,
     )
@@ -52,18 +52,20 @@ class ExporterSettings(ComponentSettings):
         "How long the driver may take to answer before it counts as hung.", default="10s", form=forms.duration
     )
     nvidia_smi_path: str = option("Run this C(nvidia-smi) instead of calling NVML. It gives fewer metrics.", default="")
-    hostname_override: str = option("The C(hostname) label on every node. Empty gives each Node's name.", default="")
+    hostname_override: str = option(
+        "The C(hostname) label on every node. If empty, each Node's name is used.", default=""
+    )
     later_names: bool = option(
         "Also serve the metric names that nvidia-gpu-list-exporter has used since its version 1.3.", default=False
     )
     max_processes: int = option(
-        "The most processes on a node that get series. Those with the most GPU memory come first.",
+        "The most processes on a node that get metrics of their own. Those with the most GPU memory come first.",
         default=256,
         form=forms.Number(most=100_000),
     )
     pod_attribution: bool = option(
-        "Whether to say which pod holds which GPU, and to find the processes on Intel and AMD GPUs, which Intel's "
-        "utilization comes from. This adds a container that runs as root.",
+        "Whether to say which pod holds which GPU, and to find the processes on Intel and AMD GPUs. The utilization "
+        "of Intel GPUs is computed from those processes. This adds a container that runs as root.",
         default=True,
     )
     pod_resources_dir: str = option(
@@ -96,7 +98,8 @@ class ExporterSettings(ComponentSettings):
         "Whether to create a ServiceAccount. It has no permissions, and its token is not mounted.", default=True
     )
     service_account_name: str = option(
-        "The ServiceAccount's name. Empty gives that of the other objects, or C(default) if none is created.",
+        "The ServiceAccount's name. If empty, it has the name of the other objects, or is C(default) when none is "
+        "created.",
         default="",
     )
     service_account_annotations: Object = option("Annotations of the ServiceAccount.", default={}, form=forms.labels)
@@ -107,7 +110,8 @@ class ExporterSettings(ComponentSettings):
     service_monitor_scrape_timeout: str = option("How long a scrape may take.", default="10s", form=forms.duration)
     service_monitor_path: str = option("The path that is scraped.", default="/metrics")
     service_monitor_honor_labels: bool = option(
-        "Keeps the C(pod), C(namespace) and C(container) of a GPU's holder from becoming C(exported_pod) and so on.",
+        "Keeps the C(pod), C(namespace) and C(container) labels of the pod that holds a GPU from being renamed to "
+        "C(exported_pod) and so on.",
         default=True,
     )
     service_monitor_labels: Object = option(

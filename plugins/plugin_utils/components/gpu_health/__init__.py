@@ -43,13 +43,14 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
     ]
     if existing and _is_attached(site):
         result.notes.append(
-            f"Node Problem Detector already runs ({existing}) and reports GPU health, so ours is left out."
+            f"Node Problem Detector already runs ({existing}) and reports GPU health, so Metalwake's is left out."
         )
     elif existing:
         result.notes.append(
-            f"Node Problem Detector already runs ({existing}), so ours is left out. For yours to report GPU health, "
-            f"give it a copy of the ConfigMap {site.namespace}/{MONITORS} at {CONFIG_DIR}, the host's {VERDICT_DIR} at "
-            f"the same path, and these arguments: {' '.join(monitors.flags())} (docs/gpu-health.md has the commands)."
+            f"Node Problem Detector already runs ({existing}), so Metalwake's is left out. For yours to report GPU "
+            f"health, give it a copy of the ConfigMap {site.namespace}/{MONITORS} at {CONFIG_DIR}, the host's "
+            f"{VERDICT_DIR} at the same path, and these arguments: {' '.join(monitors.flags())} (docs/gpu-health.md "
+            "has the commands)."
         )
     else:
         result.objects += [*detector_access(site), *pods.detector(site, settings, monitors)]

@@ -65,8 +65,8 @@ def _shortfalls(machine: SiteMachine, expected: Expectations) -> Iterator[str]:
             can_be_set = found and kind == "nvidia"
             cure = f"gpu_health_expected_gpus to {found}" if can_be_set else "gpu_health_forget_missing_gpus to true"
             yield (
-                f"{machine.name} has {found} of {count} expected {title_of(kind)} GPUs. "
-                f"If that is as it should be, set {cure} for that host."
+                f"{machine.name} has {found} of {count} expected {title_of(kind)} GPUs. If that is intended, set "
+                f"{cure} for that host."
             )
 
 

@@ -28,7 +28,8 @@ class GpuHealthSettings(ComponentSettings):
         default=False,
     )
     kernel_log: bool = option(
-        "Read the kernel log, for GPU faults and the detector's usual kernel monitors. It takes privileged containers.",
+        "Read the kernel log, for GPU faults and the detector's usual kernel monitors. This needs privileged "
+        "containers.",
         "When false, XIDs come from NVML alone, which misses those from before the daemon started.",
         "A hang, a failed reset or a wedged state of an Intel or AMD GPU is then not seen at all.",
         default=True,
@@ -37,25 +38,27 @@ class GpuHealthSettings(ComponentSettings):
         "Also report C(TUNUnavailable) on these nodes. It makes the daemon's container privileged.", default=False
     )
     expected_gpus: int = option(
-        "For each host, how many NVIDIA GPUs the driver must list. With 0, the most that were ever found usable.",
+        "For each host, how many NVIDIA GPUs the driver must list. With 0, it is the largest number of usable GPUs "
+        "ever found on that host.",
         default=0,
         per_host=True,
         form=forms.COUNT,
     )
     forget_missing_gpus: bool = option(
-        "For each host, set it for one run after you took GPUs out, even the last one. Those left are expected.",
+        "Set it on a host for one run after you have removed GPUs, even the last one. From then on, only the "
+        "remaining GPUs are expected.",
         default=False,
         per_host=True,
     )
     integrated_gpu: Literal["auto", "needed", "optional"] = option(
         "For each host, whether the machine needs its integrated GPU. A fault of an C(optional) one only sets "
         "C(GPUDegraded), so it leads to no taint and no repair.",
-        "With C(auto), it is needed unless the machine also has a GPU card.",
+        "With C(auto), the integrated GPU is needed unless the machine also has a GPU card.",
         default="auto",
         per_host=True,
     )
     expected_nvlinks: int = option(
-        "For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not judged.",
+        "For each host, how many NVLinks of each GPU must be up. With 0, NVLink is not checked.",
         default=0,
         per_host=True,
         form=forms.COUNT,
@@ -76,24 +79,26 @@ class GpuHealthSettings(ComponentSettings):
         default={},
     )
     install_detector: bool = option(
-        "Set to false where a detector runs outside a pod, as a systemd unit does. One in a pod is noticed.",
+        "Set to false if you already run Node Problem Detector outside Kubernetes, such as in a systemd unit. One "
+        "that runs in a pod is found automatically.",
         default=True,
     )
     detector_image: str = option(
         "An image of stock Node Problem Detector to run instead of the pinned one.", default="", form=forms.IMAGE
     )
     external_monitor_image: str = option(
-        "An image of a detector with external monitors. It is run instead, and asks the daemon over gRPC.",
+        "An image of a Node Problem Detector that supports external monitors. It runs instead of the stock one, and "
+        "asks the health daemon over gRPC.",
         default="",
         form=forms.IMAGE,
     )
     resources: Object = option(
-        "Requests and limits of the daemon.",
+        "Requests and limits of the GPU health daemon.",
         default={"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "256Mi"}},
         form=forms.resources,
     )
     detector_resources: Object = option(
-        "Requests and limits of the detector.",
+        "Requests and limits of Node Problem Detector.",
         default={"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": {"memory": "256Mi"}},
         form=forms.resources,
     )
