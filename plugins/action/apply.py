@@ -51,7 +51,7 @@ class ActionModule(ControllerAction):
         return read_definitions(self.arguments["definitions"])
 
     def _content(self, src: str) -> bytes:
-        # Ansible would quote it as a file that it cannot find, with any Secret in it.
+        # Ansible's "file not found" error would quote the whole manifest, including any Secret in it.
         if re.search(r"\n|apiVersion\W*:", src):
             raise MetalwakeError("src holds a manifest, not the name of a file. Give the text as definitions.")
         path = self._find_needle("files", src)

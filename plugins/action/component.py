@@ -35,7 +35,7 @@ class ActionModule(SiteAction):
         settings, site = self.settings(component.settings), self.site()
         switched_off = isinstance(settings, ComponentSettings) and not settings.enabled
         removes = switched_off or self.arguments["state"] == "absent"
-        # Every role depends on this one, so it makes a play's first write, and an uninstall's last.
+        # Every role depends on the role metalwake, so that role makes a play's first write, and an uninstall's last.
         is_first = isinstance(settings, SharedSettings)
         for other, its_settings in self.roles_of_play() if is_first and not removes else ():
             other.refuse_early(site, its_settings)

@@ -13,7 +13,8 @@ class ActionModule(ControllerAction):
     argument_spec: ClassVar[dict[str, dict[str, Any]]] = {"conditions": {"type": "dict", "required": True}}
 
     def execute(self) -> dict[str, Any]:
-        # Not from `arguments`: Ansible evaluates only text that still has its mark of coming from a playbook.
+        # Read the raw task args, not `arguments`: Ansible evaluates only text that is still marked as coming from a
+        # playbook.
         conditions = {str(name): list(all_of) for name, all_of in self._task.args["conditions"].items()}
         found: dict[str, list[str]] = {name: [] for name in conditions}
         for host in self.task_vars["ansible_play_batch"]:

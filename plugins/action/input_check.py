@@ -32,7 +32,7 @@ from ..plugin_utils.variables import all_options, refuse_mistyped_groups, refuse
 
 
 class ActionModule(SiteAction):
-    """The task falls to localhost or to any one host, so it reads each variable as the next play's hosts will."""
+    """The task runs on localhost or on an arbitrary host, so it reads each variable as the next play's hosts will."""
 
     argument_spec: ClassVar[dict[str, dict[str, Any]]] = {
         "playbook": {"type": "str", "required": True, "choices": list(VARIABLES_OF)}
@@ -67,7 +67,10 @@ class ActionModule(SiteAction):
         return {"has_target": has_target, "warned": self.warned}
 
     def _check_switching(self, playbook: str) -> list[str]:
-        """Only the roles that `wake` and `shutdown` read: a slip elsewhere must not keep a machine from waking."""
+        """Check only the roles that `wake` and `shutdown` read.
+
+        A mistake elsewhere must not keep a machine from waking.
+        """
         if self._target is None and playbook in POWERS_OFF:
             deed = "maintain" if playbook == "maintain" else "power off"
             raise MetalwakeError(f"Name the inventory's hosts or groups to {deed}, as in -e target=gpu1,gpu2.")
@@ -105,7 +108,7 @@ class ActionModule(SiteAction):
             named = known_by_now(self._reader(host, self.task_variables_of(host)))("metalwake_sleep_group")
             wanted[host] = read_settings(SharedSettings, {"metalwake_sleep_group": named}.get).sleep_group
         if self._groups.keys().isdisjoint(wanted.values()):
-            # A typo in the variable's name would be the cause.
+            # A typo in the variable's name may be the cause, so report that first.
             refuse_typos(unused_names(self.task_vars), roles=("metalwake",))
             raise MetalwakeError(
                 f"The inventory has no group {' or '.join(sorted(set(wanted.values())))}, so nothing would be woken. "
@@ -131,7 +134,7 @@ class ActionModule(SiteAction):
 
     @cached_property
     def _seen_by_play(self) -> Mapping[str, object]:
-        """What a play's `hosts` sees: -e and the importing playbook, and never the inventory."""
+        """What a play's `hosts` can see: variables from -e and the importing playbook, never the inventory's."""
         return dict(self._task.get_variable_manager().get_vars(play=self._task.get_play()))
 
     @cached_property

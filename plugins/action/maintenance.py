@@ -31,7 +31,7 @@ class ActionModule(HostAction):
     }
 
     def execute(self) -> dict[str, Any]:
-        # Here, where a missing library is reported with its cure.
+        # Imported here, so that a missing library is reported with the command that installs it.
         from ..plugin_utils.power.maintenance import MaintenanceStep
 
         return MaintenanceStep(self).run()

@@ -48,7 +48,9 @@ class ActionModule(SiteAction):
         }
 
     def _is_up(self, host: Host, node: Object) -> bool:
-        """Also one that a repair has closed, if a person is mending it or this run ends the repair."""
+        """A machine that a repair keeps pods off also counts as up, if a person is fixing it or this run ends the
+        repair.
+        """
         if is_awake(node) or not may_be_in_repair(node):
             return is_awake(node)
         # Imported inside the task, which can report that msgspec is missing.
@@ -68,7 +70,7 @@ class ActionModule(SiteAction):
         names = unused_names(self.task_vars, *map(self.task_vars["hostvars"].raw_get, variables))
         warnings = refuse_typos(names) + nested_variables(self.task_vars)
         self.warn(*warnings, *misnamed_groups(self.shared, self.task_vars["groups"]))
-        # Where Ansible checks a role itself, it includes the hosts that are no nodes, and may quote their values.
+        # Where Ansible checks a role itself, it includes the hosts that are not nodes, and may quote their values.
         others = sorted(in_play - variables.keys())
         everyone = variables | {name: known_by_now(self.variables_of(name)) for name in others}
         for settings in (self.shared, *(settings for _component, settings in self.roles_of_play())):
@@ -89,7 +91,7 @@ class ActionModule(SiteAction):
 
 
 def _was_put_to_sleep(host: Host, node: Object) -> bool:
-    """Also one that has just left the sleep group: it can leave the autoscaler only awake."""
+    """Also true for a host that has just left the sleep group, because it must be awake to leave the autoscaler."""
     by_hand = SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
     return (host.may_sleep or is_with_autoscaler(node)) and not (
         by_hand or (may_be_in_repair(node) and _is_restarting(node))

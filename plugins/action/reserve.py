@@ -28,7 +28,7 @@ class ActionModule(HostAction):
     mutually_exclusive = (("duration", "until"),)
 
     def execute(self) -> dict[str, Any]:
-        # Here, where a missing library is reported with its cure.
+        # Imported here, so that a missing library is reported with the command that installs it.
         from ..module_utils.cluster.reservations import clock_time
         from ..module_utils.engine.node import view_of
         from ..plugin_utils.power import reserve

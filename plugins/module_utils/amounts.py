@@ -17,7 +17,7 @@ def is_quantity(amount: str) -> bool:
 
 
 def unit_mistake(resource: str, amount: str) -> str | None:
-    """Why a valid quantity is unlikely to be what was meant. It reads on after the resource's name."""
+    """Why a valid quantity is unlikely to be what was meant. The text is meant to follow the resource's name."""
     value = parse_quantity(amount)
     if resource in ("memory", "ephemeral-storage") and 0 < value < _LEAST_MEMORY:
         number = amount.removesuffix("m") if amount.removesuffix("m").replace(".", "").isdecimal() else "512"

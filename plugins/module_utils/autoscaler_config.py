@@ -48,7 +48,7 @@ class Group(_Section):
 
     @property
     def usual_limits(self) -> Limits:
-        """Outside its schedule's windows."""
+        """The group's limits outside its schedule's windows."""
         return Limits(self.min_size, self.max_size, self.spare)
 
     @property
@@ -60,7 +60,7 @@ class Group(_Section):
         return periods(self.usual_limits, self.schedule, now)
 
     def period_at(self, now: float) -> Period:
-        """Its limits now, and when they next change."""
+        """The group's limits now, and when they next change."""
         return next(self.periods(now))
 
 
@@ -78,7 +78,7 @@ class MachineConfig(_Section):
     taints: list[Taint] = []
     watts: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 0
     power: PowerConfig = msgspec.field(default_factory=PowerConfig)
-    sleeps: bool = True  # If not, it is in no group, and is only repaired.
+    sleeps: bool = True  # If false, the machine is in no group and is only repaired.
     repair: RepairConsent | None = None
 
     def __post_init__(self) -> None:
@@ -111,7 +111,7 @@ class MachineConfig(_Section):
 
 
 class Upkeep(_Section):
-    """The wakes that keep the cluster in order. 0 switches one off."""
+    """Settings for the wakes that keep the cluster in order. A value of 0 switches that kind of wake off."""
 
     rollout_time: Annotated[float, msgspec.Meta(ge=0, le=7 * 86400, description="seconds")] = 1800
     certificate_life: Annotated[float, msgspec.Meta(ge=0, le=100 * 365 * 86400, description="seconds")] = 365 * 86400
@@ -256,7 +256,10 @@ def _add_node_files(data: dict[str, Any], folder: Path) -> None:
 
 
 def likely_mistakes(config: Config) -> list[str]:
-    """Values that nobody means. They are no reason to refuse a file: the machines that sleep still need the service."""
+    """Values that are probably mistakes.
+
+    The file is not refused for them, because sleeping machines still need the service.
+    """
     sizes = Counter(machine.group for machine in config.machines)
     found = [
         f"group {group.id}: minSize is {group.min_size}, but it has only {sizes[group.id]} machines, so none of them "
@@ -274,7 +277,7 @@ def likely_mistakes(config: Config) -> list[str]:
 
 
 def size_mistakes(group: Group, machine_count: int) -> Iterator[str]:
-    """Spares and scheduled minimums that can never be had in full."""
+    """Spares and scheduled minimums that the group can never reach."""
     windows = group.schedule.windows if group.schedule else []
     most = min(machine_count, max([group.max_size, *(window.max_size or 0 for window in windows)]))
     wanted = {"`spare`": group.spare}

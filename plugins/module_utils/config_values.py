@@ -55,7 +55,7 @@ def convert(data: object, kind: type[_T], what: str) -> _T:
 
 
 def _as_meant(value: Any, kind: inspect.Type, path: str) -> Any:
-    """What does not fit `kind` is left as it is, for msgspec to refuse."""
+    """A value that does not fit `kind` is left as it is, so that msgspec refuses it."""
     if value is None or isinstance(kind, inspect.AnyType):
         return value
     if isinstance(kind, inspect.UnionType):

@@ -126,7 +126,10 @@ def _name(key: str, value: object) -> str:
 
 
 def _unseen_cause(content: str | bytes, mark: Any) -> str:
-    """What looks like a space in an editor. The parser may notice it only on the next line."""
+    """Name a tab or a no-break space, which looks like a space in an editor.
+
+    The parser may notice it only on the next line.
+    """
     lines = (content.decode(errors="replace") if isinstance(content, bytes) else content).split("\n")
     for number, line in list(enumerate(lines, start=1))[max(mark.line - 1, 0) : mark.line + 1]:
         if re.match(r" *\t", line):

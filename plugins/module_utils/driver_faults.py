@@ -1,4 +1,4 @@
-"""How the messages begin of the faults that a healthy machine also shows while its driver is being built."""
+"""The first words of the fault messages that a healthy machine also shows while its driver is being built."""
 
 MISMATCH = "Driver and library mismatch"
 NOT_BOUND = "No GPU is bound to the NVIDIA driver"

@@ -30,7 +30,7 @@ def parse_duration(value: object) -> float:
 
 
 def seconds_meant(text: str) -> float | None:
-    """Also reads what no other program would, such as `10 min` and `1 day`. None if it is no length of time."""
+    """Also reads informal spellings, such as `10 min` and `1 day`. None if it is not a length of time."""
     text = text.strip()
     if not re.fullmatch(rf"{_NUMBER}|(?:{_SPOKEN_PART})+", text):
         return None

@@ -22,7 +22,8 @@ KEEP_AWAKE_ANNOTATION = f"{PREFIX}/keep-awake"
 RESERVATION_PREFIX = f"reserve.{PREFIX}/"
 SHUT_DOWN_ANNOTATION = f"{PREFIX}/shut-down"
 MAINTENANCE_ANNOTATION = f"{PREFIX}/maintenance"
-# The group's label goes first when a machine leaves the autoscaler. This says that the other marks have yet to follow.
+# The group's label goes first when a machine leaves the autoscaler. This says that our other marks have yet to be
+# removed.
 LEAVING_ANNOTATION = f"{PREFIX}/leaves-autoscaler"
 POWER_STATE_ANNOTATION = f"{PREFIX}/power-state"
 # A person sets this to the number of a repair that gave up, to hand the machine back.
@@ -36,7 +37,7 @@ STAYS_AWAKE_ANNOTATION = f"{PREFIX}/stays-awake"
 # Node taints.
 GPU_FAULT_TAINT = f"{PREFIX}/gpu-fault"
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
-# Kubernetes lifts these some seconds after a Node has become Ready.
+# Kubernetes removes these some seconds after a Node has become Ready.
 UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 AUTOSCALER_HARD_TAINT = "ToBeDeletedByClusterAutoscaler"
 AUTOSCALER_SOFT_TAINT = "DeletionCandidateOfClusterAutoscaler"

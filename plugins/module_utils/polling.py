@@ -1,4 +1,4 @@
-"""Waiting for something that can only be asked about."""
+"""Waiting for something by polling it."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class Period(NamedTuple):
 class Window(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """It opens on each of `days`. If `end` is not after `start`, it closes on the day after."""
 
-    # Any, so that one range needs no list around it.
+    # Typed as Any, so that a single range needs no list around it.
     days: Any = "mon-sun"
     start: str = "00:00"
     end: str = "24:00"

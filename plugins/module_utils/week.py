@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo, available_timezones
 DAY_MINUTES = 24 * 60
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _RANGES = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun", "daily": "mon-sun"}
-# Whoever writes these means the clock on the wall, and would be an hour off for most of the year.
+# Someone who writes these means local time, but these zones have no daylight saving time, so they are an hour off for
+# most of the year.
 _WITHOUT_SUMMER_TIME = {"EST": "America/New_York", "MST": "America/Denver"}
 
 
@@ -36,7 +37,7 @@ def _weekday(word: str) -> int:
 
 
 def minutes_in(time: str) -> int:
-    """Since midnight. 24:00 is the end of the day."""
+    """Minutes since midnight. 24:00 is the end of the day."""
     text = time.strip()
     match = re.fullmatch(r"([0-9]{1,2}):([0-5][0-9])(:00)?", text)
     if match and (minutes := int(match[1]) * 60 + int(match[2])) <= DAY_MINUTES:
@@ -73,7 +74,8 @@ def zone_named(name: str) -> ZoneInfo:
         pass
     known = {zone.lower(): zone for zone in available_timezones() if "/" in zone or zone == "UTC"}
     known |= {zone.rpartition("/")[2]: known[zone] for zone in sorted(known) if zone.count("/") == 1}
-    # A near miss of an offset or an abbreviation is hours away. In Etc/GMT+1, even the sign is reversed.
+    # Suggest only place names. A similar offset or abbreviation is hours away, and in Etc/GMT+1 even the sign is
+    # reversed.
     is_a_place = not re.search("[0-9]|^[A-Z]{,5}$", name)
     close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8) if is_a_place else []
     cure = f"Did you mean {known[close[0]]}?" if close else "Use a name such as Europe/Berlin or UTC"

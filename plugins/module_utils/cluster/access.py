@@ -30,7 +30,7 @@ class Credential:
 
 
 class Login:
-    """Gives the credential for each request. This one never changes."""
+    """Gives the credential for each request. In this base class, the credential never changes."""
 
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
@@ -39,7 +39,7 @@ class Login:
         return self._credential
 
     def rejected(self, credential: Credential) -> None:
-        """The API server has answered 401 to it."""
+        """Called when the API server has answered 401 to this credential."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def split_url(text: str, subject: str) -> SplitResult:
 
 
 def server_url(text: str, subject: str) -> str:
-    """With its path, by which a gateway such as Rancher tells its clusters apart."""
+    """The URL keeps its path, because a gateway such as Rancher tells its clusters apart by it."""
     url = split_url(text, subject)
     if url.scheme not in ("https", "http"):
         raise MetalwakeError(f"{subject} must start with https:// or http://.")
@@ -101,7 +101,7 @@ def server_url(text: str, subject: str) -> str:
 
 
 def header_value(text: str, subject: str) -> str:
-    """As UTF-8, which is what the API server reads. Python would send Latin-1, or fail and quote the value."""
+    """Encoded as UTF-8, which is what the API server reads. Python would send Latin-1, or fail and quote the value."""
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]", text):
         raise MetalwakeError(f"{subject} holds a line break or another control character. Write it on one line.")
     return text.strip(" \t").encode().decode("latin-1")

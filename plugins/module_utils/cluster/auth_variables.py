@@ -26,7 +26,7 @@ class AuthVariables:
         self._environ = environ
 
     def access(self) -> Access | None:
-        """None if they leave the choice of a cluster to a kubeconfig."""
+        """None if the variables leave the choice of a cluster to a kubeconfig."""
         host = self._get("HOST").strip()
         if not host:
             if stray := next(filter(self._get, (*_NEED_HOST, "PROXY")), None):
@@ -73,7 +73,7 @@ class AuthVariables:
         return path
 
     def _name(self, name: str) -> str:
-        """As the user has spelt it."""
+        """The variable's name, in the spelling that the user chose."""
         alias = _PREFIX + _ALIASES.get(name, name)
         return alias if self._environ.get(alias) and not self._environ.get(_PREFIX + name) else _PREFIX + name
 

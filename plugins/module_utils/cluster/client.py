@@ -45,7 +45,7 @@ class Unreachable(MetalwakeError):
 
 
 class NoCluster(Unreachable):
-    """There is none to ask."""
+    """No cluster is configured."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Cluster:
             return self._decoded(response, response.data)
 
     def read_text(self, path: str, query: Mapping[str, object], timeout: float = 30) -> str:
-        """What is no object, such as a pod's log."""
+        """Read something that is not an API object, such as a pod's log."""
         with self._exchange("GET", path, query, timeout=timeout) as response:
             return response.data.decode(errors="replace")
 
@@ -141,7 +141,7 @@ class Cluster:
     def follow(
         self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = ""
     ) -> Iterator[tuple[str, Object]]:
-        """Every object as ADDED, then SYNCED, then each change. It ends only by raising; call it again then."""
+        """Yield every object as ADDED, then SYNCED, then each change. It ends only by raising; call it again then."""
         version = ""
         for page in self._pages(kind, namespace, labels, fields, _FOLLOW_PAGE_SIZE):
             version = page["metadata"]["resourceVersion"]
@@ -237,7 +237,8 @@ class Cluster:
         if status == 401:
             message = f"The Kubernetes API at {self.url} rejects the credentials of {self._transport.origin}."
             return ApiError(401, message + (self._plain_http_hint or " Renew them."))
-        # Callers take these to say that an object is absent, forbidden or changed. A gateway's page says no such thing.
+        # Callers take these statuses to mean that an object is absent, forbidden or changed. A gateway's page means no
+        # such thing.
         is_page = not content.strip() or content.lstrip().startswith(b"<")
         if status < 400 or (status in (403, 404, 409) and is_page):
             return self._not_the_api(response, content)

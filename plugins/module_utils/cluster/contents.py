@@ -1,4 +1,4 @@
-"""What would go down with a Namespace or a CustomResourceDefinition, and is not ours to delete."""
+"""What would be deleted along with a Namespace or a CustomResourceDefinition, and is not ours to delete."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .members import DEFINITION, Ref
 from .ownership import other_manager, was_applied_by_us
 
 _MADE_BY_THE_CLUSTER = {("", "ServiceAccount", "default"), ("", "ConfigMap", "kube-root-ca.crt")}
-# Records of what ran there.
+# These kinds only record what ran in the namespace.
 _TRACES = {("", "Event"), ("events.k8s.io", "Event"), ("metrics.k8s.io", "PodMetrics")}
 
 
@@ -76,7 +76,7 @@ def _defined_kind(spec: Object) -> Kind:
 
 
 def _namespaced_kinds(cluster: Cluster) -> list[Kind]:
-    """From every version, since a group's preferred one need not have all of its kinds."""
+    """Collected from every API version, since a group's preferred one need not have all of its kinds."""
     groups = cluster.request("GET", "/apis")["groups"]
     kinds: dict[tuple[str, str], Kind] = {}
     for api_version in ["v1", *(version["groupVersion"] for group in groups for version in group["versions"])]:

@@ -74,7 +74,7 @@ def _files(search_path: str, *, is_named: bool) -> list[Path]:
     if "\n" in search_path or search_path.lstrip().startswith("{") or is_too_long:
         raise MetalwakeError("The kubeconfig is given as its content. Save that to a file, and give the file's path.")
     if not is_named and len(names) > 1 and any(name.startswith("~") and exists(expand(name)) for name in names):
-        # Whether we skipped it too or read it, we might write to a cluster that the user does not expect.
+        # Skipping the path as kubectl does, or reading it, could each lead to a cluster that the user does not expect.
         raise MetalwakeError("KUBECONFIG lists a path that starts with ~, which kubectl skips. Write $HOME instead.")
     return [Path(expand(name)) for name in names]
 

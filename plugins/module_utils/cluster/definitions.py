@@ -15,7 +15,10 @@ from .kubectl_yaml import KubectlDialect
 
 
 def read_definitions(source: object, origin: str = "the definitions") -> list[Object]:
-    """Only an empty list gives no object. Anything else that gives none may be a mistake, and would prune the set."""
+    """Only an empty list may give no objects.
+
+    Any other input that gives none may be a mistake, and would prune the set.
+    """
     try:
         check_limits([source])
         objects = list(_given(source))
@@ -59,7 +62,7 @@ def _items(collection: Object) -> list[object]:
         raise DocumentError("the items of a List are not a list. Put a dash before each")
     if item_kind and not items and isinstance(metadata, dict) and metadata.get("name"):
         raise DocumentError("an object has a name, but its kind and items make it an empty List. Remove one of them")
-    # The API leaves these two out of the items of a ConfigMapList and its like.
+    # The API leaves these two out of the items of a ConfigMapList and of similar lists.
     implied = {"apiVersion": collection.get("apiVersion"), "kind": item_kind}
     return [{**implied, **item} if isinstance(item, dict) and not item.keys() & implied else item for item in items]
 

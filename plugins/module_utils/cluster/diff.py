@@ -17,7 +17,7 @@ _BOOKKEEPING_ANNOTATIONS = (
     # This one repeats the whole object, a Secret's data too.
     "kubectl.kubernetes.io/last-applied-configuration",
 )
-# Not its annotations: several tools keep a copy of the whole object in one.
+# Annotations are not shown, because several tools keep a copy of the whole object in one.
 _SHOWN_OF_A_SECRET: Object = {
     **dict.fromkeys(("apiVersion", "kind", "type", "immutable"), True),
     "metadata": dict.fromkeys(("name", "namespace", "labels", "finalizers", "ownerReferences"), True),
@@ -36,7 +36,7 @@ class Change:
 
     @property
     def is_of_node_marks(self) -> bool:
-        """Then each side holds only a Node's labels and annotations, and is no whole object."""
+        """Whether each side holds only a Node's labels and annotations, and not a whole object."""
         return self.after is not None and "kind" not in self.after
 
     def diff(self) -> dict[str, str]:
@@ -72,7 +72,7 @@ def _content(obj: Object | None) -> Object:
 
 
 def _hidden(content: Object, earlier: Object, shown: Object, levels: int = 2) -> Object:
-    """Keeps the keys, and of each value that is not `shown`, only whether it differs from the `earlier` one."""
+    """Keep the keys. For each value that is not `shown`, say only whether it differs from the `earlier` one."""
 
     def hide(key: str, value: object) -> object:
         rule, old = shown.get(key), earlier.get(key)
@@ -86,7 +86,7 @@ def _hidden(content: Object, earlier: Object, shown: Object, levels: int = 2) ->
 
 
 def _by_line(content: Object) -> Object:
-    """A file in a ConfigMap as its lines, so that one changed line shows as one."""
+    """Split each file of a ConfigMap into lines, so that the diff shows only the lines that changed."""
     data = content.get("data") or {}
     if content.get("kind") != "ConfigMap" or not isinstance(data, dict):
         return content

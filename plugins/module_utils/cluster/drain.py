@@ -6,7 +6,7 @@ from .client import POD, ApiError, Cluster, Object
 
 
 def evict(cluster: Cluster, pod: Object) -> str | None:
-    """What stands in the way, or None when the pod is leaving."""
+    """Returns why the pod cannot be evicted, or None when it is leaving."""
     metadata = pod["metadata"]
     if metadata.get("deletionTimestamp"):
         return None

@@ -1,4 +1,7 @@
-"""What the cluster knows against powering a machine off. All of it is read live, and a failed read raises."""
+"""The reasons not to power a machine off that the cluster knows of.
+
+All of it is read live, and a failed read raises.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +56,7 @@ def undrained_pods(cluster: Cluster, node_name: str) -> list[Object]:
 def cluster_holds(
     cluster: Cluster, node: Object, ignore: Collection[str] = (), *, drained: bool = True, now: float | None = None
 ) -> list[Hold]:
-    """Before a drain say `drained=False`: volumes are then no reason, as they leave with their pods."""
+    """Pass `drained=False` before a drain. Attached volumes then do not count, since they leave with their pods."""
     holds = keep_awake_holds(node) + reservation_holds(node["metadata"].get("annotations") or {}, now or time.time())
     if drained:
         holds += _volume_holds(node)
@@ -94,7 +97,10 @@ def _ceph_holds(cluster: Cluster, node: Object) -> list[Hold]:
 
 
 def _keeps_data_on(spec: Object, node: Object) -> bool:
-    """An evicted one waits, unscheduled, for the machine that has its disk. Rook may name that by any label."""
+    """An evicted Ceph pod waits, unscheduled, for the machine that has its disk.
+
+    Rook may select that machine by any label.
+    """
     if spec.get("nodeName"):
         return bool(spec["nodeName"] == node["metadata"]["name"])
     selector = spec.get("nodeSelector") or {}

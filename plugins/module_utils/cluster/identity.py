@@ -24,8 +24,8 @@ class Identity(NamedTuple):
     def is_same_machine(self, node: Identity) -> bool:
         if not self._ids(node) or self.difference(node):
             return False
-        # Boards without a UUID of their own, started from copies of one disk, differ in nothing but their address.
-        # For those, the kubelet gives the machine ID as the UUID.
+        # Boards without a UUID of their own, started from copies of one disk, differ in nothing but their address. On
+        # such boards, the kubelet reports the machine ID as the UUID.
         has_own_uuid = all(
             is_unique_uuid(one.system_uuid) and one.system_uuid != one.machine_id for one in (self, node)
         )

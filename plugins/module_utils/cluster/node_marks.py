@@ -1,4 +1,4 @@
-"""Labels and annotations on Nodes, which belong to the cluster. The API server tracks which marks are whose."""
+"""Labels and annotations ("marks") on Nodes, which we do not own. The API server tracks who set each mark."""
 
 from __future__ import annotations
 

@@ -29,7 +29,8 @@ def is_ready(obj: Object) -> bool:
 
 
 def is_awake(node: Object) -> bool:
-    # A Node stays Ready for most of a minute after its machine went off, but these marks come first.
+    # A Node stays Ready for most of a minute after its machine went off, but this annotation or taint is set before
+    # that.
     shut_down = SHUT_DOWN_ANNOTATION in node["metadata"].get("annotations", {})
     put_to_sleep = any(taint["key"] == AUTOSCALER_HARD_TAINT for taint in taints(node))
     return is_ready(node) and not shut_down and not put_to_sleep
@@ -52,7 +53,7 @@ def taints(node: Object) -> list[Object]:
 def edit_node(cluster: Cluster, name: str, edit: Callable[[Object], object]) -> Object:
     """Let `edit` change a fresh copy's labels, annotations or spec, and store what changed. Returns the Node.
 
-    Taints are one list that is replaced whole, so the write holds only if nobody else wrote since the read.
+    Taints are one list that is replaced whole, so the write succeeds only if nobody else wrote since the read.
     """
     attempts_left = _EDIT_ATTEMPTS
     while True:

@@ -39,7 +39,7 @@ class ObjectSet:
     def __init__(
         self, cluster: Cluster, name: str, namespace: str, *, dry_run: bool = False, may_own_home: bool = True
     ) -> None:
-        """A set that never has `namespace` as a member saves a call with `may_own_home=False`."""
+        """Pass `may_own_home=False` if `namespace` is never a member of the set. That saves an API call."""
         for what, value in (("set name", name), ("namespace", namespace)):
             if not DNS_LABEL.fullmatch(value):
                 raise MetalwakeError(f"The {what} {value!r} must be at most 63 lower-case letters, digits and hyphens.")
@@ -112,7 +112,10 @@ class ObjectSet:
         return home is not None and self.owns(home)
 
     def _missing_namespaces(self, wanted: Collection[Ref]) -> list[str]:
-        """An earlier task may create these, so a dry run cannot fail on them. Our roles' is known to come."""
+        """An earlier task may create these namespaces, so a dry run must not fail on them.
+
+        Our roles always create theirs.
+        """
         needed = {ref.namespace for ref in wanted if ref.namespace} - {
             ref.name for ref in wanted if ref.kind == "Namespace"
         }

@@ -1,4 +1,4 @@
-"""Whose an object is, and writes that hold only while it is the object that we looked at."""
+"""Who owns an object, and writes that succeed only if the object is still the one that we read."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ _MARKS_OF_MANAGERS = {
     "kustomize.toolkit.fluxcd.io/name": "Flux",
     "objectset.rio.cattle.io/id": "Rancher or k3s",
 }
-# These apply one field to objects that are not theirs.
+# These controllers apply one field to objects that are not theirs.
 _CONTRIBUTORS = ("clusterrole-aggregation-controller", "cert-manager-cainjector")
 # No object has this version. The server ignores it when it creates an object, and refuses it for one that exists.
 _ONLY_IF_ABSENT = {"resourceVersion": "1"}
 
 
 def was_applied_by_us(obj: Object) -> bool:
-    """False of a copy, which has our labels too."""
+    """False for a copy that someone made of our object, although the copy has our labels too."""
     return any(entry["manager"] == FIELD_MANAGER for entry in obj["metadata"].get("managedFields", []))
 
 
 def other_manager(obj: Object) -> str:
-    """Who else now declares the object. An edit, a patch or a scale is not that."""
+    """The other tool that now manages the whole object, if any. An edit, a patch or a scale does not count."""
     metadata = obj["metadata"]
     entries = [entry for entry in metadata.get("managedFields", []) if not entry.get("subresource")]
     ours: Object = next((entry.get("fieldsV1", {}) for entry in entries if entry["manager"] == FIELD_MANAGER), {})

@@ -37,7 +37,7 @@ def last_warning(cluster: Cluster, obj: Object) -> str:
 
 
 def known_cause(pod: Object) -> str:
-    """What the pod's own status blames. Empty for one that may merely be starting."""
+    """The cause that the pod's own status gives. Empty for a pod that may merely be starting."""
     status = pod.get("status", {})
     if pod["metadata"].get("deletionTimestamp"):
         return "still terminating"

@@ -19,7 +19,10 @@ _GARBAGE_COLLECTION_SECONDS = 5
 
 
 class Pruning:
-    """One pass over former members. One that is spared stays in the index, so that a later run can prune it."""
+    """One pass over former members.
+
+    A member that is not deleted stays in the index, so that a later run can prune it.
+    """
 
     def __init__(self, cluster: Cluster, index: SetIndex, owns: Callable[[Object], bool], *, dry_run: bool) -> None:
         self.changes: list[Change] = []
@@ -40,7 +43,7 @@ class Pruning:
         self._index.forget(self._settled)
 
     def _prune(self, ref: Ref, entry: Entry, *, awaited: bool) -> bool:
-        """Whether the index can forget it."""
+        """Returns whether the member can be removed from the index."""
         kind = self._cluster.find_kind(ref.group, ref.kind)
         for _attempt in range(_ATTEMPTS):
             obj = self._cluster.get(kind, ref.name, ref.namespace) if kind else None

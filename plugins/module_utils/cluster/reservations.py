@@ -48,7 +48,7 @@ def clock_time(moment: float) -> str:
 
 
 def reservation_texts(annotations: Mapping[str, str]) -> dict[str, str]:
-    """By owner."""
+    """The texts of the reservation annotations, by owner."""
     prefix = RESERVATION_PREFIX
     return {key.removeprefix(prefix): text for key, text in annotations.items() if key.startswith(prefix)}
 
@@ -70,7 +70,7 @@ def read_reservation(owner: str, text: str, now: float) -> Reservation:
 
 
 def reservations_on(annotations: Mapping[str, str], now: float) -> tuple[list[Reservation], list[str]]:
-    """Those that have not ended, and what is wrong with those that cannot be read."""
+    """The reservations that have not ended, and an error for each one that cannot be read."""
     found, errors = [], []
     for owner, text in sorted(reservation_texts(annotations).items()):
         try:
@@ -81,7 +81,7 @@ def reservations_on(annotations: Mapping[str, str], now: float) -> tuple[list[Re
 
 
 def reservation_holds(annotations: Mapping[str, str], now: float) -> list[Hold]:
-    """One that cannot be read holds too: someone wants the machine."""
+    """A reservation that cannot be read also keeps the machine on, since someone evidently wants it."""
     found, errors = reservations_on(annotations, now)
     holds = [Hold("reservation", f"{one.clause}, until {clock_time(one.until)}") for one in found]
     return holds + [Hold("reservation", "it has a reservation that cannot be read")] * bool(errors)

@@ -1,4 +1,4 @@
-"""Which refusals pass by themselves, and how long to wait before asking again."""
+"""Which API errors are temporary, and how long to wait before asking again."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ _LASTING_500 = b"failed to create typed"
 
 
 class Retries:
-    """For one request."""
+    """The retries of one request."""
 
     def __init__(self, method: str, path: str, body: object, content_type: str) -> None:
-        # An eviction's 429 is a disruption budget's verdict, and whoever drains has their own pace and deadline.
+        # An eviction's 429 comes from a disruption budget, and the caller that drains has its own pace and deadline.
         self._is_eviction = method == "POST" and path.endswith("/eviction")
         self._is_repeatable = _is_repeatable(method, body, content_type)
         self._pauses, self._doubtful = _growing_pauses(), 0
 
     def pause_after(self, status: int, content: bytes, retry_after: str) -> float | None:
-        """In seconds, or None if the refusal stands."""
+        """The seconds to wait before the next try, or None if the request should not be tried again."""
         asked = float(retry_after) if retry_after.isdecimal() else 0
         self._doubtful += not asked and (status == 500 or content == _ADD_ON_IS_DOWN)
         if self._is_eviction or self._doubtful > _RETRIES_IF_DOUBTFUL or _LASTING_500 in content:
@@ -36,7 +36,7 @@ class Retries:
 
 
 def _is_repeatable(method: str, body: object, content_type: str) -> bool:
-    """If the first try was taken, a second changes nothing: a name or a resourceVersion makes it a conflict."""
+    """Whether a second try is harmless if the first succeeded. A name or a resourceVersion turns it into a conflict."""
     if method == "POST":
         return isinstance(body, dict) and bool(body.get("metadata", {}).get("name"))
     return content_type != "application/json-patch+json"

@@ -89,8 +89,9 @@ def _check_daemon_set(cluster: Cluster, daemon_set: Object, asleep: set[str]) ->
     status = daemon_set["status"]
     proven = status.get("numberAvailable", 0) == status["numberReady"] >= len(awake)
     if proven and len(pods) - len(awake) >= unavailable_allowed(rolling, len(pods)):
-        # The sleepers' pods never become available and use up the rollout's budget, so the controller has stopped.
-        # Going on by one pod, and only once all others have stayed ready, keeps a bad image to one node.
+        # The pods on sleeping nodes never become available and use up the rollout's budget, so the controller has
+        # stopped. We replace one pod at a time, and only once all others have stayed ready, so a bad image reaches only
+        # one node.
         metadata = outdated[0]["metadata"]
         cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
     return Unfinished(f"{len(outdated)} of its pods still run the old version")

@@ -11,7 +11,7 @@ from .client import ApiError, Cluster, Kind
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
 LEASE_NAME = "metalwake-run"
 
-# Enough to reach the next task. One that runs on a host is covered by its SSH connection.
+# Long enough to reach the next task. During a task on a host, the SSH connection keeps that host on.
 _BETWEEN_TASKS_SECONDS = 15
 
 
@@ -28,7 +28,7 @@ def is_running(cluster: Cluster, namespace: str, now: datetime) -> bool:
     lease = cluster.get(LEASE, LEASE_NAME, namespace)
     if lease is None:
         return False
-    # The API server's record of the write, since a laptop's clock may be far from the cluster's.
+    # Use the API server's time of the write, since a laptop's clock may be far from the cluster's.
     written = max(entry["time"] for entry in lease["metadata"]["managedFields"])
     since = datetime.strptime(written, "%Y-%m-%dT%H:%M:%S%z")
     return now < since + timedelta(seconds=lease["spec"]["leaseDurationSeconds"])

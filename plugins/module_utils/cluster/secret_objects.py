@@ -1,4 +1,4 @@
-"""Sending a Secret so that no complaint about it quotes a value."""
+"""Sending a Secret so that no error about it quotes a value."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def is_secret(obj: Object) -> bool:
 
 
 def checked_secret(secret: Object) -> Object:
-    """With `stringData` moved to `data`. The server tracks no owner for what it moves, so a dropped key would stay."""
+    """The Secret with `stringData` moved to `data`.
+
+    If the server moved the keys, it would track no owner for them, and a key that we drop later would stay.
+    """
     # YAML joins a line that is indented too far to the value above it.
     if not _KEY.fullmatch(secret["metadata"]["name"]):
         raise MetalwakeError(

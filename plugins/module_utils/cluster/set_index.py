@@ -50,15 +50,14 @@ class SetIndex:
         self.entries = self._parse(self._stored) if self._stored else {}
 
     def announce(self, uids: Mapping[Ref, str]) -> None:
-        """List these before they are written, so that a run which dies leaves nothing that the next cannot prune.
-
-        The UID is empty for a member that has yet to be created.
+        """List these members before they are written, so that a run which dies leaves nothing that the next cannot
+        prune. The UID is empty for a member that has yet to be created.
         """
         now = int(time.time())
         self._change(lambda old: {**old, **{ref: Entry(uid, 0 if uid else now) for ref, uid in uids.items()}})
 
     def confirm(self, uids: Mapping[Ref, str]) -> None:
-        """List these again, now that they exist: another run may have found one missing and taken it off."""
+        """List these members again, now that they exist: another run may have found one missing and taken it off."""
 
         def entry(old: Entry, uid: str) -> Entry:
             # Two runs have each created it, and we cannot tell whose is the later.
@@ -67,7 +66,7 @@ class SetIndex:
         self._change(lambda old: {**old, **{ref: entry(old.get(ref, Entry()), uid) for ref, uid in uids.items()}})
 
     def forget(self, gone: Collection[tuple[Ref, Entry]]) -> None:
-        """An entry that another run has written since is about a newer object, and stays."""
+        """Remove these entries, except any that another run has written since, which is about a newer object."""
         self._change(lambda old: {ref: entry for ref, entry in old.items() if (ref, entry) not in gone})
 
     def _change(self, change: Callable[[Entries], Entries]) -> None:

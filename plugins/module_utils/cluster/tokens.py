@@ -34,9 +34,10 @@ class TokenFileLogin(Login):
 
 
 class OidcLogin(Login):
-    """The ID token of `auth-provider`, while it lasts.
+    """The ID token of `auth-provider`, until it expires.
 
-    Renewing it can use up the refresh token. We never write to a kubeconfig, so that would log kubectl out.
+    We do not renew it. That can use up the refresh token, and since we never write to a kubeconfig, it would log
+    kubectl out.
     """
 
     def __init__(self, provider: Section, key_pair: KeyPair | None) -> None:

@@ -68,7 +68,7 @@ class Transport:
             raise Unreachable(self.without_token(self._explain(error))) from None
 
     def without_token(self, text: str) -> str:
-        """A gateway may repeat what it was sent."""
+        """Hide the token in `text`, since a gateway may repeat what it was sent."""
         return text.replace(self._token, "(hidden)") if len(self._token) >= _SHORTEST_SECRET else text
 
     def _explain(self, error: urllib3.exceptions.HTTPError) -> str:
@@ -91,7 +91,8 @@ class Transport:
             if self._pool is None:
                 self._pool, self._pool_identity = self._open(key_pair), identity
             elif identity != self._pool_identity:
-                # While a file is half written, or a certificate is renewed and its key not yet, the old ones serve.
+                # While a file is half written, or a certificate is renewed and its key not yet, keep using the old
+                # connections.
                 with suppress(MetalwakeError):
                     self._pool, self._pool_identity = self._open(key_pair), identity
             return self._pool
@@ -116,7 +117,7 @@ class Transport:
             if proxy.username or proxy.password:
                 options["proxy_headers"] = {"Proxy-Authorization": basic(proxy.username, proxy.password)}
             if proxy.scheme == "https":
-                # kubectl holds a proxy to the cluster's authority too.
+                # kubectl also checks a proxy's certificate against the cluster's authority.
                 options["proxy_ssl_context"] = tls_context(access, key_pair, self._scratch)
             manager = urllib3.ProxyManager(f"{proxy.scheme}://{proxy.address}", **options)
         return manager.connection_from_url(self.url)

@@ -67,7 +67,7 @@ def wait_until_ready(
 
 
 def wait_until_steady(cluster: Cluster, objects: Sequence[Object], timeout: float) -> None:
-    """For workloads that have become ready. A container with no probe is ready even in the moment before it crashes."""
+    """Wait until ready workloads stay up. A container with no probe counts as ready even just before it crashes."""
     deadline = time.monotonic() + timeout
     workloads = [obj for obj in objects if is_workload(obj)]
 

@@ -13,12 +13,15 @@ from .record import Record
 OWNER = "certificate"
 _RENEWED_BY = 0.9
 _WAKE_AT = 0.91
-# Of the tenth that is sure to be left.
+# As a share of the certificate's lifetime. It must stay below the tenth that is sure to be left.
 _LONGEST_SLEEP = 0.08
 
 
 class Certificate(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What is known of it. The dates are those of the last renewal that we saw, and there may have been a later one."""
+    """What is known of a kubelet's certificate.
+
+    The dates are those of the last renewal that we saw, and there may have been a later one.
+    """
 
     kubelet_ran_at: int = 0
     not_before: int = 0

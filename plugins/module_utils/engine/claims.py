@@ -24,15 +24,15 @@ class Want(StrEnum):
 class ClaimStatus(StrEnum):
     OPEN = "open"
     MET = "met"  # The machine is drained for an exclusive claim, or is back from its reboot.
-    FAILED = "failed"  # It decides nothing any more, and stays so that its owner can see that.
+    FAILED = "failed"  # The claim no longer has any effect. It is kept so that its owner can see that it failed.
 
 
 class Restart(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """How a reboot claim is served."""
 
-    cold: bool = False  # Powered off and on.
-    may_cut_power: bool = False  # If it does not answer, or does not go off when asked.
-    fences: bool = False  # Its Node has the out-of-service taint while its BMC or plug says that it is off.
+    cold: bool = False  # Power the machine off and on, instead of rebooting it.
+    may_cut_power: bool = False  # Cut the power if the machine does not answer, or does not go off when asked.
+    fences: bool = False  # Give the Node the out-of-service taint while its BMC or plug says that it is off.
 
 
 class Claim(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -50,8 +50,8 @@ class Claim(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     status: ClaimStatus = ClaimStatus.OPEN
     restart: Restart = Restart()
     # The engine fills in these two for a reboot claim, so that one claim never causes two restarts.
-    boot_id: str = ""  # The boot to end.
-    acted: bool = False  # The machine may have been switched for it.
+    boot_id: str = ""  # The boot that the restart is to end.
+    acted: bool = False  # A switch may have been sent for this claim.
 
 
 class Withdrawal(msgspec.Struct, frozen=True):
@@ -59,11 +59,11 @@ class Withdrawal(msgspec.Struct, frozen=True):
 
 
 KEEPS_CLOSED = (Want.REBOOT, Want.EXCLUSIVE, Want.CLOSED, Want.PRIVATE)
-# A lasting one is tried again after a wake that failed.
+# A lasting claim of these kinds is tried again after a wake that failed.
 KEEPS_ON = (Want.PRIVATE, Want.ON)
 # Repair and maintenance each stay out of the other's way, so both know these owners.
 MAINTENANCE = "maintenance"
-REPAIR_STEP = "repair-step"  # Of the claim that drains or restarts the machine.
+REPAIR_STEP = "repair-step"  # The owner of the claim that drains or restarts the machine.
 SHUT_DOWN = Claim("shutdown", Want.STAY_OFF, "it was shut down by hand", lasting=True)
 
 _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}

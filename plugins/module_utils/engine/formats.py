@@ -95,7 +95,7 @@ def _from_format_1(old: _Format1) -> Record:
 
 
 def _work_under_way(old: _Format1) -> tuple[tuple[Claim, ...], Operation | None]:
-    """Format 1's `demand` names the owners as claims do."""
+    """The values of format 1's `demand` are the same names that claims use for their owners."""
     reason = old.reason.partition(": ")[2] or old.reason
     wanted = (Claim(old.demand, Want.ON, reason),) if old.demand else ()
     match old.phase:

@@ -19,7 +19,7 @@ class Fault(msgspec.Struct, frozen=True):
 
 class Health(msgspec.Struct, frozen=True):
     faults: tuple[Fault, ...] = ()
-    unreported: bool = False  # Its GPUs are watched, and there is no current word on them.
+    unreported: bool = False  # The Node's GPUs are monitored, but there is no current report on them.
 
 
 _CLEAN = Health()

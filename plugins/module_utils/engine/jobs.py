@@ -83,7 +83,7 @@ def _is_stored(ours: Operation, stored: Record | None) -> bool:
 
 
 def _needs_inspecting(draft: Draft) -> bool:
-    """The soft taint announces a drain. A hold that is found now spares the pods that drain."""
+    """Cluster Autoscaler's soft taint announces a drain. Finding a hold now avoids evicting pods for nothing."""
     record = draft.record
     if not (record.in_service and (record.hold or draft.node.marks.soft_taint) and draft.booted) or record.runner:
         return False
@@ -92,7 +92,7 @@ def _needs_inspecting(draft: Draft) -> bool:
 
 
 def _may_send_power_off(draft: Draft, operation: Operation) -> bool:
-    """Only right after a probe that did not show it off."""
+    """A power-off is sent only right after a probe that did not show the machine to be off."""
     memory = draft.memory
     return bool(memory.reading) and not memory.probing and _may_send(draft, operation)
 
@@ -109,7 +109,7 @@ def _may_send(draft: Draft, operation: Operation) -> bool:
 
 
 def _has_its_turn(draft: Draft, operation: Operation) -> bool:
-    """The stagger spaces first requests. A step with stored waiting time had its turn before a restart."""
+    """The wake stagger delays only first requests. A step with stored waiting time had its turn before a restart."""
     memory = draft.memory
     memory.had_turn = memory.had_turn or operation.waited > 0 or draft.facts.may_power_on
     memory.queued = not memory.had_turn
@@ -117,7 +117,7 @@ def _has_its_turn(draft: Draft, operation: Operation) -> bool:
 
 
 def _needs_probing(draft: Draft) -> bool:
-    """The kubelet vouches for a running machine, and a wake's outcome is awaited from the kubelet too."""
+    """A running machine needs no probe, because its kubelet reports. The kubelet also shows whether a wake worked."""
     operation = draft.record.operation
     if operation and operation.step is Step.POWER_OFF:
         return True

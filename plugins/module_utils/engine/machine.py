@@ -47,7 +47,7 @@ class Machine:
         return self.node.unreadable or ("" if self.node.marks.record else self.lease.unreadable)
 
     def open(self, node: NodeView, lease: LeaseView, connected_time: float) -> None:
-        """Take the first look."""
+        """Load the state from the first read of the Node and the Lease."""
         self.node, self.lease = node, lease
         if found := node.marks.record or lease.record:
             self.adopt(found)
@@ -82,7 +82,7 @@ class Machine:
         self.state = State(record, WorkingMemory(epoch=old.epoch + 1, job=old.job, probing=old.probing, waited=waited))
 
     def record_write(self, now: float, *, cordon_again: bool = False) -> NodeWrite | LeaseWrite | None:
-        """What stores the record and its marks, unless they are stored."""
+        """The write that stores the record and its marks, or None if they are stored already."""
         node, record = self.node, self._to_store()
         if node.exists:
             choose = partial(wanted_marks, self.name) if self.stores_steps else shut_down_marks
@@ -92,11 +92,11 @@ class Machine:
         return LeaseWrite(node, self.lease, wanted) if self.stores_steps and wanted != self.lease.record else None
 
     def copy_write(self) -> LeaseWrite | None:
-        """What brings the Lease in line with the lasting claims of a machine that has a Node."""
+        """The write that brings the Lease in line with the lasting claims of a machine that has a Node."""
         lasting, copy = self.record.lasting_claims, self.lease.record
         if not self.node.exists or (copy.lasting_claims == lasting != () if copy else not lasting):
             return None
-        # It is not kept up to date, so it leaves out all that would mislead a later reader.
+        # The copy is not kept up to date, so it leaves out all that would mislead a later reader.
         passing = {"phase": Phase.UNKNOWN, "power": Power(), "operation": None, "runner": "", "in_service": False}
         wanted = replace(self._to_store(), claims=lasting, **passing) if lasting else None
         return LeaseWrite(self.node, self.lease, wanted)

@@ -29,7 +29,7 @@ API_PATIENCE_SECONDS = 120
 
 _REASON = "it is in maintenance"
 _CLOSED = Claim(MAINTENANCE, Want.CLOSED, _REASON, lasting=True)
-# As one that is met, it counts against the service's budget, so no repair drains a second machine meanwhile.
+# A claim that is met counts against the service's budget, so no repair drains a second machine meanwhile.
 _DRAINED = Claim(MAINTENANCE, Want.EXCLUSIVE, _REASON, lasting=True, status=ClaimStatus.MET)
 _SWITCHES = (Step.POWER_OFF, Step.REBOOT)
 _POLL_SECONDS = 1
@@ -38,7 +38,7 @@ _T = TypeVar("_T")
 
 
 class NotBegun(MetalwakeError):
-    """The machine is as it was."""
+    """The maintenance has not begun, and the machine is unchanged."""
 
 
 class Locked(NotBegun):
@@ -46,11 +46,11 @@ class Locked(NotBegun):
 
 
 class NotOurs(MetalwakeError):
-    """Another run has the machine, or someone has handed it back. It is theirs to leave as they wish."""
+    """Another run has the machine, or someone has handed it back. This run must not change it any more."""
 
 
 class Failed(MetalwakeError):
-    """The machine stays cordoned."""
+    """The maintenance has failed, and the machine stays cordoned."""
 
 
 class Host(Protocol):
@@ -132,7 +132,7 @@ class Maintenance:
             return note.found
 
     def fail(self, reason: str) -> None:
-        """For a failure of the user's tasks. Always raises."""
+        """Record that the user's tasks have failed. Always raises."""
         with self._recording_failure():
             raise MetalwakeError(reason)
 
@@ -192,7 +192,7 @@ class Maintenance:
         return self._require_ours(self._edit(edit))
 
     def _remove_note(self, node: Object) -> None:
-        # It is gone already if only the reply to an earlier try was lost.
+        # The note is already gone if an earlier try succeeded and only its reply was lost.
         if read_note(node):
             remove_note(node, self._require_ours(node))
 
@@ -237,7 +237,7 @@ class Maintenance:
             raise Failed(reason) from error
 
     def _store_failure(self, reason: str) -> None:
-        """The claim has no end, since a machine that slept or was repaired would look as if all were well."""
+        """The claim has no end time. If the machine went to sleep or was repaired, the failure would be hidden."""
         self._store_note(lambda node: replace(self._require_ours(node), failure=reason), "", 0)
         self._take(replace(_CLOSED, reason="its maintenance failed"))
         self._leave()
@@ -255,18 +255,19 @@ class Maintenance:
         return timing.power_off + 2 * timing.boot + timing.devices + timing.drain
 
     def _take(self, *claims: Claim) -> None:
-        """Have these claims, and no others of ours."""
+        """Make these our only claims on the machine."""
         run = self._run
 
         def edit(machine: Machine) -> None:
-            # This read is later than the one that the write rests on, so the note cannot change unseen.
+            # This read comes after the one that the write is based on, so the note cannot change unnoticed.
             self._require_ours(self._node())
             if any(claim.owner == run.id for claim in claims):
                 _require_no_repair(machine.record)
             replaced = {MAINTENANCE, run.id, *(claim.owner for claim in claims)}
             machine.edit(claims=(*(other for other in machine.record.claims if other.owner not in replaced), *claims))
             if machine.record.cordon is Cordon.AUTOSCALER:
-                # The note has that cordon now. The service would lift it as soon as our claims ran out.
+                # The maintenance note owns the cordon now. Otherwise the service would remove it as soon as our claims
+                # ran out.
                 machine.edit(cordon=Cordon.ADMIN)
 
         self._patiently(lambda: run.take(edit))
@@ -276,7 +277,7 @@ class Maintenance:
 
         def edit(machine: Machine) -> None:
             machine.edit(claims=tuple(claim for claim in machine.record.claims if claim.owner != run.id))
-            # A refusal was told to the user. It is no reason to keep Cluster Autoscaler away later.
+            # The user has been told of the refusal. It should not also delay Cluster Autoscaler later.
             if machine.record.refusals > before.refusals:
                 machine.edit(hold=before.hold, no_sleep_before=before.no_sleep_before, refusals=before.refusals)
             if machine.record.failure is Failure.POWER_OFF and before.failure is not Failure.POWER_OFF:
@@ -301,7 +302,7 @@ class Maintenance:
         record = run.record
         if not (record.power.state is PowerState.OFF if want is Want.OFF else status() is ClaimStatus.MET):
             hold = record.hold if record.refusals > self._before.refusals else ""
-            # The engine gives up for only one cause without noting it.
+            # A restart by itself is the only cause for which the engine gives up without noting a reason.
             raise MetalwakeError(record.problem.removeprefix("It stays on: ") or hold or "it restarted by itself")
 
     def _pause(self, stage: str) -> MaintenanceNote:

@@ -14,12 +14,15 @@ from .state import Result
 
 
 def is_seen_off(reading: PowerReading | Result, node: NodeView, record: Record) -> bool:
-    """A wrong address is silent too, so the kubelet must be as well."""
+    """A probe of a wrong address gets silence too, so silence counts only if the kubelet is also silent."""
     return reading is PowerReading.SWITCH_OFF or (reading is PowerReading.SILENT and not node.has_booted_since(record))
 
 
 def first_note(node: Object, holder: Holder, *, is_off: bool) -> MaintenanceNote:
-    """The Node may be newer than the probe that found the machine off. One that is on its way counts as arrived."""
+    """The Node may be newer than the probe that found the machine off.
+
+    A machine that is being switched counts as already switched.
+    """
     view = view_of(node)
     record = view.marks.record
     step = record.step if record else None

@@ -32,13 +32,13 @@ class Holder(msgspec.Struct, frozen=True):
 
     controller: str
     pid: int
-    scope: str = ""  # Only where this is the same does the process ID name the same process.
+    scope: str = ""  # A process ID names the same process only within the same scope.
     host: str = ""
 
 
 class MaintenanceNote(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     version: int = _FORMAT
-    # As the first run found the machine. A later run keeps these.
+    # The state in which the first run found the machine. A later run keeps these.
     found: Found
     was_cordoned: bool
     devices: dict[str, int] = {}
@@ -82,7 +82,7 @@ def remove_note(node: Object, note: MaintenanceNote) -> None:
 
 
 def has_admins_cordon(node: NodeView) -> bool:
-    """Not that of a shutdown by hand, or of Cluster Autoscaler."""
+    """Whether the Node is cordoned by someone other than a shutdown by hand or Cluster Autoscaler."""
     once_woken = shut_down_marks(Record(power=Power()), node, cordon_again=False)
     return once_woken.cordoned and not (node.marks.record and node.marks.record.cordon is Cordon.AUTOSCALER)
 

@@ -22,7 +22,7 @@ def default_provider_id(name: str) -> str:
 
 
 def taint_removal_pending(record: Record, node: NodeView) -> bool:
-    """The taints that the Node shows are left from before the machine was handed back."""
+    """Whether the taints that the Node shows are left from before the machine was handed back to the scheduler."""
     return record.handed_back_at != (node.marks.record.handed_back_at if node.marks.record else 0)
 
 
@@ -74,7 +74,7 @@ def unmanaged_marks(node: NodeView) -> Marks:
 
 
 def patch_for(node: NodeView, marks: Marks, now: float) -> Object:
-    """A merge patch that gives the Node these marks. It holds only if nobody has changed the Node since `node`."""
+    """A merge patch that gives the Node these marks. It succeeds only if nobody has changed the Node since `node`."""
     present = node.marks
     annotations: dict[str, str | None] = {}
     spec: Object = {}

@@ -81,7 +81,8 @@ class ModuleRun:
             if self.record.runner != self.id:
                 self._take_over()
             edit(self.machine)
-            # Only a switch overrules a Node that shows Ready, which keeps the engine from probing by itself.
+            # Only a BMC or a status command can overrule a Node that shows Ready. The engine does not probe such a Node
+            # by itself.
             done = self._first_probe
             said_off = done and done.result is PowerReading.SWITCH_OFF and not self.record.operation
             order = done and replace(done.order, epoch=self.machine.state.memory.epoch)
@@ -138,7 +139,10 @@ class ModuleRun:
         )
 
     def _inherited(self, operation: Operation, counted: bool) -> Operation:
-        """Its time runs from its last request. A service has `counted` that time, and may have sent one just now."""
+        """An inherited operation's time runs from its last request.
+
+        A service has `counted` that time, and may have just sent a request.
+        """
         repeats = operation.step is Step.POWER_ON and operation.serves
         if counted:
             return replace(operation, serves=None, waited=0 if repeats else operation.waited)

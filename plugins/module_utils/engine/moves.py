@@ -37,7 +37,7 @@ def begin_power_on(draft: Draft, serves: Want, reason: str) -> None:
 
 
 def may_disrupt(draft: Draft) -> bool:
-    """The fleet's budget binds the service. Whoever runs a module bounds their own drains."""
+    """The fleet's limit on drains applies only to the service. Whoever runs a module limits their own drains."""
     claim = draft.record.claim
     return draft.facts.may_disrupt or (claim is not None and claim.owner == draft.record.runner)
 
@@ -54,12 +54,12 @@ def _usual_limit(draft: Draft, step: Step) -> float:
 
 
 def limit_of(draft: Draft, operation: Operation) -> float:
-    """An operation from format 1, or one that a module has left to the service, has none of its own."""
+    """An operation from format 1, or one that a module has left to the service, has no time limit of its own."""
     return operation.limit or _usual_limit(draft, operation.step)
 
 
 def is_overdue(draft: Draft, operation: Operation) -> bool:
-    """Never before it was tried, and never while a job could still switch the machine."""
+    """A step is never overdue before it was tried, or while a job could still switch the machine."""
     memory = draft.memory
     if operation.step is Step.POWER_OFF:
         was_tried = bool(memory.reading) and not (draft.record.runner and memory.unsent and not memory.obstacle)
@@ -89,7 +89,7 @@ def hand_back(draft: Draft) -> None:
 
 
 def drop_served_claim(draft: Draft) -> None:
-    """The claim that the drain, power-off or reboot served, if it still stands, has come to nothing."""
+    """Give up the claim that the drain, power-off or reboot was serving, if that claim still exists."""
     operation, claim, memory = draft.record.operation, draft.record.claim, draft.memory
     if not (operation and claim and claim.want is operation.serves):
         return

@@ -56,7 +56,8 @@ class Marks(msgspec.Struct, frozen=True, kw_only=True):
     provider_id: str = ""
     hard_taint: bool = False
     soft_taint: bool = False
-    outdated_taints: bool = False  # It is Ready, and still has Kubernetes' taints for a Node that is not.
+    # The Node is Ready, but still has the taints that Kubernetes gives to a Node that is not.
+    outdated_taints: bool = False
     cordoned: bool = False
     stays_awake: str = ""
     fenced: bool = False
@@ -70,7 +71,7 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
     unreadable: str = ""  # Why its record cannot be used.
     boot_id: str = ""
     ready_id: str = ""  # Empty unless it is Ready. It differs after a reboot, and after any spell of not being Ready.
-    starting: bool = False  # A taint that passes by itself still keeps pods away.
+    starting: bool = False  # A temporary taint still keeps pods away.
     standing_hold: str = ""
     keep_awake: bool = False
     reservations: Mapping[str, str] = {}  # The annotations' texts, by owner.
@@ -83,7 +84,7 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
     repaired: str = ""  # The annotation's text.
     labels: Mapping[str, str] = {}
     taints: tuple[Object, ...] = ()
-    allocatable: Mapping[str, str] = {}  # With each device at its capacity, whether or not its plugin runs.
+    allocatable: Mapping[str, str] = {}  # Each device counts at its capacity, whether or not its plugin runs.
     devices: frozenset[str] = frozenset()
     working_devices: frozenset[str] = frozenset()
     working_counts: Mapping[str, str] = {}
@@ -101,7 +102,7 @@ class NodeView(msgspec.Struct, frozen=True, kw_only=True):
         return self.marks.shut_down is not None
 
     def has_booted_since(self, record: Record) -> bool:
-        """It is Ready, and that is not left over from before a power-off."""
+        """Whether the Node is Ready, and that status is not left over from before a power-off."""
         return self.ready_id not in ("", record.ready_id_at_power_off)
 
     @property
@@ -179,7 +180,7 @@ def view_of(node: Object) -> NodeView:
 
 
 def _shared(texts: Mapping[str, str]) -> dict[str, str]:
-    """Like machines repeat the same hundred strings. A thousand of them should keep one copy."""
+    """Similar machines repeat the same hundred strings. Interning lets a thousand of them share one copy."""
     return {sys.intern(key): sys.intern(value) for key, value in texts.items()}
 
 

@@ -10,7 +10,7 @@ from .state import Done, Draft, Result
 STALE_READY_SECONDS = 180
 # A BMC may still say off for this long after it was told to power on.
 POWER_ON_LAG_SECONDS = 10
-# One failed probe does not unsettle what earlier ones showed.
+# One failed probe does not overturn what earlier ones showed.
 UNREADABLE_SECONDS = 30
 
 _NOT_KNOWN = "It is not known whether it is on"
@@ -45,7 +45,8 @@ def observe_probe(draft: Draft, done: Done) -> None:
         forget_power(draft)
     if result is Result.ERROR:
         draft.memory.obstacle = draft.memory.obstacle or done.detail
-        # Only the first error is stored. Their words may differ each time, and each change is a write and an Event.
+        # Only the first error is stored. The errors' wording may differ each time, and each change is a write and an
+        # Event.
         is_unknown = not (record.operation or record.power.evidence) and record.power.state is PowerState.UNKNOWN
         if is_unknown and not record.reason.startswith(_NOT_KNOWN):
             record.reason = f"{_NOT_KNOWN}: {done.detail}"
@@ -65,7 +66,7 @@ def forget_power(draft: Draft) -> None:
 
 
 def doubt_ready(draft: Draft) -> None:
-    """It may have gone off unseen, so the Ready that its Node shows proves nothing yet."""
+    """The machine may have gone off unnoticed, so its Node's Ready status proves nothing yet."""
     draft.record.ready_id_at_power_off = draft.node.ready_id
     _set_power(draft, PowerState.UNKNOWN, Evidence.KUBELET)
 
@@ -86,7 +87,7 @@ def _seen_on(draft: Draft, evidence: Evidence) -> None:
 
 
 def _seen_silent(draft: Draft, evidence: Evidence) -> None:
-    """A firewall is silent too, and so is a machine that is starting. So silence needs a second witness."""
+    """A firewall or a machine that is starting is silent too. So silence needs a second sign before it means off."""
     record, operation = draft.record, draft.record.operation
     kubelet_silent = draft.facts.connected and not draft.node.ready
     if operation and operation.step is Step.POWER_OFF and not draft.memory.unsent:

@@ -46,7 +46,7 @@ def start(draft: Draft) -> None:
     elif want is Want.REBOOT:
         restarts.start(draft, claim, seconds_off)
     elif want in (*KEEPS_ON, Want.EXCLUSIVE) and not draft.booted:
-        # A lasting claim is not served by sending packets to a running machine, or to one that failed, for ever.
+        # For a lasting claim, do not keep sending packets to a machine that is running or that failed to boot.
         pointless = record.in_service or record.power.state is PowerState.ON or _is_quarantined(draft)
         if not (draft.facts.conflict or (claim.lasting and pointless)):
             begin_power_on(draft, claim.want, claim.reason)
@@ -109,7 +109,10 @@ def _is_back_from_restart(draft: Draft, operation: Operation) -> bool:
 
 
 def _is_quarantined(draft: Draft) -> bool:
-    """The other claims that wake a machine are tried once, and then fail."""
+    """Only claims that keep a machine on wait for a quarantine to end.
+
+    The others that wake it are tried once, and then fail.
+    """
     return bool(draft.record.no_wake_before) and draft.record.want in KEEPS_ON
 
 

@@ -24,7 +24,7 @@ class Evidence(StrEnum):
 
 
 class Power(msgspec.Struct, frozen=True):
-    """Only an observation makes this `on` or `off`. With `unknown`, the evidence is the sign of life that ended."""
+    """Only an observation makes this `on` or `off`. With `unknown`, `evidence` names the sign of life that stopped."""
 
     state: PowerState = PowerState.UNKNOWN
     evidence: Evidence = Evidence.NONE
@@ -40,13 +40,16 @@ class Step(StrEnum):
 
 
 class Operation(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """A switch that is stored may have been sent. So it is followed to its end, even when nobody wants it any more."""
+    """The step under way.
+
+    A stored switch may already have been sent, so it is followed to its end, even when nobody wants it any more.
+    """
 
     step: Step
     serves: Want | None = None
     since: float
     limit: float = 0  # Seconds that the step may take. Whoever takes it over keeps to that.
-    waited: float = 0  # Of those, the ones spent with the cluster in sight. Stored now and then.
+    waited: float = 0  # Seconds spent on the step while the cluster could be reached. Stored now and then.
     boot_id: str = ""  # The boot that is to be drained or ended, and no later one.
     answered: bool = False  # It answered a probe before the power-off, so its silence means something.
     forced: bool = False  # It did not go off when asked, so its power is cut.
@@ -111,30 +114,30 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
 
     node_uid: str = ""  # The Node that last carried the record, and which machine that was.
     identity: Identity = Identity()
-    managed: bool = False  # A service looks after the machine, and will lift a taint that a module leaves.
+    managed: bool = False  # A service looks after the machine, and will remove a taint that a module leaves.
     sleeps: bool = True  # It is in one of Cluster Autoscaler's groups.
     runner: str = ""  # The run of a module that has the machine for now. The service then only watches.
-    renewed_at: float = 0  # The runner changes this to show that it lives.
+    renewed_at: float = 0  # The runner changes this to show that it is still running.
     writer: str = ""  # The process that stored this, so that it can tell its own writes from those of others.
 
-    in_service: bool = False  # Handed to the scheduler.
-    handed_back_at: float = 0  # The write that stores a new value also lifts the taints.
+    in_service: bool = False  # The Node has been handed to the scheduler.
+    handed_back_at: float = 0  # The write that stores a new value also removes the taints.
     ready_id_at_power_off: str = ""  # A Node shows Ready for up to a minute after power-off. That Ready is ignored.
     cordon: Cordon = Cordon.NONE
     devices: tuple[str, ...] = ()  # The extended resources to wait for after a boot.
     hold: str = ""  # Why a check said that it must stay on.
-    standing_hold: str = ""  # The same, from the Node, the config or a claim.
+    standing_hold: str = ""  # Why the Node, the config or a claim says that it must stay on.
 
     failure: Failure = Failure.NONE
     problem: str = ""
     no_wake_before: float = 0
     no_sleep_before: float = 0
-    failures: int = 0  # Since it last booted.
-    refusals: int = 0  # Since it last slept.
+    failures: int = 0  # Failures since it last booted.
+    refusals: int = 0  # Refusals to sleep since it last slept.
 
     wakes: int = 0
     boot_seconds: float = 0
-    asleep_seconds: float = 0  # Without the present sleep.
+    asleep_seconds: float = 0  # Not counting the present sleep.
 
     @property
     def claim(self) -> Claim | None:
@@ -162,7 +165,10 @@ class Record(msgspec.Struct, kw_only=True, rename="camel"):
 
     @property
     def fenced(self) -> bool:
-        """Kubernetes may take its pods and volumes away. Silence is not proof enough for that."""
+        """Whether Kubernetes may take the machine's pods and volumes away.
+
+        Silence on the network is not proof enough for that.
+        """
         claim = self.claim
         wanted = claim is not None and claim.restart.fences and claim.status is ClaimStatus.OPEN and not self.operation
         return wanted and (self.power.state, self.power.evidence) == (PowerState.OFF, Evidence.SWITCH)

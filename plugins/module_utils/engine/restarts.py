@@ -41,7 +41,7 @@ def start(draft: Draft, claim: Claim, seconds_off: float) -> None:
 
 
 def switch(draft: Draft, claim: Claim) -> None:
-    """It is drained."""
+    """Begin the restart of a machine that has been drained."""
     draft.put_claim(replace(claim, acted=True))
     if claim.restart.cold:
         begin(draft, Step.POWER_OFF, Want.REBOOT, f"Powering it off and on: {claim.reason}")
@@ -67,14 +67,14 @@ def follow_reboot(draft: Draft, operation: Operation) -> None:
 
 
 def may_force_off(draft: Draft, operation: Operation) -> bool:
-    """It was asked to go off for a restart, and has not."""
+    """Whether to cut the power of a machine that was asked to go off for a restart, and has not."""
     claim = draft.record.claim
     served = claim is not None and claim.want is operation.serves and claim.restart.may_cut_power
     return served and not (operation.forced or draft.memory.unsent)
 
 
 def shows_later_boot(draft: Draft, operation: Operation) -> bool:
-    """The operation serves a reboot claim, and the Node has left the boot that the claim is to end."""
+    """Whether the operation serves a reboot claim, and the Node shows a later boot than the claim names."""
     claim = draft.record.claim
     if claim is None or claim.status is not ClaimStatus.OPEN or not (claim.want is operation.serves is Want.REBOOT):
         return False

@@ -17,15 +17,15 @@ from .state import Job, Result
 
 
 class OutOfReach(MetalwakeError):
-    """It may be on, and nothing was changed."""
+    """The machine may be on, and nothing was changed."""
 
 
 class StaysOn(MetalwakeError):
-    """Nothing was sent to it, and its Node is as it was."""
+    """Nothing was sent to the machine, and its Node is unchanged."""
 
 
 class NotSeenOff(MetalwakeError):
-    """It may be on or off. It stays marked as shut down, since it may yet go."""
+    """The machine may be on or off. It stays marked as shut down, since it may still go off."""
 
 
 class ShutdownByHand:
@@ -95,7 +95,7 @@ class ShutdownByHand:
         return record.step is Step.POWER_OFF or (record.step is Step.POWER_ON and not node.has_booted_since(record))
 
     def _is_marked_and_off(self, reading: PowerReading | Result) -> bool:
-        """Then nothing is written, so a repeated shutdown needs only to read."""
+        """If this is true, nothing is written, so a repeated shutdown needs only to read."""
         found, machine = self._found, self._run.machine
         # An older release's mark does not say which Ready is left over from before the power-off.
         is_older = found.version < FORMAT_VERSION or not machine.in_cluster
@@ -111,7 +111,7 @@ class ShutdownByHand:
         return reading is PowerReading.SWITCH_OFF or (reading not in SIGNS_OF_LIFE and kubelet_silent)
 
     def _is_off(self) -> bool:
-        """By a probe of this run: taking a machine forgets that it was off."""
+        """Only a probe of this run counts, because taking over a machine discards the stored fact that it was off."""
         return self._run.record.power.state is PowerState.OFF and not self._run.record.operation
 
     def _has_settled(self, without_login: bool) -> bool:
@@ -168,7 +168,7 @@ class ShutdownByHand:
             machine.edit(claims=(*machine.record.claims, SHUT_DOWN))
 
     def _withdraw(self, machine: Machine) -> None:
-        """A refusal was told to the user. It is no reason to keep Cluster Autoscaler away."""
+        """The user has been told of the refusal. It should not also delay Cluster Autoscaler."""
         found, record = self._found, machine.record
         machine.edit(claims=tuple(claim for claim in record.claims if claim.owner != self._run.id))
         if record.power.state is not PowerState.OFF:

@@ -31,7 +31,7 @@ class Job(Enum):
 class Result(Enum):
     CLEAR = auto()
     HELD = auto()
-    PAUSED = auto()  # Held only while our own roles run, which is no reason to keep the next drain away.
+    PAUSED = auto()  # Held only while our own roles run. That does not delay the next drain.
     NOT_YET = auto()  # Pods remain, or a check got no answer. Nothing was sent.
     REFUSED = auto()  # The machine or its BMC said no.
     SENT = auto()
@@ -39,13 +39,13 @@ class Result(Enum):
 
 
 class Order(msgspec.Struct, frozen=True):
-    """A job to run now. Its result counts only while the machine is still where it was."""
+    """A job to run now. Its result counts only while the machine is still in the same step."""
 
     job: Job
     epoch: int
     ready_id: str
     again: bool = False  # An earlier request of this step may have reached the machine.
-    claim: Claim | None = None  # The one that it serves.
+    claim: Claim | None = None  # The claim that the job serves.
     forced: bool = False
 
 
@@ -61,7 +61,7 @@ Event = Edit | list[Edit] | Done | None
 
 
 class WorkingMemory(msgspec.Struct, kw_only=True):
-    """What a restart may forget. The defaults are the careful reading of not knowing."""
+    """What a restart may forget. The defaults are the safe assumptions for when nothing is known."""
 
     epoch: int = 0  # Rises whenever the operation changes.
     job: Job | None = None  # Running now.
@@ -72,7 +72,7 @@ class WorkingMemory(msgspec.Struct, kw_only=True):
     waited: float = 0  # In this step.
     unsent: bool = False  # This process stored the step itself, and has switched nothing since.
     accepted: bool = False  # The machine or its BMC took the request.
-    reading: PowerReading | Result | None = None  # Of the last probe, unless another job came after it.
+    reading: PowerReading | Result | None = None  # The result of the last probe, unless another job came after it.
     queued: bool = False  # It waits for its turn to be powered on.
     had_turn: bool = False
     connected_time: float | None = None  # `Facts.connected_time` at the last step.
@@ -93,10 +93,10 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     timing: Timing
     record_unreadable: bool = False  # Its stored record cannot be read.
     runner: str = ""  # Who takes this step: a module's run, or empty for the service.
-    devices: frozenset[str] = frozenset()  # Those that the config promises.
+    devices: frozenset[str] = frozenset()  # The devices that the config says the machine has.
     standing_hold: str = ""
     conflict: str = ""  # Why this Node cannot be trusted to be the machine.
-    may_power_on: bool = True  # The fleet's stagger allows it now.
+    may_power_on: bool = True  # The pause between wakes across the fleet has passed.
     may_disrupt: bool = True  # The fleet's budget allows one more drain.
 
 
@@ -114,7 +114,7 @@ class Draft:
         return self.node.has_booted_since(self.record)
 
     def lasted(self, timer: str, running: bool) -> float:
-        """For how long `running` has been true without a break. Ask at every step."""
+        """For how long `running` has been true without a break. Call this at every step."""
         if not running:
             self.memory.timers.pop(timer, None)
             return 0
@@ -140,7 +140,7 @@ class Draft:
         self.record.claims = (*(other for other in self.record.claims if other.owner != claim.owner), claim)
 
     def put_note(self, note: Note) -> None:
-        """An empty one removes its owner's."""
+        """An empty note removes that owner's note."""
         others = tuple(other for other in self.record.notes if other.owner != note.owner)
         self.record.notes = others if note == Note(note.owner) else (*others, note)
 
@@ -155,7 +155,7 @@ class Draft:
         return self.facts.now + seconds * (1 << min(earlier_pauses, _MOST_DOUBLINGS))
 
     def keep_on(self, why: str) -> None:
-        """The hold keeps the next drain away, and for longer each time."""
+        """Record the hold, and delay the next drain. The delay grows each time."""
         record = self.record
         record.hold, record.no_sleep_before = why, self.after_pause(self.timing.refusal_pause, record.refusals)
         record.refusals += 1

@@ -14,7 +14,7 @@ from .observations import SIGNS_OF_LIFE, observe_node, observe_probe, take_out_o
 from .record import Cordon, Failure, Note, Phase, Power, PowerState, Record, Step, phase_of
 from .state import Done, Draft, Event, Facts, Job, Order, State, WorkingMemory
 
-# No drain of Cluster Autoscaler's lasts this long: it failed to lift its taint.
+# No drain by Cluster Autoscaler lasts this long, so it must have failed to remove its taint.
 ABANDONED_TAINT_SECONDS = 3600
 # Cluster Autoscaler drains only machines that we have a record of. A taint that was there before is left over.
 LEFTOVER_TAINT_SECONDS = 30
@@ -38,7 +38,7 @@ def step(state: State, event: Event, facts: Facts) -> tuple[State, list[Order]]:
     if isinstance(event, Done):
         note_job_end(draft, event)
     if facts.record_unreadable:
-        # Whoever asked for it has been told that it cannot be had.
+        # Whoever made a request has been told that it cannot be served.
         draft.end_requests(*Want)
         # Nothing is probed meanwhile, so no timeout runs, and the last reading will be out of date.
         draft.memory.connected_time = draft.memory.reading = None
@@ -149,7 +149,7 @@ def _drop_spent_claims(draft: Draft) -> None:
 
 
 def _watch_over(draft: Draft) -> None:
-    """What can go wrong with a machine to which nothing is being done."""
+    """Notice what can go wrong with a machine that has no operation under way."""
     record = draft.record
     should_be_ready = (record.in_service or record.power.state is PowerState.ON) and record.want in (None, *KEEPS_ON)
     if should_be_ready and not draft.node.ready and record.failure not in (Failure.LOST, Failure.WAKE):
@@ -160,7 +160,7 @@ def _watch_over(draft: Draft) -> None:
     elif record.failure is Failure.DEVICES and draft.booted and not operations.missing_devices(draft):
         draft.clear_failure()
         record.reason = "Its devices have appeared"
-    # A reboot takes no longer than this. After it, the machine no longer stands for one of its group's minimum.
+    # A reboot takes no longer than this. After it, the machine no longer counts towards its group's minimum.
     if draft.lasted("lost", record.in_service and not draft.booted) > draft.timing.boot:
         take_out_of_service(draft)
     tainted = record.in_service and draft.node.marks.hard_taint and not taint_removal_pending(record, draft.node)

@@ -60,7 +60,7 @@ def machine_of(lease: Object) -> str:
 
 
 def namespace_for_leases(cluster: Cluster, ours: str) -> str:
-    """Ours is missing where site.yml has never run."""
+    """Our namespace is missing where site.yml has never run, so `default` is used there."""
     try:
         return ours if cluster.get(NAMESPACE, ours) else "default"
     except ApiError as error:
@@ -81,7 +81,8 @@ class Store:
         try:
             lease = self._cluster.get(LEASE, _LEASE_PREFIX + name, self.namespace)
         except ApiError as error:
-            # A machine that has a Node can do without. Whoever needs the Lease hears of this when writing it.
+            # A machine that has a Node does not need the Lease. A caller that does need it gets this error when it
+            # writes.
             if error.status != 403:
                 raise
             return NO_LEASE
@@ -99,7 +100,10 @@ class Store:
             return Written(False, fresh)
 
     def report_not_ready(self, name: str) -> None:
-        """Do now what Kubernetes does a minute after a power-off. It undoes both by itself when the kubelet is back."""
+        """Mark the Node as not Ready now, as Kubernetes would a minute after a power-off.
+
+        Kubernetes undoes this when the kubelet is back.
+        """
         silent = {"type": "Ready", "status": "Unknown", "reason": "PoweredOff", "message": "Metalwake powered it off."}
         self._cluster.request(
             "PATCH",

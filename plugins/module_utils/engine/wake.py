@@ -65,7 +65,7 @@ class WakeByHand:
         run, record = self._run, self._run.record
         waits = record.managed and not (record.in_service or record.runner) and record.want in (None, Want.ON)
         if waits and run.machine.stores_steps and run.machine.node.has_booted_since(record):
-            # Whoever may not write, or loses the machine, leaves this to the service after all.
+            # If we may not write, or someone else takes the machine, this is left to the service after all.
             with suppress(MetalwakeError):
                 run.take(lambda machine: None)
                 run.follow(lambda: run.record.step is not Step.VERIFY, timeout)

@@ -1,4 +1,4 @@
-"""Does the engine's jobs. Every check reads the cluster live, and no answer means no."""
+"""Does the engine's jobs. Every check reads the cluster live, and a check that gets no answer fails."""
 
 from __future__ import annotations
 
@@ -33,10 +33,10 @@ class Control(Protocol):
     def holds(self, *, for_power_off: bool = True) -> list[Hold]: ...
     def power_on(self) -> None: ...
     def power_off(self, *, again: bool) -> None:
-        """Asks for the host's holds by itself."""
+        """Checks the host's holds first."""
 
     def reboot(self, boot_id: str) -> None:
-        """The same. It does nothing to another boot than the one named."""
+        """Checks the host's holds first. Does nothing unless `boot_id` is the running boot."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Worker:
         except Held as held:
             return Done(order, *_held(order, held.holds))
         except NotReached as error:
-            # Its silence must not be taken for the power-off's doing: it may be restarting.
+            # The machine's silence must not be taken as a result of the power-off: it may be restarting.
             return Done(order, Result.ERROR if order.job is Job.PROBE else Result.NOT_YET, str(error))
         except MetalwakeError as error:
             refused = isinstance(error, Refused) and order.job is not Job.PROBE
@@ -142,7 +142,7 @@ class Worker:
         return Result.CLEAR, ""
 
     def _evict(self, cluster: Cluster, pods: list[Object]) -> dict[str, str]:
-        """What keeps each pod on the Node."""
+        """Evict the pods, and return for each what still keeps it on the Node."""
         # Our own service goes last, so that it can still wake machines for the others.
         others = [pod for pod in pods if pod["metadata"].get("labels", {}).get(APP_LABEL) != AUTOSCALER_APP]
         obstacles = {pod_name(pod): evict(cluster, pod) for pod in others or pods}
@@ -155,7 +155,7 @@ def _restart_of(order: Order) -> Restart | None:
 
 
 def _held(order: Order, holds: list[Hold]) -> tuple[Result, str]:
-    """Waiting does not help a cold restart from which the machine could not be woken."""
+    """A cold restart is refused if the machine could not be woken afterwards, because waiting would not help."""
     no_way_back = _restart_of(order) and all(hold.kind == "wake-on-lan" for hold in holds)
     return Result.REFUSED if no_way_back else Result.HELD, describe(holds)
 

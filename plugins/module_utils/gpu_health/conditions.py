@@ -28,7 +28,7 @@ GPU_CONDITIONS = (UNAVAILABLE, RESET_REQUIRED, HARDWARE_FAULT, DEGRADED)
 # A degraded GPU still computes correctly, so it keeps taking work.
 FAULT_TYPES = (UNAVAILABLE.type, RESET_REQUIRED.type, HARDWARE_FAULT.type)
 
-# A problem's message begins with its cure.
+# A problem's message begins with what to do about it.
 CURES = {
     UNAVAILABLE: "Check the driver, or reboot",
     RESET_REQUIRED: "Reset the GPU or reboot",
@@ -44,6 +44,6 @@ EVIDENCE_LIMIT = 12_000
 # On tmpfs, so that a reboot ends every verdict.
 VERDICT_DIR = "/run/metalwake/gpu-health"
 
-# Not a condition: the name under which passing events reach a stock detector, and how often it looks for them.
+# Not a condition: the name under which one-off events reach a stock detector, and how often it looks for them.
 NOTICE = "GPUNotice"
 NOTICE_SECONDS = 10

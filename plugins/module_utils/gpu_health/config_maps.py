@@ -9,7 +9,7 @@ NAME_PREFIX = "faults."
 
 
 def delete_all(cluster: Cluster, namespace: str, *, dry_run: bool) -> bool:
-    """Whether there were any."""
+    """Returns whether there were any to delete."""
     found = cluster.list(CONFIG_MAP, namespace, labels=FAULTS_LABEL)
     for config_map in () if dry_run else found:
         cluster.delete(CONFIG_MAP, config_map["metadata"]["name"], namespace)

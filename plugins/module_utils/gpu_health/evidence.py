@@ -1,4 +1,7 @@
-"""What a reboot erases about a fault. It leaves the node as a line of the daemon's log, so that pod needs no token."""
+"""The details of a fault that a reboot erases.
+
+They leave the node as a line of the daemon's log, so its pod needs no token.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ _LINES = 200
 
 
 class NoLog(MetalwakeError):
-    """There is none to read, so another try would not help."""
+    """There is no log to read, so another try would not help."""
 
 
 def read_evidence(cluster: Cluster, namespace: str, node: Object) -> list[Object]:

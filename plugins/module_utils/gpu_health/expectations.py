@@ -17,14 +17,14 @@ _INTEGRATED = "integrated "
 
 
 class Expectations(NamedTuple):
-    gpus: int = 0  # NVIDIA's.
+    gpus: int = 0  # NVIDIA GPUs.
     nvlinks: int = 0  # For each GPU.
     others: Mapping[str, int] | None = None
     """The other GPUs that the node needs, by `kind_of`. With None, the daemon counts those that it finds."""
 
     @property
     def counts(self) -> dict[str, int]:
-        """By `kind_of`, with NVIDIA's too."""
+        """The expected GPUs by `kind_of`, including NVIDIA's."""
         return {kind: count for kind, count in {"nvidia": self.gpus, **(self.others or {})}.items() if count}
 
     def needs(self, kind: str) -> bool:

@@ -82,7 +82,7 @@ class NodeFaults(msgspec.Struct, kw_only=True):
         return self.faults[-1]
 
     def trim(self) -> None:
-        """Faults that have ended go first, and the oldest of those."""
+        """Drop faults to stay within the limits. Those that have ended go first, the oldest first."""
         ranked = sorted(self.faults, key=lambda fault: (fault.is_open, fault.number), reverse=True)
         for fault in [fault for fault in ranked if fault.evidence][MOST_WITH_EVIDENCE:]:
             fault.evidence, fault.no_evidence = {}, "It was dropped to make room for later faults."
@@ -134,7 +134,7 @@ def _ending(fault: Fault, boot_id: str) -> str:
 
 
 def without_cure(message: str) -> str:
-    """A condition's message begins with what a person should do."""
+    """The message without the advice that it begins with."""
     text = message.removeprefix(_STALE)
     for cure in CURES.values():
         text = text.removeprefix(f"{cure}. ")
@@ -142,7 +142,9 @@ def without_cure(message: str) -> str:
 
 
 def _causes_by_gpu(message: str) -> dict[str, tuple[str, list[str]]]:
-    """Each GPU's UUID and causes, from the daemon's "CURE. GPU SLOT (UUID): CAUSE; ...". Other text is the node's."""
+    """Each GPU's UUID and causes, from the daemon's "CURE. GPU SLOT (UUID): CAUSE; ...". Other text applies to the
+    whole node.
+    """
     text = without_cure(message)
     parts = text.split("; ")
     if len(parts) > 1 and text.endswith(_CUT):

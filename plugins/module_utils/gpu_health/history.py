@@ -113,7 +113,10 @@ class FaultHistory:
         return found
 
     def _update(self, node_name: str, edit: Callable[[NodeFaults], None]) -> NodeFaults:
-        """The write holds only if nobody wrote since the read. Whoever loses edits the winner's record."""
+        """The write succeeds only if nobody wrote since the read.
+
+        After a conflict, the edit is repeated on the newer record.
+        """
         name = config_map_name(node_name)
         for _attempt in range(_ATTEMPTS):
             stored, record = self._cluster.get(CONFIG_MAP, name, self._namespace), NodeFaults(node=node_name)

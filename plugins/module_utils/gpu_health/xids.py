@@ -68,7 +68,7 @@ def informational_codes(overrides: Mapping[int, XidClass]) -> list[int]:
 
 
 def harmless_codes(overrides: Mapping[int, XidClass]) -> list[int]:
-    """Those after which the GPU is known to be fit for the next pod."""
+    """The XIDs after which the GPU is known to be fit for the next pod."""
     harmless = (XidClass.APPLICATION, XidClass.INFORMATIONAL)
     return sorted(code for code, kind in {**_CLASSES, **overrides}.items() if kind in harmless)
 

@@ -75,7 +75,7 @@ def _text(message: bytes, number: int) -> str:
 def _nvidia_handler(root: Path, handlers: Handlers) -> str | None:
     def is_nvidia(name: str) -> bool:
         program = posixpath.basename(handlers.programs[name])
-        # Under NVIDIA's name, a program that we do not know is somebody's wrapper.
+        # An unknown program under NVIDIA's handler name is taken to be a wrapper around NVIDIA's runtime.
         return program.startswith(_TOOLKIT) or (name in ("nvidia", _TOOLKIT) and program not in ("runc", "crun"))
 
     def merit(name: str) -> tuple[bool, ...]:

@@ -19,7 +19,7 @@ _POD_RESOURCES_SOCKET = re.compile(r" (/.*)/pod-resources/(?:\d+|kubelet\.sock)$
 
 def find_kubelet(root: Path) -> Kubelet:
     settings = "\n".join(_settings(root, daemon) for daemon in find_daemons(root, _PROGRAMS))
-    # The kernel's list of sockets also holds for k3s, which wipes its command line.
+    # The kernel's list of sockets also works for k3s, which wipes its command line.
     listening = _POD_RESOURCES_SOCKET.search(read(root / "proc/net/unix"))
     endpoint = last_setting(settings, "container-runtime-endpoint|containerRuntimeEndpoint")
     return {
@@ -44,7 +44,7 @@ def last_setting(settings: str, names: str) -> str:
 
 
 def _settings(root: Path, daemon: Daemon) -> str:
-    """Its files and then its flags, so that the one that counts comes last."""
+    """The kubelet's files and then its flags, so that the setting that counts comes last."""
     if daemon.name in _K3S:
         files = k3s_settings(root)
     elif daemon.name == "kubelite":

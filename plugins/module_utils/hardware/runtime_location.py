@@ -32,7 +32,7 @@ class RuntimeLocation:
 
 
 def locate_runtime(root: Path, kubelet_socket: str | None) -> RuntimeLocation:
-    """Several may run, such as Docker's containerd beside that of k3s. The kubelet's counts."""
+    """Several may run, such as Docker's containerd beside that of k3s. The one that the kubelet uses counts."""
     running = [
         _crio(root, daemon) if daemon.name == "crio" else _containerd(root, daemon)
         for daemon in find_daemons(root, ("containerd", "crio"))
@@ -41,7 +41,7 @@ def locate_runtime(root: Path, kubelet_socket: str | None) -> RuntimeLocation:
         used = (one for one in running if _socket_file(root, one.socket or "") == _socket_file(root, kubelet_socket))
         return next(used, RuntimeLocation(socket=kubelet_socket))
     if running:
-        # Docker brings a containerd along, while nobody runs the others but for Kubernetes.
+        # Docker installs a containerd of its own, whereas the other runtimes are run only for Kubernetes.
         return max(
             running, key=lambda one: (bool(one.distribution), one.name == CRIO, one.socket == _CONTAINERD_SOCKET)
         )
@@ -78,7 +78,7 @@ def _crio(root: Path, daemon: Daemon) -> RuntimeLocation:
 
 
 def _installed(root: Path) -> RuntimeLocation:
-    """None runs, so the one that would: a distribution leaves the machine's own containerd aside."""
+    """The runtime that would run, when none is running. A distribution uses its own containerd, not the machine's."""
     candidates = (
         *(RuntimeLocation(CONTAINERD, name, None, (_k3s_config(root, name),)) for name in ("rke2", "k3s")),
         RuntimeLocation(CONTAINERD, "k0s", None, ("/etc/k0s/containerd.toml", "/etc/k0s/containerd.d/*.toml")),

@@ -31,7 +31,7 @@ _OF_PHASE = {
 
 
 def activity_of(record: Record) -> Activity:
-    """The drains and reboots of a repair or a maintenance count as that."""
+    """The drains and reboots of a repair or a maintenance count as repair or maintenance."""
     if record.claim_of(MAINTENANCE):
         return Activity.MAINTENANCE
     if record.phase is not Phase.SHUT_DOWN and (record.claim_of(REPAIR) or record.claim_of(REPAIR_STEP)):
@@ -40,12 +40,18 @@ def activity_of(record: Record) -> Activity:
 
 
 def kept_on_by(record: Record) -> str:
-    """Unlike `stays_awake`, also for a machine that is closed to pods, as by an exclusive reservation."""
+    """Why the machine is kept on.
+
+    Unlike `stays_awake`, this covers one that is closed to pods, as by an exclusive reservation.
+    """
     return record.standing_hold if record.phase is Phase.CLOSED else record.stays_awake
 
 
 def reason_of(record: Record, before: Record | None) -> str:
-    """Why it does that. The claim that sent a machine to sleep has ended by then, so that one is found in `before`."""
+    """The reason for the machine's activity.
+
+    The claim that sent a machine to sleep has ended by the time it sleeps, so that claim is read from `before`.
+    """
     activity, claim = activity_of(record), record.claim
     if activity is Activity.REPAIR and (note := record.note_of(REPAIR)) and note.says:
         return note.says

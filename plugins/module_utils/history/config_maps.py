@@ -24,7 +24,7 @@ def name_at(time: float) -> str:
 
 
 def delete_history(cluster: Cluster, namespace: str, *, dry_run: bool) -> bool:
-    """Whether there was any."""
+    """Returns whether there was any history to delete."""
     found = cluster.list(CONFIG_MAP, namespace, labels=LABEL)
     for config_map in () if dry_run else found:
         cluster.delete(CONFIG_MAP, config_map["metadata"]["name"], namespace)

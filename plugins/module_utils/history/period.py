@@ -17,7 +17,7 @@ from .config_maps import LABEL, name_at
 FORMAT = 1
 KEY = "period.json.gz"
 MOST_BYTES = 512 << 10
-MOST_CHANGES = 500  # Of one machine.
+MOST_CHANGES = 500  # For one machine in one period.
 TOO_OFTEN = "It changed too often for the history to keep up"
 _LONGEST_REASON = 300
 
@@ -31,13 +31,13 @@ class NewerPeriod(UnreadablePeriod):
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    second: int  # Of the period.
+    second: int  # Counted from the start of the period.
     activity: Activity
     reason: str
 
 
 class Log(msgspec.Struct, omit_defaults=True):
-    """One machine's. Its first change says how the period found it."""
+    """One machine's changes. The first gives its activity at the start of the period."""
 
     changes: list[Change]
     watts: float = 0

@@ -46,7 +46,7 @@ def read_history(cluster: Cluster, namespace: str, now: float) -> History:
     unreadable: list[str] = []
 
     def periods() -> Iterator[Period]:
-        """One at a time: a large fleet's take much memory."""
+        """Read one at a time, because a large fleet's periods take much memory."""
         stored = cluster.list(CONFIG_MAP, namespace, labels=LABEL)
         for config_map in sorted(stored, key=lambda one: (one.get("data") or {}).get("start", "").zfill(20)):
             try:
@@ -60,7 +60,7 @@ def read_history(cluster: Cluster, namespace: str, now: float) -> History:
 
 
 def is_being_written(cluster: Cluster, namespace: str, now: float) -> bool:
-    """A sign of life from a service, wherever it runs."""
+    """Whether a service, wherever it runs, has written history lately."""
     for name in dict.fromkeys((name_at(now), name_at(now - _FRESH_SECONDS))):
         config_map = cluster.get(CONFIG_MAP, name, namespace)
         try:

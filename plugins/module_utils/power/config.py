@@ -32,7 +32,7 @@ def _refuse_password_in(host: str) -> None:
 
 
 class WakeOnLan(_Section):
-    # Any, so that a YAML number reaches the parser, which names the cure.
+    # Typed as Any, so that a YAML number reaches the parser, whose error says to quote it.
     mac: Any
     broadcast: Text = LIMITED_BROADCAST
     port: Port = 9

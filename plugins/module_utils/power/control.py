@@ -28,7 +28,7 @@ class PowerReading(Enum):
 
     SWITCH_ON = auto()  # Its BMC or status command says so.
     SWITCH_OFF = auto()
-    ANSWERS = auto()  # On the network.
+    ANSWERS = auto()  # It answers on the network.
     SILENT = auto()
     NOTHING_TO_ASK = auto()
 
@@ -59,8 +59,10 @@ class PowerControl:
     def power_off(self, *, force: bool = False, again: bool = False) -> None:
         """Check the host's holds, then ask it to shut down. `force` cuts the power with no check.
 
-        Where a BMC will have to wake the machine, the BMC shuts it down too: a dead one then strands nothing. Only
-        if it answers and has no graceful way does the guard take over. `again`: an earlier request may have arrived.
+        If a BMC will have to wake the machine, the BMC also shuts it down, so a dead BMC cannot leave it off with no
+        way back. The guard takes over only if the BMC answers and offers no graceful shutdown.
+
+        `again` says that an earlier request may have arrived.
         """
         config = self._config
         switch, guard = self._switch(), self._guard()
@@ -94,8 +96,9 @@ class PowerControl:
     def holds(self, *, for_power_off: bool = True) -> list[Hold]:
         """The reasons to stay on that only the host knows. This is asked before a drain.
 
-        With no guard to ask there are none, but also no fallback, so it raises if the BMC cannot shut the machine down.
-        Without `for_power_off`, neither that nor being woken counts. A guard that is out of reach raises NoAnswer.
+        Without a guard there are no such holds, but also no fallback, so this raises if the BMC cannot shut the machine
+        down. Without `for_power_off`, it does not matter whether the machine can be shut down or woken. A guard that
+        cannot be reached raises NoAnswer.
         """
         if guard := self._guard():
             return guard.holds(for_power_off=for_power_off)
@@ -112,7 +115,10 @@ class PowerControl:
         return abilities
 
     def probe(self, network: Callable[[], bool | None] | None = None) -> PowerReading:
-        """Raises when there is no telling. `network` says whether it shows life, in place of its SSH port."""
+        """Raises if the state cannot be determined.
+
+        `network`, if given, replaces the probe of the machine's SSH port.
+        """
         config = self._config
         network = network or (partial(shows_life, config.ssh.host, config.ssh.port) if config.ssh else None)
         if config.tells_power_state:

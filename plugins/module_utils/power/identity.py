@@ -20,13 +20,13 @@ def _byte_orders(text: str) -> set[bytes]:
 
 
 def uuids_differ(one: str, other: str) -> bool:
-    """False also when either side does not tell."""
+    """Also false when either UUID is missing or a placeholder."""
     ours, theirs = _byte_orders(one), _byte_orders(other)
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
 def uuids_match(one: str, other: str) -> bool:
-    """False also when either side does not tell."""
+    """Also false when either UUID is missing or a placeholder."""
     return not _byte_orders(one).isdisjoint(_byte_orders(other))
 
 

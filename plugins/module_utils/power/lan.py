@@ -29,7 +29,10 @@ def source_towards(address: str) -> str | None:
 
 
 def _ipv6_addresses() -> list[tuple[ipaddress.IPv6Interface, int]]:
-    """This host's routable addresses, each with its interface's index. Pods' own cables have none on this side."""
+    """This host's routable addresses, each with its interface's index.
+
+    The host's ends of pods' veth pairs have none.
+    """
     table = Path("/proc/net/if_inet6")
     rows = [line.split() for line in table.read_text().splitlines()] if table.exists() else []
     # DHCPv6 gives a /128, on a segment that is a /64 all the same.
@@ -52,7 +55,7 @@ def source_for(destination: str, segment: str) -> str | None:
 
 
 def send_packet(payload: bytes, destination: str, port: int, source: str) -> None:
-    """Raises OSError if it left by no interface."""
+    """Raises OSError if the packet could not be sent on any interface."""
     if destination == ALL_NODES:
         # Each interface has such a group of its own.
         indexes = {i for ours, i in _ipv6_addresses() if not source or ours.ip == ipaddress.ip_address(source)}
@@ -68,7 +71,10 @@ def send_packet(payload: bytes, destination: str, port: int, source: str) -> Non
 
 
 def relay(packets: list[tuple[bytes, str, int, str, str]]) -> None:
-    """Send each (packet, broadcast, port, source, segment), or where this host is on some of the segments, those."""
+    """Send each (packet, broadcast, port, source, segment).
+
+    If this host is on some of the segments, send only their packets.
+    """
     routed = [(*packet[:3], packet[3] or source_for(packet[1], packet[4]) or "") for packet in packets]
     _any_succeeds([partial(send_packet, *packet) for packet in [one for one in routed if one[3]] or routed])
 

@@ -1,4 +1,4 @@
-"""What the cluster has against a shutdown by hand."""
+"""The cluster's reasons to refuse a shutdown by hand."""
 
 from __future__ import annotations
 

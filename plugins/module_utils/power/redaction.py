@@ -22,7 +22,7 @@ _GUESSES = (
 
 
 def without_secrets(text: str, secrets: Iterable[str] = ()) -> str:
-    """Also without each line of a secret, its form in a URL, and the login of any URL."""
+    """Also hides each line of a secret, its URL-encoded form, and the login in any URL."""
     lines = {line.strip() for secret in secrets for line in secret.splitlines()}
     spellings = {spell(line) for line in lines if line for spell in (str, quote, quote_plus)}
     # The longest first, since one may hold another.
@@ -39,5 +39,5 @@ def likely_secrets(arguments: Sequence[str]) -> list[str]:
 
 
 def program_of(first_argument: str) -> str:
-    """Without what follows, where a whole command line, a variable or a URL was written in its place."""
+    """The program's name alone, even if a whole command line, a variable or a URL was written in its place."""
     return re.split(r"[\s=:?]", first_argument.strip())[0]

@@ -37,7 +37,7 @@ class Breaker:
         return f"{failing} of {of} machines fail at once" if self._too_many(failing, of) else ""
 
     def why_silence_proves_nothing(self, other_nodes: int, unready_other_nodes: int) -> str:
-        """A broken switch or control plane silences Nodes that are none of ours too."""
+        """A broken switch or control plane also silences Nodes that we do not manage, so those count too."""
         unready, of = len(self._unready) + unready_other_nodes, len(self._awake) + other_nodes
         return f"{unready} of {of} Nodes are not Ready at once" if self._too_many(unready, of) else ""
 

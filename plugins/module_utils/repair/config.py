@@ -16,7 +16,10 @@ class _Section(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_
 
 
 class RepairConsent(_Section):
-    """A machine that has this may be drained, rebooted and power-cycled. The rest takes a further yes."""
+    """A machine that has this may be drained, rebooted and power-cycled.
+
+    Anything more drastic needs its own setting.
+    """
 
     cut_power: bool = False
     out_of_service_taint: bool = False
@@ -26,11 +29,12 @@ class RepairLimits(_Section):
     dry_run: bool = False
     at_once: Annotated[int, msgspec.Meta(ge=1)] = 1
     attempts: Annotated[int, msgspec.Meta(ge=1, le=10)] = 2
-    window: Days = 3 * 86400  # In which the attempts are counted.
-    max_failing: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4  # Of the machines that are on. One always may.
-    unreachable: Seconds = 600  # For which a Node must not be Ready.
-    verify: Seconds = 600  # From Ready to healthy, and again for the test pod.
-    settle: Seconds = 120  # For which it must stay healthy before it takes pods.
+    window: Days = 3 * 86400  # The time over which attempts are counted.
+    # A share of the machines that are on. One machine may always fail.
+    max_failing: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4
+    unreachable: Seconds = 600  # How long a Node must be not Ready.
+    verify: Seconds = 600  # The time from Ready to healthy, and the same again for the test pod.
+    settle: Seconds = 120  # How long it must stay healthy before it takes pods.
     probation: Days = 3600
     test_pod: dict[str, Any] | None = None  # A Pod manifest.
 

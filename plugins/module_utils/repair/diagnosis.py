@@ -16,9 +16,10 @@ from .state import Cause, Kind
 
 
 def symptom_of(node: NodeView, record: Record, promised: Mapping[str, str], *, awaits_gpus: bool) -> Cause | None:
-    """However briefly it has shown. `promised` has the devices that the config says it offers.
+    """What is wrong now, however briefly it has shown. `promised` has the devices that the config says it offers.
 
-    A GPU that was offered in this boot is not missing when it goes: that is what a restart of its plugin looks like.
+    A GPU that was offered in this boot does not count as missing when it disappears, because a restart of its device
+    plugin looks the same.
     """
     if not node.exists or node.control_plane:
         return None
@@ -55,7 +56,7 @@ def describe(fault: Fault) -> str:
 
 
 def who_has_it(node: NodeView, record: Record) -> str:
-    """Someone else is at work on the machine, and may be the cause of what it shows."""
+    """Why someone else seems to be working on the machine, and so may be the cause of its symptoms."""
     if record.shut_down:
         return "it was shut down by hand"
     if any(claim.owner.startswith(MAINTENANCE) for claim in record.claims):

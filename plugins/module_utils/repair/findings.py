@@ -15,10 +15,11 @@ class Findings:
         self.booted = node.has_booted_since(record)
         self.taken = at.conflict or who_has_it(node, record)
         self.symptom = symptom_of(node, record, at.promised, awaits_gpus=repair.awaits_gpus(node.boot_id))
-        # While many are silent every wait starts anew, so that the last to come back is not taken for hung.
+        # While many machines are silent, every wait starts anew, so that the last one to come back is not taken to be
+        # hung.
         self.shares_silence = not self.booted and bool(at.silence_explained or at.paused)
         is_down = not (self.booted or self.taken or self.shares_silence)
-        # Whoever was logged in may be restarting it, or have it open on the bench.
+        # Whoever was logged in may be restarting it, or working on its hardware.
         self.may_be_starting = self.lasted("down", is_down) < at.limits.unreachable and not self.booted
         self.cause = self._confirmed(is_down)
         if not self.booted:
@@ -29,7 +30,7 @@ class Findings:
             self.trouble = "" if repair.vouched_for else gpu_shortfall(node, record, at.promised)
 
     def lasted(self, timer: str, running: bool) -> float:
-        """For how long `running` has been true without a break, with the cluster in sight."""
+        """For how long `running` has been true without a break, while the cluster could be reached."""
         if not running:
             self._memory.timers.pop(timer, None)
             return 0

@@ -21,7 +21,7 @@ from .state import OWNER, STEP_OWNER, Cause, Kind, Repair, Stage, Way, note_of, 
 
 # Evidence that cannot be saved delays a repair, and does not prevent it.
 _EVIDENCE_SECONDS = 60
-_LONGEST_RETRY = 10  # Times the first pause.
+_LONGEST_RETRY = 10  # As a multiple of the first pause.
 _MOST_STAGES_AT_ONCE = 4
 
 
@@ -126,7 +126,7 @@ class Review:
                 self._take_attempt_back()
             return
         repair.waits_for, repair.delays = "", 0
-        # What was sent is seen through, and nothing harder follows.
+        # A switch that was already sent is followed to its end, but the power is not cut.
         if is_barred:
             self._step = replace(step, restart=replace(step.restart, may_cut_power=False))
 
@@ -165,7 +165,7 @@ class Review:
             self._drain_for_person()
 
     def _note_cause(self) -> None:
-        """A hardware fault is kept in mind, because a reboot erases the sign of it."""
+        """A hardware fault is never replaced by a later cause, because a reboot erases the sign of it."""
         if self._seen.cause and not self.repair.is_hardware:
             self.repair.cause = self._seen.cause
 
@@ -208,10 +208,10 @@ class Review:
         return possible[-1 if repair.tried else 0] if possible else None
 
     def _attempt(self, way: Way) -> None:
-        """It is counted in the write that stores its claim, and so before anything is done for it."""
+        """An attempt is counted in the write that stores its claim, and so before anything is done for it."""
         repair, consent, power, is_cold = self.repair, self._at.consent, self._at.power, way is Way.POWER_CYCLE
         repair.attempts, repair.tried = (*repair.attempts, self._at.now), (*repair.tried, way)
-        # Another try at a held machine is no news until it gets through.
+        # Another try at a machine that has a hold is not reported until it gets past the hold.
         waits_for, delays = repair.waits_for, repair.delays
         self._enter(Stage.POWER_CYCLING if is_cold else Stage.REBOOTING)
         repair.waits_for, repair.delays = waits_for if delays else "", delays
@@ -240,7 +240,7 @@ class Review:
     def _run_test_pod(self) -> None:
         report, limit = self._memory.reports.get(Chore.RUN_TEST_POD), self._limits.verify
         verdict = report.verdict if report else Verdict.NOT_STARTED
-        # Pulling its image takes none of its time to run.
+        # The time to pull the image does not count against the test pod's time to run.
         has_run = verdict is Verdict.RUNNING or "test pod runs" in self._memory.timers
         seconds = self._seen.lasted("test pod runs" if has_run else "test pod starts", True)
         if self._limits.test_pod is None or verdict is Verdict.DONE:
@@ -256,7 +256,9 @@ class Review:
             self.chore = Chore.RUN_TEST_POD
 
     def _drain_for_person(self) -> None:
-        """Its pods should not wait on a broken GPU. A machine that is off is not woken for that."""
+        """Drain a machine that is left for a person, so that its pods do not wait on a broken GPU. A machine that is
+        off is not woken for that.
+        """
         repair, step, at = self.repair, self._step, self._at
         may_drain = self._seen.booted and not (repair.drained or self._why_barred()) and at.consent is not None
         if step and step.status is not ClaimStatus.OPEN:
@@ -277,7 +279,8 @@ class Review:
         memory.reports, memory.was_healthy = {}, False
         for timer in ("evidence", "healthy", "verifying", "test pod starts", "test pod runs"):
             memory.timers.pop(timer, None)
-        # The claim that was met keeps the turn, until the machine has shown that restarting helps.
+        # Keep the met claim, and with it this machine's place in the fleet's budget, until the restart is shown to have
+        # helped.
         if stage is not Stage.VERIFYING:
             self._step = None
 

@@ -44,7 +44,7 @@ class Situation(msgspec.Struct, frozen=True, kw_only=True):
     limits: RepairLimits
     now: float
     connected_time: float
-    retry_seconds: float  # After a hold or a drain that did not finish.
+    retry_seconds: float  # The wait after a hold, or after a drain that did not finish.
     conflict: str = ""
     paused: str = ""  # Why no machine is repaired.
     silence_explained: str = ""  # Why none is repaired for being unreachable.

@@ -9,7 +9,7 @@ import msgspec
 from ..engine.claims import REPAIR_STEP
 from ..engine.record import Note, Record
 
-OWNER = "repair"  # Of the note, and of the claim that keeps the machine closed.
+OWNER = "repair"  # The owner of the note, and of the claim that keeps pods off the machine.
 STEP_OWNER = REPAIR_STEP
 
 
@@ -43,27 +43,27 @@ class Cause(msgspec.Struct, frozen=True):
 class Repair(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     """Times are Unix seconds."""
 
-    attempts: tuple[float, ...] = ()  # Of earlier repairs too, until they leave the window.
+    attempts: tuple[float, ...] = ()  # Includes those of earlier repairs, until they leave the window.
     gpus_seen_in: str = ""  # The last boot in which its GPUs were offered.
     stage: Stage = Stage.NONE
-    since: float = 0  # In this stage.
+    since: float = 0  # When this stage began.
     began: float = 0
     cause: Cause | None = None
     closed: bool = False
     tried: tuple[Way, ...] = ()
-    refused: tuple[Way, ...] = ()  # These turned out not to be possible, so they were not counted.
-    boot_id: str = ""  # In which this stage began.
+    refused: tuple[Way, ...] = ()  # These ways turned out not to be possible, so they were not counted.
+    boot_id: str = ""  # The boot in which this stage began.
     setback: str = ""  # Why the last attempt did not help, or could not be made.
     waits_for: str = ""
     delays: int = 0  # How often in a row a hold or a drain has put the attempt off.
     not_before: float = 0
-    test_failed: bool = False  # Then it is not healthy, although no fault shows.
+    test_failed: bool = False  # If true, the machine is not healthy, although no fault shows.
     vouched_for: bool = False  # A person has handed it back, and may have taken a GPU out.
-    drained: bool = False  # After it was given up.
+    drained: bool = False  # It was drained after the repair gave up.
 
     @property
     def ticket(self) -> str:
-        """What a person quotes to hand the machine back. An earlier repair's does not count."""
+        """The value that a person sets to hand the machine back. The value of an earlier repair does not work."""
         return str(int(self.since))
 
     @property

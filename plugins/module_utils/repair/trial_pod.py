@@ -38,13 +38,13 @@ def look_after(cluster: Cluster, manifest: Object, node_name: str, run: str, lim
 
 
 def _has_run(container: Object) -> bool:
-    """A wrong command ends a container that never began."""
+    """With a wrong command, a container is reported as terminated although it never started."""
     reason = container.get("state", {}).get("terminated", {}).get("reason")
     return bool(container.get("containerID")) and reason not in ("StartError", "ContainerCannotRun")
 
 
 def _pod(manifest: Object, node_name: str, run: str, limit: float) -> Object:
-    """It names its node, so it passes the taints that keep other pods away."""
+    """The pod sets nodeName, so it bypasses the taints that keep other pods away."""
     metadata, spec = manifest.get("metadata") or {}, manifest["spec"]
     return {
         "apiVersion": "v1",

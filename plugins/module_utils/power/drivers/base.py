@@ -9,7 +9,7 @@ from ..identity import uuids_differ
 
 
 class Abilities(NamedTuple):
-    """What a switch says that it can do. What it does not tell is taken to work."""
+    """What a switch says that it can do. Anything that it does not report is assumed to work."""
 
     powers_on: bool = True
     shuts_down: bool = True
@@ -19,7 +19,7 @@ class Abilities(NamedTuple):
 
 
 class Switch(Protocol):
-    """A BMC or a user's command. Switching to the present state is no error."""
+    """A BMC or a user's command. Switching to the present state is not an error."""
 
     def power_on(self) -> None: ...
 

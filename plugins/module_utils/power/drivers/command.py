@@ -22,7 +22,7 @@ class CommandSwitch:
         self._run(self._config.power_on)
 
     def power_off(self, *, force: bool, again: bool = False) -> None:
-        # `ssh host poweroff` fails because it worked, so a failure does not show that the machine stays on.
+        # `ssh host poweroff` exits with an error when it works, so a failure does not show that the machine stays on.
         self._run(self._config.force_off if force else self._config.power_off, failure=NoAnswer)
 
     def is_on(self) -> bool | None:
@@ -60,7 +60,7 @@ class CommandSwitch:
             try:
                 output, complaint = process.communicate(timeout=self._config.timeout)
             except subprocess.TimeoutExpired:
-                # With its children, one of which could otherwise switch the machine long after we gave up.
+                # Kill its children too, since one of them could otherwise switch the machine long after we gave up.
                 os.killpg(process.pid, signal.SIGKILL)
                 raise NoAnswer(f"{program} did not finish in {self._config.timeout:g} s") from None
         if process.returncode:

@@ -25,7 +25,8 @@ _POWER_DOWN, _POWER_UP, _SOFT_SHUTDOWN = 0, 1, 5
 _BAD_VALUE = (0xC9, 0xCC)
 # All that pyghmi tells of a failure is text, which is "None" when another thread noticed the timeout.
 _SILENCE = ("timeout", "none", "no longer connected", "failed to initialize")
-# These pass, so they must not be taken for a wrong login, or for a BMC that cannot say whose it is.
+# These errors are temporary, so they must not be taken for a wrong login, or for a BMC that cannot say which machine it
+# belongs to.
 _BUSY = ("node busy", "insufficient resources", "initialization in progress", "firmware update")
 
 

@@ -28,7 +28,7 @@ class RedfishSwitch:
         self._client = RedfishClient(config, secrets)
 
     def power_on(self) -> None:
-        """Never by the power button: this is repeated until the machine is up, and a second press would stop it."""
+        """Avoids the power button: this is repeated until the machine is up, and a second press would stop it."""
         system = self._system()
         if system.state in _COMING_ON:
             return

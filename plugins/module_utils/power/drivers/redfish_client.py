@@ -108,7 +108,7 @@ class RedfishClient:
 
     @contextlib.contextmanager
     def _trusted(self) -> Iterator[str | bool]:
-        """The library's `cafile`: it checks nothing without one, and hands True on to mean the usual authorities."""
+        """The value for the library's `cafile`. Without one it checks nothing, and True means the usual authorities."""
         if not (self._config.verify_certificate and self._config.ca_certificate):
             yield self._config.verify_certificate
             return

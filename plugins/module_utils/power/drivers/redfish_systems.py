@@ -40,7 +40,10 @@ def named_system(client: RedfishClient, system_id: str) -> System:
 
 
 def find_system(client: RedfishClient, system_uuid: str) -> System:
-    """Of several, only one with the machine's UUID counts. One with no UUID may be another machine's GPU baseboard."""
+    """If there are several systems, only one with the machine's UUID counts.
+
+    One with no UUID may be another machine's GPU baseboard.
+    """
     links = _member_links(client)
     if not links:
         raise Refused(f"the BMC at {client.url} lists no system. If it has just started, try again in a few minutes")

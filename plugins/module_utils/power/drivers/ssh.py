@@ -29,7 +29,7 @@ class Guard:
         self._secrets = secrets
 
     def holds(self, *, for_power_off: bool = True) -> list[Hold]:
-        # Left out here, not there, so that a guard from before reboots answers too.
+        # Filtered here and not in the guard, so that this also works with a guard from before reboots were supported.
         return [hold for hold in self._ask("holds") if for_power_off or hold.kind != "wake-on-lan"]
 
     def power_off(self) -> None:

@@ -43,7 +43,10 @@ def wakeable_cards() -> list[Card]:
 
 
 def spares(cards: Sequence[Card]) -> list[Card]:
-    """Beside a card with a subnet, one with none is not relied on: its cable may lead only to the BMC's network."""
+    """The cards that are not relied on: those with no subnet, if another has one.
+
+    Their cable may lead only to the BMC's network.
+    """
     return [card for card in cards if not card.has_subnet] if any(card.has_subnet for card in cards) else []
 
 
@@ -71,7 +74,10 @@ def can_arm(cards: Sequence[Card]) -> bool:
 
 
 def arm(macs: Collection[str]) -> list[Card]:
-    """Cards are named by permanent MAC, which outlasts a renaming. Returns the armed ones but spares: at least one."""
+    """Cards are named by permanent MAC, which outlasts a renaming.
+
+    Returns the armed cards other than `spares`, of which there is at least one.
+    """
     cards = [card for card in wakeable_cards() if card.mac in macs]
     armed, failures = [], []
     for card in cards:

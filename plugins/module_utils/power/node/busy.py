@@ -20,7 +20,7 @@ _SSH_LOGIN = re.compile(r"sshd(?:-session)?: ([^\s\[]+?)(?:@(?:notty|pts/\S+|int
 _COMPUTE_DEVICES = ("/dev/nvidia-uvm", "/dev/kfd")
 # Desktops keep a render node open too, so it counts only once its compute engine has been used.
 _DRM_COMPUTE = re.compile(r"^drm-(?:engine-compute|cycles-ccs):\s*[1-9]", re.MULTILINE)
-# As /proc cuts them, at 15 characters.
+# The names as /proc shows them, cut at 15 characters.
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server", "k8s-dqlite")
 # Outside pods, a drain moves none of these. Ceph's clients, crash reporter and exporter serve nobody else.
 _CEPH = {
@@ -38,7 +38,7 @@ _KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server")
 
 
 def host_holds(ignore: Collection[str], root: Path = Path("/")) -> list[Hold]:
-    """A question that gets no answer is a hold too."""
+    """A check that gets no answer also counts as a hold."""
     processes = outside_pods(root)
     has_logind = (root / "run/systemd/seats").is_dir() and (root / "run/dbus/system_bus_socket").exists()
     questions: dict[HoldKind, Callable[[], list[str]]] = {

@@ -51,7 +51,7 @@ def enrol(
         return {"control_plane": program} if program else {"armed": []}
 
     previous = read_settings(files.path(GUARD_SETTINGS)).get("user", "")
-    # The account that Ansible came in by is one that sshd admits. It is kept, whoever runs the next play.
+    # The account that Ansible logged in as is one that sshd admits. It stays the same, whoever runs the next play.
     user = user or (previous if _account(previous) else os.environ.get("SUDO_USER", "root"))
     account = _require_account(user, files)
     if not power_off_command:
@@ -183,7 +183,7 @@ def _our_key_lines(content: bytes) -> str:
 
 @contextlib.contextmanager
 def _acting_as(account: pwd.struct_passwd) -> Iterator[None]:
-    """Files in a home then get the right owner, and a link there cannot lead root elsewhere."""
+    """Act as that user, so that files in the home get the right owner, and a link there cannot lead root elsewhere."""
     user, group = os.geteuid(), os.getegid()
     os.setegid(account.pw_gid)
     os.seteuid(account.pw_uid)

@@ -33,7 +33,7 @@ _COMMANDS = {"power-off": "powerOffCommand", "reboot": "rebootCommand"}
 
 
 def require_identity(machine_id: str, system_uuid: str, root: Path = Path("/")) -> None:
-    """Host keys do not prove it: machines cloned from one image share them, and addresses move."""
+    """Host keys do not prove which machine this is: machines cloned from one image share them, and addresses move."""
     own_id, own_uuid = _read(root / "etc/machine-id"), _read(root / "sys/class/dmi/id/product_uuid")
     if uuids_differ(own_uuid, system_uuid):
         raise MetalwakeError(f"this is another machine: its system UUID is {own_uuid}, not {system_uuid}")
@@ -49,7 +49,7 @@ def require_boot(boot_id: object, root: Path = Path("/")) -> None:
 
 
 def lasting_holds(ignore: Collection[str], rules: WorkRules, root: Path = Path("/")) -> list[Hold]:
-    """The slow question comes first. Logins come before what a login leaves behind, so nothing slips between them."""
+    """The slow check comes first. Logins are checked before the jobs that they leave behind, so neither is missed."""
     activity = activity_holds(rules, ignore, root)
     holds = host_holds(ignore, root)
     # The caller's own previous connection may take a moment to end.
@@ -76,7 +76,7 @@ def arming_holds(macs: Collection[str], ignore: Collection[str]) -> list[Hold]:
 
 
 def power_off(command: Sequence[str]) -> None:
-    """Or reboot, if that is what the command does."""
+    """Run the command, which may power off or reboot."""
     # The shutdown that it starts may end the command itself, which must not be taken for a refusal.
     run(command, accept=(0, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGKILL))
 
@@ -119,7 +119,7 @@ def serve(line: str, settings: dict[str, Any]) -> None:
         require_boot(request.get("bootId"))
     holds = lasting_holds(ignore, WorkRules(**settings.get("work", {})))
     holds += [] if action == "reboot" else arming_holds(settings["macs"], ignore)
-    # The answer leaves first, since the connection may not outlive the command.
+    # The reply is sent first, since the connection may not outlive the command.
     _reply(holds=holds)
     if action != "holds" and not holds:
         power_off(settings[_COMMANDS[action]])

@@ -20,7 +20,7 @@ def running_jobs(rules: WorkRules, root: Path) -> list[str]:
     time.sleep(_SECOND_LOOK_SECONDS)
     survey = Survey(rules, root)
     jobs = {_head_of(job, survey) for job in survey.of_sort(Sort.JOB)}
-    # A wrapper gives way to what it has started.
+    # Name what a wrapper has started, and not the wrapper.
     wrappers = {one for job in jobs for one in survey.ancestors(job) if programs.only_starts_another(one)}
     return [f"{survey.describe(job)} outside Kubernetes" for job in sorted(jobs - wrappers)]
 

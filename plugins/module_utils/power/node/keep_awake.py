@@ -33,7 +33,7 @@ class Request(NamedTuple):
 
 
 def active_requests(folder: Path, limit: float, now: float) -> list[Request]:
-    """Each user's longest, the longest first. None lasts more than `limit` seconds from when it was written."""
+    """Each user's longest request, the longest first. None lasts more than `limit` seconds from when it was written."""
     found = filter(None, (_read(path, limit, now) for path in _files_in(folder)))
     return sorted({request.uid: request for request in sorted(found)}.values(), reverse=True)
 
@@ -73,7 +73,7 @@ def _files_of(folder: Path, uid: int) -> list[Path]:
 
 
 def _read(path: Path, limit: float, now: float) -> Request | None:
-    """None for one that has ended, and for anything that is no request."""
+    """None for a request that has ended, and for a file that is not a request."""
     with contextlib.suppress(OSError, ValueError, TypeError, OverflowError, RecursionError):
         # A link must not lead root to another file, and a named pipe must not make it wait.
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -36,7 +36,7 @@ def answer(what: str, reason: str, folder: Path, limit: int) -> str:
 
 
 def _seconds(text: str, limit: int) -> float:
-    # Whoever writes a bare 3 hardly means seconds.
+    # A bare number is refused, since someone who writes 3 is unlikely to mean seconds.
     seconds = seconds_meant(text) if text.strip()[-1:].isalpha() else None
     if not seconds:
         raise MetalwakeError(f"{text!r} is not a length of time. Write it with its unit, as in 45m, 3h or 1h30m.")

@@ -25,7 +25,10 @@ class Login(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class Process:
-    """As one look found it. What is slow to read is read once: a job may have thousands of workers and open files."""
+    """A snapshot of one process.
+
+    What is slow to read is read once: a job may have thousands of workers and open files.
+    """
 
     pid: int
     parent: int
@@ -132,7 +135,7 @@ def has_pods(root: Path) -> bool:
 
 
 def guard_ancestry(processes: list[Process]) -> set[int]:
-    """This process and the login that it came by. The same for a guard that answers somebody else just now."""
+    """This process and the login that started it, and likewise for any other guard that is answering someone now."""
     parents = {process.pid: process.parent for process in processes}
     ancestry = set()
     pythons = (one for one in processes if "python" in one.name and one.uid() == 0)

@@ -69,7 +69,7 @@ def waits_for_commands(shell: Process) -> bool:
 
 
 def only_starts_another(process: Process) -> bool:
-    """Its name would not tell anybody which job is meant."""
+    """Whether it is a mere wrapper, whose name would not tell anybody which job is meant."""
     return bool(_WRAPPERS.fullmatch(process.name)) or (is_shell(process) and len(command_of(process)) == 1)
 
 
@@ -80,7 +80,7 @@ def is_editor_server(process: Process) -> bool:
 def command_of(process: Process) -> list[str]:
     """The program's name, and for an interpreter its script's. Any other argument may be a secret."""
     words = process.arguments
-    # The whole of a name that was cut. A script's is the second word.
+    # Recover the full name where /proc cut it. For a script, it is the second word.
     files = (word.rpartition("/")[2] for word in words[:2] if len(process.name) == 15)
     name = next((one for one in files if one.startswith(process.name) and re.fullmatch(r"[\w.+-]+", one)), process.name)
     return [name, *(_script_in(words[1:]) if _INTERPRETERS.fullmatch(name) else [])]

@@ -93,7 +93,10 @@ class Survey:
         return Sort.SERVICE if _serves_an_editor(family) else Sort.JOB
 
     def _has_no_work_of_its_own(self, shell: Process) -> bool:
-        """One such as `sh -c tmux` is no more work than what it has started. A script is work between its steps too."""
+        """A shell such as `sh -c tmux` is work only if what it started is.
+
+        A script counts as work even between its steps.
+        """
         if programs.waits_for_commands(shell):
             return True
         may_be_idle = (programs.is_shell, programs.is_helper, programs.is_editor_server)
@@ -142,7 +145,7 @@ class Survey:
 
 
 def _serves_an_editor(family: list[Process]) -> bool:
-    """What was started in one of the editor's terminals does not."""
+    """A program that was started in one of the editor's terminals does not count as serving the editor."""
     for process in family:
         if process.has_terminal:
             return False

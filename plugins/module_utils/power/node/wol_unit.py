@@ -110,7 +110,7 @@ class WolUnit:
             run(["systemctl", "start", self._service])
 
     def remove(self) -> None:
-        """A card that was armed before we came stays armed."""
+        """A card that was armed before Metalwake was installed stays armed."""
         files = self._files
         ours = self._armed_by_us()
         if files.path(self._unit).exists() and files.change(f"stop {self._service}"):
