@@ -24,7 +24,8 @@ class ActionModule(SiteAction):
             raise MetalwakeError(
                 f"Extra variables keep components on: {', '.join(forced_on)}. Run again without those variables."
             )
-        # Before the advice to wake what was not reached. Sleepers are left to the autoscaler's role.
+        # Checked before we advise waking the hosts that were not reached. The autoscaler role deals with sleeping
+        # machines.
         refuse_stranding(site, leaving_nodes(site.nodes, keep={node["metadata"]["name"] for node in site.nodes}))
         unreached = [machine.host or machine.name for machine in site.machines if not machine.reached]
         if unreached and not (self.arguments["leave_unreached"] or self.check_mode):

@@ -38,7 +38,7 @@ _CLUSTER_VARIABLES = {f"metalwake_{name}": {**spec, "type": "str"} for name, spe
 
 
 class UndefinedInSecret(MetalwakeError):
-    """Stands for Ansible's own error, which would show the lines around the secret."""
+    """Raised in place of Ansible's own error, which would show the lines around the secret."""
 
 
 class ControllerAction(ActionBase):
@@ -120,12 +120,15 @@ class ControllerAction(ActionBase):
 
     @property
     def ansible_inventory(self) -> InventoryManager:
-        """Ansible gives an action no public way to it."""
+        """The inventory. Ansible gives an action plugin no public way to get it."""
         inventory: InventoryManager = self._task.get_variable_manager()._inventory
         return inventory
 
     def task_variables_of(self, host: str) -> dict[str, Any]:
-        """Untemplated, as this task would have them on that host. Unlike `hostvars`, they include the play's."""
+        """The untemplated variables, as this task would have them on that host.
+
+        Unlike `hostvars`, they include the play's.
+        """
         manager, play = self._task.get_variable_manager(), self._task.get_play()
         return dict(manager.get_vars(play, self.ansible_inventory.get_host(host), self._task))
 

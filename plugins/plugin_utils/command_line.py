@@ -28,7 +28,7 @@ _MACHINES = Number("a number of machines", least=1, guess=lambda text: None)
 
 @dataclass(frozen=True, kw_only=True)
 class PlaybookVariables:
-    """The playbooks hand these to modules, whose errors would name the module's option instead."""
+    """The playbooks' own variables. They are checked here, because a module's error would name its option instead."""
 
     target: object = option("A pattern of hosts and groups.", default=None)
     wake_wait: object = option("The option C(wait) of C(wake).", default=None)
@@ -70,7 +70,10 @@ VARIABLES_OF = {
 
 
 def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
-    """`-e 'a=one two'` sets `a` to `one`, and `-e 'a: one'` sets nothing. The words may be a password's."""
+    """Refuse words that Ansible would drop, without quoting them, since they may be part of a password.
+
+    `-e 'a=one two'` sets `a` to `one`, and `-e 'a: one'` sets nothing.
+    """
     ours = {*all_options(), *options_of(PlaybookVariables)}
     for text in (text for text in extra_vars if not text.startswith(("@", "{", "["))):
         before = ""
@@ -92,17 +95,20 @@ def refuse_dropped_words(extra_vars: Iterable[str]) -> None:
 
 
 def refuse_mistyped_extras(extras: Mapping[str, object], playbook: str) -> list[str]:
-    """Returns warnings. Only for names given with -e: an inventory's `targets` is likely to be someone else's."""
+    """Returns warnings. It checks only names given with -e: an inventory's `targets` is likely to be someone else's."""
     own = VARIABLES_OF[playbook]
     others = set(extras) - options_of(PlaybookVariables).keys() - all_options().keys()
     prefixes = {name.partition("_")[0] + "_" for name in own if "_" in name}
-    # With a target given, a name like it is no slip.
+    # If a target is given, a similar name is not a typo.
     known = [name for name in own if not (name == "target" and name in extras)]
     return refuse_near_misses(others, known, prefixes)
 
 
 def refuse_false_dry_run(extras: Mapping[str, object], playbook: str) -> list[str]:
-    """Returns warnings, where the run powers nothing off: the name may be that of the user's own variable."""
+    """Refuse a made-up dry-run variable.
+
+    If the playbook powers nothing off, only warn: the variable may be the user's own.
+    """
     wishes = {"dryrun", f"{playbook}dryrun", "metalwakedryrun"}
     for name in (name for name in extras if squashed(name) in wishes and boolean(str(extras[name]), strict=False)):
         if playbook in POWERS_OFF:
@@ -112,7 +118,10 @@ def refuse_false_dry_run(extras: Mapping[str, object], playbook: str) -> list[st
 
 
 def refuse_ignored_target(target: object, groups: Mapping[str, Sequence[str]], playbook: str) -> list[str]:
-    """For a playbook that takes no target. Returns warnings, where it removes nothing or the name may be another's."""
+    """Refuse a target for a playbook that takes none.
+
+    Only warn if the playbook removes nothing, or the variable may be the user's own.
+    """
     if not target or playbook == "status":
         return []
     try:
@@ -128,7 +137,10 @@ def refuse_ignored_target(target: object, groups: Mapping[str, Sequence[str]], p
 
 
 def targeted_hosts(target: object, groups: Mapping[str, Sequence[str]]) -> list[str]:
-    """Ansible only warns of a name that matches nothing, even of one that was meant to spare a machine."""
+    """The hosts that `target` names.
+
+    Ansible itself only warns of a name that matches nothing, even if it was meant to exclude a machine.
+    """
     inventory = InventoryManager(DataLoader(), parse=False)
     for group, hosts in groups.items():
         inventory.add_group(group)

@@ -28,7 +28,7 @@ class FaultReport:
         return [one for one in self._faults.get(name, []) if one.is_open and condition(node, one.kind)]
 
     def problems(self, name: str, *, awake: bool) -> Iterator[str]:
-        """Those that the conditions of a running machine do not show already."""
+        """The faults that the conditions of a running machine do not show already."""
         for fault in self.standing(name):
             if not (awake and condition(self._nodes[name], fault.kind)["status"] == "True"):
                 cure = (

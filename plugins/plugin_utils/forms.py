@@ -34,7 +34,7 @@ def _to_number(value: object) -> float | None:
 
 
 def _without_unit(text: str) -> float | None:
-    """`60W` and `0,5`, but not `1,000` or `2k`, where the number alone would be a wrong hint."""
+    """The number in `60W` or `0,5`. None for `1,000` or `2k`, where the number alone would be a wrong hint."""
     match = re.fullmatch(r"(\d+(?:[.,]\d\d?)?) ?(?:%|°?C|W|watts?)?", text.strip(), re.IGNORECASE)
     return float(match[1].replace(",", ".")) if match else None
 
@@ -131,17 +131,20 @@ def duration(text: str) -> str:
 
 
 def password(text: str) -> str:
-    """`echo | ansible-vault encrypt_string` adds a line end. The service drops it too, when it reads the Secret."""
+    """Drop the line end that `echo | ansible-vault encrypt_string` adds.
+
+    The service drops it too, when it reads the Secret.
+    """
     return text.rstrip("\r\n")
 
 
 def certificates(text: str) -> str:
-    """A BMC's PEM file often holds its key too, and this text goes into a ConfigMap."""
+    """Drop any private key. A BMC's PEM file often holds its key too, and this text goes into a ConfigMap."""
     return re.sub(r"-+BEGIN [A-Z ]*PRIVATE KEY.*?(END [A-Z ]*PRIVATE KEY-+\n?|\Z)", "", text, flags=re.DOTALL)
 
 
 def flags(arguments: list[str]) -> list[str]:
-    """The program ignores a word that belongs to no flag."""
+    """Refuse a word that belongs to no flag, since the program would ignore it."""
     for number, (before, argument) in enumerate(zip(["=", *arguments], arguments, strict=False), 1):
         is_flag, follows_bare_flag = argument.startswith("-"), before.startswith("-") and "=" not in before
         if re.match(r"-[^=]*\s|-.*\s--\w", argument) or not (is_flag or follows_bare_flag or not argument):

@@ -12,7 +12,7 @@ from ..module_utils.errors import MetalwakeError
 
 
 def refuse_half_read(inventory: InventoryManager, sources: Sequence[str]) -> None:
-    """What was dropped may be a dry run's switch, or the group that keeps a machine on."""
+    """The part that was dropped may hold a dry-run setting, or the group that keeps a machine on."""
     files = {str(host.vars.get("inventory_file")) for host in inventory.hosts.values()}
     for file in sorted(files - set(inventory._inventory.processed_sources)):
         # An inventory that was exported from another may carry that one's inventory_file.

@@ -30,7 +30,7 @@ def config_map(name: str, data: Mapping[str, str]) -> Object:
 
 
 def bulk_config_map(name: str, data: Mapping[str, str]) -> Object:
-    """One whose thousands of lines would drown the rest of a --diff."""
+    """A ConfigMap whose thousands of lines would drown the rest of a --diff."""
     made = config_map(name, data)
     made["metadata"]["annotations"] = {BULK_ANNOTATION: "true"}
     return made
@@ -73,7 +73,7 @@ def rbac(
 
 
 def hardened(user: int | None = 1000, capabilities: Sequence[str] = ()) -> Object:
-    """A container's security context with nothing to spare. With no user, it runs as root without capabilities."""
+    """A container's security context with the least privilege. With no user, it runs as root without capabilities."""
     return {
         "allowPrivilegeEscalation": False,
         "readOnlyRootFilesystem": True,

@@ -18,7 +18,7 @@ from .site import SiteMachine, no_variables
 
 
 class Mismatch(MetalwakeError):
-    """There is no telling which Node a host is."""
+    """It cannot be determined which Node a host is."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class NodeMatcher:
         return next((self._remembered[name]["hardware"] for name in node_names if name in self._remembered), None)
 
     def node_of(self, host: Host, ids: HostIds | None = None) -> Object | None:
-        """`ids` are what the host itself has said, if not through its `hardware`."""
+        """The host's Node. `ids` are the IDs that the host has reported, where they do not come from its `hardware`."""
         ids = ids or host.hardware
         names = self.likely_names(host, ids)
         named = next((name for name in names if name in self._nodes), None)
@@ -77,14 +77,14 @@ class NodeMatcher:
         return self._nodes[name] if name else None
 
     def likely_node(self, host: Host) -> Object | None:
-        """None also where it could be either of two."""
+        """Like `node_of`, but returns None instead of raising when the match is unclear."""
         try:
             return self.node_of(host)
         except Mismatch:
             return None
 
     def machines(self, hosts: Sequence[Host]) -> list[SiteMachine]:
-        """Every Node whose hardware is known. Raises if there is no telling which Node a host is."""
+        """Every Node whose hardware is known. Raises if a host cannot be matched to one Node."""
         host_of: dict[str, Host] = {}
         for host in hosts:
             node = self.node_of(host)
@@ -108,7 +108,9 @@ class NodeMatcher:
         return sorted(name for name in candidates if identity.is_same_machine(identity_of(self._nodes[name])))
 
     def _without_clones(self, host: Host, same: Sequence[str], ours: str | None) -> list[str]:
-        """Copies of one disk can share every ID. Those at another address, or with a host of their own, are others."""
+        """Copies of one disk can share every ID. Those at another address, or with a host of their own, are other
+        machines.
+        """
         identity = identity_of(self._nodes[ours]) if ours else None
         return [
             name
@@ -171,6 +173,9 @@ def _identity(ids: HostIds) -> Identity:
 
 
 def _steadied(fresh: Hardware, remembered: Hardware) -> Hardware:
-    """The kernel reserves a little more or less memory at each boot, which is no change of hardware."""
+    """Keep the remembered memory size if it is nearly the same.
+
+    The kernel reserves a little more or less at each boot.
+    """
     same_memory = math.isclose(fresh["memory"]["total_bytes"], remembered["memory"]["total_bytes"], rel_tol=0.01)
     return {**fresh, "memory": remembered["memory"]} if same_memory else fresh

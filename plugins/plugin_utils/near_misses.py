@@ -1,4 +1,7 @@
-"""Names that are nearly ours. Ansible would ignore such a variable without a word, and the default would be used."""
+"""Variable names that look like typos of ours.
+
+Ansible would ignore such a variable without a word, and the default would be used.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ def squashed(name: str) -> str:
 
 
 def names_used_by(variables: Mapping[str, object], ours: Collection[str]) -> set[str]:
-    """The words in the templates of our variables. One that feeds ours is no slip, however it is called."""
+    """The words in the templates of our variables. A variable that ours use is not a typo, whatever its name."""
     return {word for name in ours if name in variables for word in _template_words(variables[name])}
 
 
@@ -31,7 +34,7 @@ def _template_words(value: object) -> list[str]:
 
 
 def refuse_near_misses(names: Iterable[str], known: Collection[str], prefixes: Collection[str]) -> list[str]:
-    """Refuse what can only be a slip, and return warnings for what may also be another project's variable."""
+    """Refuse what can only be a typo, and return warnings for what may also be another project's variable."""
     by_letters = {squashed(name): name for name in known}
     typos, warnings = [], []
     for name in sorted(name for name in names if name not in known and not name.startswith(("_", "ansible_"))):
@@ -51,7 +54,7 @@ def refuse_near_misses(names: Iterable[str], known: Collection[str], prefixes: C
 
 
 def _has_prefix_of(name: str, ours: str, prefixes: Collection[str]) -> bool:
-    """It starts as `ours` does, except perhaps for a slip in a long word."""
+    """Whether the name starts as `ours` does, except perhaps for a typo in a long word."""
     prefix = next((one for one in prefixes if ours.startswith(one)), "")
     pairs = zip(prefix.split("_")[:-1], name.lower().split("_"), strict=False)
     has_slip = all(word == typed or (len(word) >= _LONG_WORD and word[0] == typed[:1]) for word, typed in pairs)

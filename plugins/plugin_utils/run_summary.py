@@ -15,7 +15,7 @@ _MOST_WARNINGS = 5
 
 
 class Missed(Enum):
-    """Why a run has not configured a host, with a place for the hosts' names."""
+    """Why a run has not configured a host, with a placeholder for the hosts' names."""
 
     FAILED = "Failed, so changes on the host wait: {} (the errors are above)"
     UNREACHABLE = "Not reached, so changes on the host wait: {} (check with ansible all -b -m ping)"

@@ -1,4 +1,4 @@
-"""How a pod comes by one of our services: from the user's own image, or from stock Python and a code bundle."""
+"""How a pod gets one of our services: from the user's own image, or from stock Python and a code bundle."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ def _marks(change: Change) -> Iterator[str]:
 
 
 def _line(change: Change) -> tuple[str, str]:
-    """Its start and its end. The machines' records share a start, and so one line."""
+    """The start and the end of a change's line. The machines' records share a start, and so one line."""
     sign, obj = ("+", change.after) if change.after else ("-", change.before)
     assert obj
     if RECORD_LABEL in obj["metadata"].get("labels", {}):

@@ -25,9 +25,10 @@ from .variables import spec_of
 
 
 def known_by_now(variable: Variables, *, in_play: bool = True) -> Variables:
-    """Takes a value for unset if it rests on a task that has yet to run. Its role checks it again.
+    """Treat a value as unset if it depends on a task that has not run yet. Its role checks it again later.
 
-    For a host in the play, Ansible would do that check, and show a secret. So a secret must be known by now.
+    For a host in the play, Ansible would do that check, and its error would show a secret. So a secret must be known by
+    now.
     """
 
     def known(name: str) -> Any:
@@ -45,7 +46,7 @@ def known_by_now(variable: Variables, *, in_play: bool = True) -> Variables:
 
 class SiteAction(ControllerAction):
     def variable(self, name: str, default: Any = None) -> Any:
-        """A task that runs once may fall to a host that is no node, and lacks the variables of the nodes' group."""
+        """A task that runs once may run on a host that is not a node, and lacks the variables of the nodes' group."""
         nodes = self.task_vars["groups"].get(str(super().variable("metalwake_nodes_group", "all")))
         if nodes and self.task_vars["inventory_hostname"] not in nodes and name in self.task_vars["hostvars"][nodes[0]]:
             return self.variables_of(nodes[0])(name)

@@ -111,7 +111,7 @@ def _section(heading: str, entries: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _merged(entries: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Those of which the same is said share a line."""
+    """Subjects with the same text share a line."""
     subjects = defaultdict(list)
     for subject, text in entries:
         subjects[text].append(subject)

@@ -51,7 +51,7 @@ def holds_secret(spec: Spec) -> bool:
 
 
 def _read(name: str, value: Any, spec: Spec, *, beside_secret: bool = False) -> Any:
-    """A slip in the punctuation can move a password into the option beside it, so that one is not shown either."""
+    """A mistake in the punctuation can move a password into the option beside it, so that one is not shown either."""
     if value is None:
         return None
     hidden, form = beside_secret or holds_secret(spec), spec.get("context", {}).get("form")
@@ -99,7 +99,8 @@ def _text(value: object, spec: Spec) -> str:
         )
     if isinstance(value, dict | list):
         raise Unfit("It takes one piece of text. If that starts with a bracket or holds a colon, put it in quotes.")
-    # A number gets here only if `spelling` could not tell how it was typed. A wrong name shows; a password does not.
+    # A number gets here only if `spelling` could not tell how it was typed. A changed name gets noticed, but a changed
+    # password does not.
     is_unsure = isinstance(value, float) or (isinstance(value, int) and holds_secret(spec))
     if is_unsure and spec.get("context", {}).get("form") is not duration:
         raise Unfit("It takes text, and was read as a number, which may have changed its digits. Put it in quotes.")
@@ -132,7 +133,7 @@ def _list(name: str, value: object, spec: Spec) -> list[Any]:
 
 
 def _split(text: str) -> list[Any] | None:
-    """`a, b` or `[a, b]`, as -e and INI files hand them over. None where the text is no whole list."""
+    """`a, b` or `[a, b]`, as -e and INI files hand them over. None where the text is not a complete list."""
     if not text.startswith("["):
         entries = [entry.strip() for entry in text.split(",") if entry.strip()]
         return None if text.endswith("]") and "[" not in text else entries

@@ -69,7 +69,9 @@ def refuse_disagreement(hosts: Mapping[str, Callable[[str], Any]]) -> None:
 
 
 def refuse_mistyped_groups(listed: Collection[str], groups: Mapping[str, Collection[str]]) -> None:
-    """`power_control_plane_groups` may name a group that only other inventories have, but not nearly one of this."""
+    """`power_control_plane_groups` may name a group that only other inventories have, but not a misspelling of a group
+    of this one.
+    """
     unlisted = {group.lower(): group for group in groups if group not in listed}
     for name in (name for name in listed if name not in groups and name not in PowerSettings().control_plane_groups):
         if name in groups.get("all", ()) or re.search("[*?:!&~]", name):

@@ -60,7 +60,10 @@ def _closure(pending: list[Path]) -> set[Path]:
 
 
 def _used_by(module: Path) -> Iterator[Path]:
-    """Without a suffix, whatever it may import or start. Some of these are names within a module, and no files."""
+    """The paths, without a suffix, of whatever the module may import or start.
+
+    Some are names within a module, and not files.
+    """
     for node in ast.walk(ast.parse(module.read_bytes())):
         if isinstance(node, ast.ImportFrom) and node.level:
             origin = module.parents[node.level - 1].joinpath(*(node.module or "").split("."))

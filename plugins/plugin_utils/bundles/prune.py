@@ -16,7 +16,7 @@ from .build import is_bundle_name
 
 
 def is_bundle(ref: Ref) -> bool:
-    """Also true of the Secret that goes with it, which the same pods read when they start."""
+    """Also true for the Secret that goes with a bundle, which the same pods read when they start."""
     return ref.kind in ("ConfigMap", "Secret") and is_bundle_name(ref.name)
 
 

@@ -93,7 +93,9 @@ def _own_labels(machine: SiteMachine) -> dict[str, str]:
 
 
 def _labels_of_lost_gpus(machine: SiteMachine, vendors: Iterable[str]) -> dict[str, str]:
-    """The health daemon and the device plugin follow these, and are there when the GPU comes back."""
+    """Keep the labels of lost GPUs, so that the health daemon and the device plugin are still there when a GPU comes
+    back.
+    """
     labels: dict[str, str] = {}
     for vendor in sorted(vendors):
         labels |= {gpu_label(vendor): "true", gpu_label(vendor, "count"): "0"}
@@ -126,7 +128,7 @@ def _label_value(text: str) -> str:
 
 
 def _stable_facts(hardware: Hardware) -> dict[str, Any]:
-    """The facts without what a boot changes, or our own roles later in the same run."""
+    """The facts, without those that a boot changes or that our own roles change later in the same run."""
     stable: dict[str, Any] = copy.deepcopy(dict(hardware))
     stable.pop("boot_id", None)
     stable["tun"].pop("loaded", None)
@@ -136,7 +138,9 @@ def _stable_facts(hardware: Hardware) -> dict[str, Any]:
 
 
 def refuse_early(site: Site, settings: DiscoverySettings) -> None:
-    """A machine that is off is woken by the network cards that are remembered here."""
+    """Refuse to forget the facts of a machine that is off, since waking it needs the network cards that are stored
+    here.
+    """
     if settings.enabled:
         return
     refuse_stranding(site, leaving_nodes(site.nodes, keep=()))

@@ -62,7 +62,8 @@ def plan(site: Site, settings: IntelPluginSettings) -> Plan:
             _operator_resource(settings, image, share) if operated else _daemon_set(site, settings, image, share)
             for share in sorted(set(shares.values()))
         ],
-        # The operator's selector cannot ask for a missing label, so there every node is told its factor.
+        # The operator's selector cannot ask for a missing label, so with the operator every node gets a label for its
+        # factor.
         node_labels={name: shared.share_labels("intel", share, always=operated) for name, share in shares.items()},
         resources={machine.name: _expected(machine, shares[machine.name]) for machine in machines},
         not_waited_for=shared.without_their_gpus(machines, "intel"),

@@ -76,7 +76,7 @@ def before_apply(site: Site, planned: Plan) -> bool:
 def before_removal(site: Site) -> bool:
     if not site.check_mode:
         site.cluster.delete(LEASE, LEASE_NAME, site.namespace)
-    # They belong to no role's set, and a namespace that is not ours stays.
+    # These ConfigMaps belong to no role's set, and would remain in a namespace that we did not create.
     had_faults = delete_all(site.cluster, site.namespace, dry_run=site.check_mode)
     return delete_history(site.cluster, site.namespace, dry_run=site.check_mode) or had_faults
 

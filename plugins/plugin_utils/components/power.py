@@ -135,10 +135,10 @@ def _repair_warnings(machine: SiteMachine, found: _Enrolled | str) -> list[str]:
     if not found.config.can_reboot:
         return [f"A repair can power-cycle {machine.host}, but not reboot it: {_why_no_reboot(_record(machine))}."]
     if machine.may_sleep:
-        return []  # It gets a sleeper's warnings.
+        return []  # It gets the warnings for a machine that may sleep instead.
     if found.config.can_power_cycle:
         return _unknown_lan_warnings(machine, found.config)
-    # To have no way of waking is fine. One that the user named should work.
+    # A machine that is only repaired needs no way to be woken. But if the user named one, it should work.
     if wakes_without_discovery(machine_settings(machine)):
         return [f"A repair can reboot {machine.host}, but not power-cycle it: {_enrolment(machine)}."]
     return []
@@ -155,7 +155,9 @@ def _unknown_lan_warnings(machine: SiteMachine, config: PowerConfig) -> list[str
 
 
 def refuse_early(site: Site, settings: PowerSettings) -> None:
-    """The autoscaler's own refusal would come after this role has pruned the sleeper's password."""
+    """Refuse now, because the autoscaler role would refuse only after this role had pruned a sleeping machine's
+    password.
+    """
     if leaving_nodes(site.nodes, keep=()):
         sleepers, repaired = (enrolled(site), repairable(site)) if settings.enabled else ({}, {})
         refuse_stranding(site, leaving_nodes(site.nodes, sleepers, repaired))
@@ -167,7 +169,10 @@ def before_removal(site: Site) -> bool:
 
 
 def _secrets_of_sleepers(site: Site) -> dict[str, str]:
-    """A sleeper's switch may have changed in the inventory. The running service needs the old one's secrets."""
+    """A sleeping machine's power settings may have changed in the inventory.
+
+    The running service still needs the old secrets.
+    """
     with_service = (one for one in site.machines if is_with_autoscaler(one.node) or may_be_in_repair(one.node))
     sleepers = tuple(f"{one.name}." for one in with_service if not one.awake)
     stored = site.cluster.get(SECRET, PASSWORDS_SECRET, site.namespace) if sleepers else None
@@ -215,7 +220,10 @@ def _enrolment(machine: SiteMachine) -> _Enrolled | str:
 
 
 def _repair_enrolment(machine: SiteMachine) -> _Enrolled | str:
-    """As a sleeper's where the machine can be switched off and on. Else one that can only reboot it."""
+    """The same as for sleep, if the machine can be switched off and on.
+
+    Otherwise an enrolment that can only reboot it.
+    """
     settings, record = machine_settings(machine), _record(machine)
     if runs_control_plane(machine) or "control_plane" in record:
         return "it runs the control plane or etcd. Take it out of the repair group"

@@ -18,7 +18,7 @@ from .groups import describe_maximum
 from .snapshot import SeenNode, Snapshot
 from .words import counted, length, moment, sentence, some
 
-# How the claims end that have no time for it.
+# How each claim that has no end time comes to an end.
 _ENDS = {
     KEEP_AWAKE: "the annotation is removed",
     SPARE: "another idle machine is the spare",

@@ -155,7 +155,7 @@ class _Seats:
         return _Obstacle("on and full")
 
     def _obstacle(self, machine: SeenNode) -> _Obstacle | None:
-        """What keeps the machine from taking any pod. A fix has places for its names."""
+        """What keeps the machine from taking any pod. The fix has placeholders for the machine's names."""
         fleet, record = self._fleet, machine.record
         see_problem = "See the problem of {node}."
         if machine.activity is Activity.SHUT_DOWN:

@@ -89,7 +89,7 @@ def _machine_problems(
         yield Problem(name, what, "Check its power and its kubelet's log.")
     if not seen.record.note_of(RESERVATION):
         yield from (Problem(name, f"{error}.") for error in seen.unreadable_reservations)
-    # A repair gives a running machine a sleeper's taint.
+    # A repair gives a running machine the same taint that a sleeping one has.
     running = machine.awake or may_be_visited(seen.view, awaits_gpus=False)
     yield from (Problem(name, problem) for problem in faults.problems(name, awake=running))
     if running:

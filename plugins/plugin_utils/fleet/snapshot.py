@@ -81,7 +81,10 @@ class SeenNode:
         return self.record.reason.startswith("It is left alone")
 
     def claims(self, now: float) -> list[Claim]:
-        """While no service runs, the record keeps what has ended and lacks what people have written on the Node."""
+        """The present claims.
+
+        While no service runs, the record keeps ended claims and lacks those written on the Node.
+        """
         stored = [one for one in self.record.claims if not (0 < one.until <= now or is_written_on_node(one))]
         return [*stored, *claims_written_on(self.view, self.reservations)]
 

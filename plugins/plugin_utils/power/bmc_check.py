@@ -1,4 +1,4 @@
-"""Ask a host's BMC at enrolment for what would otherwise show only after a drain. Nothing is switched."""
+"""Check a host's BMC at enrolment, for problems that would otherwise show only after a drain. Nothing is switched."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _MOST_AT_ONCE = 32
 
 
 class BmcFindings(NamedTuple):
-    """The defaults mean that nothing is known against the BMC."""
+    """The defaults mean that no problem with the BMC is known."""
 
     problem: str = ""
     shuts_down: bool = True
@@ -62,7 +62,7 @@ def _ask(machine: SiteMachine, settings: PowerSettings) -> BmcFindings:
     try:
         abilities = PowerControl(config, secrets.__getitem__).check_switch()
     except ModuleNotFoundError as error:
-        # The autoscaler's pod has its own.
+        # The autoscaler's pod has its own copy of the library.
         raise NoAnswer(f"it lacks the library {error.name}, which `wake` and `shutdown` need too") from error
     except Refused as error:
         return BmcFindings(problem=str(error).rstrip("."))

@@ -50,7 +50,7 @@ class HostControl:
         self._config, secrets = describe_power(
             action.host, replace(settings, ignore_holds=list(ignored)), known.hardware, self._macs
         )
-        # Before site.yml has seen the host, only it or its Node tells whose BMC it must be.
+        # Before site.yml has seen the host, only the host or its Node can say which system UUID the BMC must report.
         own_uuid = ids["system_uuid"] if ids else None
         self._config.system_uuid = self._config.system_uuid or self._identity.system_uuid or own_uuid or ""
         self._switch = PowerControl(self._config, secrets.__getitem__)
@@ -82,7 +82,10 @@ class HostControl:
         return self._action.may_be_hidden or accepts_connections(*self._action.ssh_address)
 
     def can_see_it_go(self) -> bool:
-        """Where logins failed before the request too, only the request's own answer says anything."""
+        """Whether we can tell that the machine goes off.
+
+        If logins failed before the request too, only the request's answer can.
+        """
         has_witness = self._logged_in or self._config.tells_power_state
         return self._request != "doubtful" or has_witness or self._answers_directly
 
@@ -90,7 +93,7 @@ class HostControl:
         return self._switch.probe(self._shows_life)
 
     def holds(self, *, for_power_off: bool = True) -> list[Hold]:
-        """They were asked for before the drain, and are again with the power-off or reboot."""
+        """Always empty: the holds were checked before the drain, and are checked again with the power-off or reboot."""
         return []
 
     def power_on(self) -> None:

@@ -150,7 +150,7 @@ class MaintenanceStep:
         reason = str(error).rstrip(".")
         if self._login_problem and "cannot be reached" in reason:
             reason += f" ({self._login_problem.strip()})"
-        # The playbook's user has variables, and no options.
+        # Someone who runs the playbook sets variables, not module options.
         given = "-e maintain_" if self._action.variable("__metalwake_playbook", "") else ""
         cures = []
         if isinstance(error, Locked):

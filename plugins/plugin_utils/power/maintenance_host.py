@@ -1,4 +1,4 @@
-"""A maintenance's way to its machine, and what speaks against one."""
+"""How a maintenance reaches its machine, and the reasons to refuse a maintenance."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from .target import HostAction
 
 
 class Unwise(MetalwakeError):
-    """`force` would override it."""
+    """A refusal that `force` would override."""
 
 
 def this_run(host: str) -> Holder:
@@ -74,9 +74,9 @@ class MaintenanceHost(HostControl):
         if is_off:
             _ = self._means  # Raises if nothing can wake it.
         if reachable and not action.host_ids:
-            # It has only just come up, and its Node was chosen without its word.
+            # The host has only just come up, so its Node was chosen before the host could report its IDs.
             action.confirm_node(identify(action))
-        # Even `force` does not pass a host that is not this Node.
+        # Even `force` does not accept a host that is not this Node.
         report = self.check() if reachable else {}
         if reasons := [] if self._force else self._objections(report):
             raise Unwise("; ".join(reasons))

@@ -41,7 +41,7 @@ def choose_means(action: HostAction, settings: PowerSettings, via: str | None, a
     local = reachable_from_here(targets, address)
     if targets and address and not (peer or local or action.arguments.get("via")):
         peer = first_on_lan((Peer(host, run, address) for host in _likely_peers(action, address)), targets)
-    # With no one on its LAN, a router that forwards directed broadcasts is the last hope.
+    # If no sender is on its LAN, send anyway: a router may forward directed broadcasts.
     config.wake_on_lan = [] if peer else local or targets
 
     def attempt() -> None:

@@ -27,9 +27,10 @@ def is_restarting(node: NodeView) -> bool:
 
 
 def may_be_visited(node: NodeView, *, awaits_gpus: bool) -> bool:
-    """Whether to read a host although a repair has given its Node a sleeper's taint.
+    """Whether to read a host although a repair has given its Node the taint of a sleeping machine.
 
-    Not while a repair that goes on `awaits_gpus`: one that it is to bring back would be forgotten.
+    With `awaits_gpus`, it is not read while the repair goes on, because a GPU that the repair should bring back would
+    be forgotten.
     """
     record = node.marks.record
     if record is None or not (why_closed(node) and record.step in (None, Step.DRAIN) and node.has_booted_since(record)):

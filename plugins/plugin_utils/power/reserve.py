@@ -62,7 +62,7 @@ def _seconds(duration: object) -> float:
 
 
 def _zone(name: str | None) -> tzinfo | None:
-    """None is the controller's own."""
+    """None means the controller's own time zone."""
     try:
         return ZoneInfo(name) if name else None
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
@@ -103,7 +103,7 @@ def reserve(cluster: Cluster, name: str, wanted: Reservation, *, check_mode: boo
 
 
 def end_reservation(cluster: Cluster, name: str, owner: str, *, check_mode: bool) -> tuple[bool, list[str]]:
-    """Whether the owner had one, and who else has."""
+    """Returns whether the owner had a reservation, and who else has one."""
     owners = view_of(cluster.request("GET", NODE.path(name))).reservations.keys()
     if owner in owners and not check_mode:
         cluster.patch(NODE, name, {"metadata": {"annotations": {RESERVATION_PREFIX + owner: None}}})
@@ -132,7 +132,7 @@ def _refuse_conflicts(name: str, node: Object, wanted: Reservation) -> None:
 
 
 def await_reservation(cluster: Cluster, name: str, wanted: Reservation, timeout: float) -> None:
-    """Until the machine is on, and open or closed to pods as asked."""
+    """Wait until the machine is on, and open or closed to pods as asked."""
 
     def read() -> NodeView:
         return view_of(cluster.request("GET", NODE.path(name)))

@@ -66,7 +66,9 @@ def wakes_without_discovery(settings: PowerSettings) -> bool:
 
 
 def wake_macs(settings: PowerSettings, hardware: Hardware | None) -> list[str]:
-    """The user's choice, else each connected card that is not known to be deaf, unless something else wakes it."""
+    """The user's choice, else each connected card that is not known to lack Wake-on-LAN, unless something else wakes
+    it.
+    """
     if wakes_without_discovery(settings):
         return parse_macs(settings.mac)
     return connected_macs(hardware)

@@ -16,10 +16,10 @@ from .settings import control_plane_group, host_settings, wakes_without_discover
 from .target import HostAction
 from .wake_ports import why_no_port_wakes
 
-# The engine takes a limit of 0 for none of its own.
+# The engine reads a limit of 0 as "use the usual limit".
 _SHORTEST_LIMIT = 0.001
 _BY_NAME = "overrides a reason by the name in brackets"
-# By the playbook that runs the module, whose user has variables and no options.
+# Keyed by the playbook that runs the module, because a playbook's user sets variables and not module options.
 _OVERRIDES = {
     "": f"ignore_holds {_BY_NAME}, and force=true overrides them all.",
     "shutdown": f"-e shutdown_ignore_holds=NAME,NAME {_BY_NAME}, and -e shutdown_force=true overrides them all.",
@@ -101,9 +101,9 @@ class Shutdown:
     def _refuse_if_unwise(self, reachable: bool) -> None:
         action, control = self._action, self._control
         if reachable and not action.host_ids:
-            # It has only just come up, and its Node was chosen without its word.
+            # The host has only just come up, so its Node was chosen before the host could report its IDs.
             action.confirm_node(identify(action))
-        # Even `force` does not pass a host that is not this Node, or a BMC that is not this host's.
+        # Even `force` does not accept a host that is not this Node, or a BMC that is not this host's.
         report = control.check() if reachable else {}
         if control.by_switch or not self._force:
             control.check_switch()

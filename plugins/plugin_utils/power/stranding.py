@@ -1,4 +1,4 @@
-"""A machine that the service has switched off is never let go, because nothing would wake it again."""
+"""A machine that the service has switched off may not leave the service, because nothing would wake it again."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ class Leaver(NamedTuple):
 
 
 def is_with_autoscaler(node: Object) -> bool:
-    """Given to it by the role, to sleep. After a run that failed, the service may still have one that is leaving."""
+    """Whether the role has given the Node to the autoscaler, to sleep.
+
+    After a run that failed, the service may still have one that is leaving.
+    """
     metadata = node["metadata"]
     leaving = metadata.get("annotations", {}).get(LEAVING_ANNOTATION, _ONLY_REPAIR)
     return GROUP_LABEL in metadata.get("labels", {}) or leaving != _ONLY_REPAIR

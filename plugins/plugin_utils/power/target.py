@@ -84,7 +84,7 @@ class HostAction(SiteAction):
         return Remembered((kept or names)[0], matcher, None, hardware, bool(kept), problem=problem)
 
     def confirm_node(self, ids: HostIds) -> None:
-        """Raises unless the host's own word leads to the Node that was chosen without it."""
+        """Raises unless the IDs that the host reports lead to the Node that was chosen without them."""
         chosen, self.host_ids = self.remembered.name, ids
         del self.remembered
         if self.remembered.name != chosen:
@@ -106,7 +106,7 @@ class HostAction(SiteAction):
 
     @property
     def may_be_hidden(self) -> bool:
-        """Behind a router, a jump host may be the only way to it."""
+        """Whether a probe may miss the host: behind a router, a jump host may be the only way to it."""
         return self.is_connected_to_host and not source_towards(self.ssh_address[0])
 
     @cached_property

@@ -20,7 +20,7 @@ def _may_wake(port: Nic) -> bool:
 
 
 def connected_macs(hardware: Hardware | None) -> list[str]:
-    """Of each port that has a link and is not known to lack Wake-on-LAN."""
+    """The MAC address of each port that has a link and is not known to lack Wake-on-LAN."""
     return list(dict.fromkeys(port["mac"] for port in _ports(hardware) if port["link_up"] and _may_wake(port)))
 
 
@@ -33,7 +33,7 @@ def known_broadcasts(hardware: Hardware | None, macs: Sequence[str]) -> list[str
 
 
 def destinations(hardware: Hardware | None, mac: str) -> list[str]:
-    """The port's own subnets. One with no IPv4 address is most likely on a LAN of the machine's other ports."""
+    """The port's own subnets. A port with no IPv4 address is most likely on a LAN of the machine's other ports."""
     ports = _ports(hardware)
     if all(port["mac"] != mac for port in ports):
         return [LIMITED_BROADCAST]

@@ -117,7 +117,7 @@ def _sections(rows: Sequence[Row]) -> list[Section]:
 
 
 def _merged(problems: Sequence[Problem]) -> list[Problem]:
-    """One for all the subjects that have the same."""
+    """Merge identical problems of several subjects into one."""
     subjects = defaultdict(list)
     for problem in problems:
         subjects[problem.what, problem.fix].append(problem.subject)

@@ -4,7 +4,7 @@ argument_specs:
   main:
     short_description: Let idle machines sleep until a pod needs them, and repair those that fail
     description:
-      - Runs Cluster Autoscaler with our service as its cloud provider, for the hosts that the power role enrolled.
+      - Runs Cluster Autoscaler with Metalwake as its cloud provider, for the hosts that the power role enrolled.
         Where no host sleeps, or another Cluster Autoscaler runs, the service runs alone for the hosts of the repair
         group.
     options:

@@ -5,7 +5,7 @@ argument_specs:
     short_description: Evict pods that are in the wrong place
     description:
       - Runs the descheduler. Its first cycle starts at once, so the defaults are careful. A pod is evicted only
-        if another node fits it, and never from our own namespace.
+        if another node fits it, and never from C(metalwake_namespace).
     options:
       descheduler_enabled:
         description: Whether to run this component. Switching it off removes it.

@@ -20,7 +20,7 @@ from ..gpu_health.settings import GpuHealthSettings
 from .settings import GroupSettings, WindowSettings
 
 GPU_LABEL = f"{PREFIX}/autoscaler-gpu"
-# A checksum of what the machine was like when it was grouped. It tells a machine that changed from those that did not.
+# A checksum of what the machine was like when it was grouped. It shows which machine of a group has changed.
 SHAPE_ANNOTATION = f"{PREFIX}/group-shape"
 
 # Each GPU resource's vendor, and the first Cluster Autoscaler that is known to count it.
@@ -83,7 +83,10 @@ def devices_of(machine: SiteMachine, known: Devices | None) -> dict[str, int]:
 
 
 def _without_removed_gpus(machine: SiteMachine, view: NodeView, known: Devices) -> dict[str, int]:
-    """Or a machine that is handed back with a card less would be repaired for lacking it."""
+    """Forget GPUs that were removed.
+
+    Otherwise a machine that is handed back with one card fewer would be repaired for lacking it.
+    """
     devices = dict(known)
     for vendor, domain in GPU_RESOURCE_DOMAINS.items():
         has_none = all(gpu["vendor"] != vendor for gpu in machine.hardware["gpus"])
@@ -97,7 +100,9 @@ def _without_removed_gpus(machine: SiteMachine, view: NodeView, known: Devices) 
 
 
 def gpu_type(machine: SiteMachine, devices: Devices, image: str) -> str | None:
-    """The value of GPU_LABEL. With it and no GPU that Cluster Autoscaler knows, a node never counts as ready."""
+    """The value of GPU_LABEL. A node that has the label, but no GPU that Cluster Autoscaler knows, never counts as
+    ready.
+    """
     tag = re.search(r":v?1\.(\d+)\.(\d+)", image)
     version = (int(tag[1]), int(tag[2])) if tag else (0, 0)
     vendors = (vendor for resource, (vendor, since) in _KNOWN_GPUS.items() if resource in devices and version >= since)
@@ -147,7 +152,7 @@ def _base_name(machine: SiteMachine) -> str:
 
 
 def _bids(key: str, members: Sequence[SiteMachine]) -> Iterator[tuple[tuple[int, ...], str, str]]:
-    """The automatic names that these like machines have had. The bid that sorts first gets the name."""
+    """The automatic names that these similar machines have had. The bid that sorts first gets the name."""
     automatic = re.compile(rf"{re.escape(_base_name(members[0]))}(-\d+)?")
     for name in filter(automatic.fullmatch, {machine.labels.get(GROUP_LABEL, "") for machine in members}):
         holders = [machine.node for machine in members if machine.labels.get(GROUP_LABEL) == name]

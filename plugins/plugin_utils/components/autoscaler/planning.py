@@ -31,7 +31,8 @@ def looked_after(site: Site) -> tuple[ByName, ByName]:
     sleepers, repaired = enrolled(site), repairable(site)
     if not ((sleepers or repaired) and site.existing_install("cluster-autoscaler")):
         return sleepers, repaired
-    # Its provider may be our service, run by hand, and a machine must never have two.
+    # The existing autoscaler's provider may be our service, run by hand, and two services must never manage one
+    # machine.
     return {}, {} if site.existing_install("cluster-autoscaler", argument="externalgrpc") else repaired
 
 
@@ -203,7 +204,7 @@ def _allowed_nodes(site: Site, power: ByName, sleepers: ByName, warnings: list[s
     if all(node["metadata"]["name"] in may_go_down for node in site.nodes):
         groups = "the sleep group" + " and the repair group" * any(one.may_repair for one in site.machines)
         raise MetalwakeError(f"The autoscaler needs a node that stays on. Take one host out of {groups}.")
-    # A broadcast address that the user chose is the user's to route.
+    # If the user chose a broadcast address, routing it is up to the user.
     segments = {
         machine.name: own
         for machine in site.machines

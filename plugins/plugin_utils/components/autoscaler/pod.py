@@ -39,7 +39,7 @@ _LEASES = rule("coordination.k8s.io", "leases", f"{_READ} create patch delete")
 # A server-side apply names what it creates, so the service can write these and no others.
 _HISTORY = rule("", "configmaps", "get create patch", history.NAMES)
 _NAMESPACE_RULES = [rule("", "configmaps", _READ), _LEASES, _HISTORY]
-# With no Cluster Autoscaler beside it.
+# The rights that the service needs when it runs without Cluster Autoscaler.
 _SERVICE_ALONE_RULES = [
     rule("", "nodes", f"{_READ} patch"),
     rule("", "pods", _READ),
@@ -62,20 +62,20 @@ def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list
         "cloud-config": f"{_CONFIG}/cloud-config.yaml",
         "namespace": site.namespace,
         "address": f"127.0.0.1:{settings.health_port}",
-        # There is never a second pod, and neither of these needs to be granted then.
+        # There is never a second pod. With these two off, the pod also needs no rights for them.
         "leader-elect": "false",
         "write-status-configmap": "false",
         "expander": "priority,least-waste",
         "scan-interval": f"{settings.scan_interval}s",
         "frequent-loops-enabled": "true",
-        # Any name here ends its wait for young pods, which is 30 s for NVIDIA pods. No scheduler has this one, so it
-        # still acts only on pods that a scheduler has turned away.
+        # Any name here ends Cluster Autoscaler's wait for young pods, which is 30 s for NVIDIA pods. No scheduler has
+        # this name, so it still acts only on pods that a scheduler has turned away.
         "bypassed-scheduler-names": "metalwake-no-such-scheduler",
         "new-pod-scale-up-delay": f"{settings.wake_delay}s",
         "max-node-provision-time": f"{settings.provision_time}s",
         "scale-down-unneeded-time": f"{unneeded}s",
         "scale-down-delay-after-add": f"{settings.delay_after_add}s",
-        # Their defaults, unless they would outlast a shortened wait.
+        # Cluster Autoscaler's defaults, but never longer than a shortened unneeded time.
         "scale-down-delay-after-failure": f"{min(180, unneeded)}s",
         "unremovable-node-recheck-timeout": f"{min(300, unneeded)}s",
         "scale-down-utilization-threshold": settings.utilization_threshold,
@@ -85,11 +85,11 @@ def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list
         # A broken machine stays on for repair, and any number of them does not stop the others from scaling.
         "scale-down-unready-enabled": "false",
         "ok-total-unready-count": machine_count + 3,
-        # It judges a group by a running member, and remembers that one for years. One machine's fault or passing
-        # taint would keep all the others from being woken.
+        # Cluster Autoscaler judges a group by a running member, and remembers that one for years. One machine's fault
+        # or temporary taint would keep all the others from being woken.
         "status-taint": GPU_FAULT_TAINT,
         "node-info-cache-expire-time": "1m",
-        # Every cordon is then an admin's.
+        # With this off, any cordon must be an admin's.
         "cordon-node-before-terminating": "false",
         # An evicted device plugin might not tolerate the taint that its machine carries until the GPUs are back.
         "daemonset-eviction-for-occupied-nodes": "false",

@@ -52,7 +52,7 @@ def begin_release(site: Site, planned: Labels) -> bool:
 
 
 def finish_release(site: Site) -> bool:
-    """Returns whether any machine had still to be released."""
+    """Returns whether any machine was still waiting to be released."""
     nodes = site.nodes if site.check_mode else site.cluster.list(NODE)
     leaving = [
         node["metadata"]["name"] for node in nodes if LEAVING_ANNOTATION in node["metadata"].get("annotations", {})
@@ -90,14 +90,17 @@ def _stays_closed(site: Site, node: Object) -> bool:
 
 
 def _delete_test_pods(site: Site, name: str) -> None:
-    """The service leaves one that failed, for its log."""
+    """The service leaves a failed test pod in place, for its log, so it is deleted here."""
     for metadata in (pod["metadata"] for pod in site.cluster.list(POD, fields=f"spec.nodeName={name}")):
         if TEST_RUN_ANNOTATION in metadata.get("annotations", {}):
             site.cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
 
 
 def _end_warm_claims(site: Site, name: str) -> None:
-    """Their copy in the machine's Lease would outlive the Node's record, and no service is left to end them."""
+    """End the schedule and spare claims.
+
+    Their copy in the machine's Lease would outlive the Node's record, and no service is left to end them.
+    """
     store = Store(site.cluster, site.namespace)
     while (lease := store.read_lease(name)).record:
         others = tuple(claim for claim in lease.record.claims if claim.owner not in (SCHEDULE, SPARE))

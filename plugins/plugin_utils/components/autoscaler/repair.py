@@ -26,7 +26,10 @@ _NEEDS = {
 
 
 def refuse_unworkable(site: Site, settings: AutoscalerSettings) -> None:
-    """By the inventory alone, so that it can come before the first write."""
+    """Refuse repair settings that cannot work.
+
+    This uses only the inventory, so that it can come before the first write.
+    """
     machines = [one for one in site.machines if to_be_repaired(one) and not runs_control_plane(one)]
     for machine in machines:
         own = machine_settings(machine)
@@ -40,7 +43,7 @@ def refuse_unworkable(site: Site, settings: AutoscalerSettings) -> None:
 
 
 def consent(machine: SiteMachine, settings: AutoscalerSettings, power: PowerConfig, warnings: list[str]) -> Object:
-    """An opt-in that the inventory backs still lapses while the host's BMC or card fails its check."""
+    """What a repair may do to this machine. An opt-in has no effect while the host's BMC or card fails its check."""
     own = machine.settings(settings)
     lapsed = _unworkable(own, power)
     warnings += [f"{name} has no effect on {machine.host} while it cannot be power-cycled." for name in lapsed]
@@ -66,7 +69,7 @@ def limits(site: Site, settings: AutoscalerSettings) -> Object:
 
 
 def repair_access(site: Site, settings: AutoscalerSettings) -> list[Object]:
-    """Beyond a drain's rights, which the service has anyway."""
+    """The rights that repair needs beyond those for a drain, which the service has anyway."""
     objects = history_access(site, AUTOSCALER_APP, history.NAMES)
     if not settings.repair_test_pod:
         return objects
@@ -106,7 +109,10 @@ def _test_pod(site: Site, settings: AutoscalerSettings) -> Object:
 
 
 def _check_test_pod(site: Site, pod: Object) -> None:
-    """A mistake would otherwise show only after a reboot, and leave a cured machine out of service."""
+    """Check the test pod now.
+
+    A mistake would otherwise show only after a reboot, and leave a repaired machine out of service.
+    """
     namespace = pod["metadata"]["namespace"]
     exists = site.cluster.get(NAMESPACE, namespace) is not None
     if not exists and namespace != site.namespace:
@@ -119,7 +125,8 @@ def _check_test_pod(site: Site, pod: Object) -> None:
         query = {"dryRun": "All", "fieldValidation": "Strict"}
         site.cluster.request("POST", POD.path(namespace=trial["metadata"]["namespace"]), query=query, body=trial)
     except ApiError as error:
-        # Other refusals may pass: this run may yet create its runtime class, and `default` has policies of its own.
+        # Other refusals may be temporary: this run may still create the pod's runtime class, and `default` has policies
+        # of its own.
         refused_there = exists and (error.status in (400, 422) or "violates PodSecurity" in str(error))
         if refused_there or "cannot be handled as a Pod" in str(error):
             raise MetalwakeError(f"Correct autoscaler_repair_test_pod. The API server says: {error}") from error

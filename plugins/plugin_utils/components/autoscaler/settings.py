@@ -122,7 +122,7 @@ class GroupSettings:
 class AutoscalerSettings(ComponentSettings):
     """Let idle machines sleep until a pod needs them, and repair those that fail.
 
-    Runs Cluster Autoscaler with our service as its cloud provider, for the hosts that the power role enrolled. Where
+    Runs Cluster Autoscaler with Metalwake as its cloud provider, for the hosts that the power role enrolled. Where
     no host sleeps, or another Cluster Autoscaler runs, the service runs alone for the hosts of the repair group.
     """
 

@@ -20,8 +20,8 @@ NODES_APP = f"{AUTOSCALER_APP}-nodes"
 
 # Kubernetes allows 1 MiB, and a small file goes beside the config.
 _CONFIG_MAP_BYTES = 1023 << 10
-# Fixed, so that a machine never moves. Then no machine is listed twice or left out if a run stops halfway, and --diff
-# shows only what changed. This many leave each of 5,000 machines about 5 KiB.
+# The number of files is fixed, so that a machine never moves to another file. Then no machine is listed twice or left
+# out if a run stops halfway, and --diff shows only what changed. This many leave each of 5,000 machines about 5 KiB.
 _NODE_FILES = 32
 
 
@@ -38,7 +38,7 @@ class ConfigFiles:
         ]
 
     def volume(self, name: str) -> Object:
-        """With all the files in one folder."""
+        """A volume that has all the files in one folder."""
         if not self.node_files:
             return config_volume(name, AUTOSCALER_APP)
         holders = [AUTOSCALER_APP, *map(_holder, self.node_files)]
@@ -70,7 +70,10 @@ def installed_config(cluster: Cluster, namespace: str) -> Config | None:
 
 
 def installed_devices(cluster: Cluster, namespace: str) -> dict[str, dict[str, int]]:
-    """By machine. It works too where a run stopped halfway, and the files do not fit together."""
+    """The devices in the installed config, by machine.
+
+    This also works if a run stopped halfway and the files do not fit together.
+    """
     stored = _read(cluster, namespace)
     with _naming_the_cure(namespace):
         return {

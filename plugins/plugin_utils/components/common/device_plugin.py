@@ -71,13 +71,16 @@ def offered_and_known(machine: SiteMachine, resource: str) -> tuple[int, int]:
 
 
 def gpu_machines(site: Site, vendor: str, settings: GpuPluginSettings) -> list[SiteMachine]:
-    """Where the vendor's plugin runs."""
+    """The machines on which the vendor's plugin runs."""
     selector = _architecture(vendor)
     return [machine for machine in _selected(site, vendor, settings) if selector.items() <= machine.labels.items()]
 
 
 def without_their_gpus(machines: Sequence[SiteMachine], vendor: str) -> set[str]:
-    """They have lost the vendor's last GPU. Its plugin stays for when the GPU is back, and may not start until then."""
+    """The machines that have lost their last GPU of this vendor.
+
+    The plugin stays for when the GPU is back, and may not start until then.
+    """
     return {machine.name for machine in machines if machine.labels.get(gpu_label(vendor, "count")) == "0"}
 
 
@@ -124,7 +127,7 @@ def _selected(site: Site, vendor: str, settings: GpuPluginSettings) -> list[Site
 
 def share_of(machine: SiteMachine, vendor: str, settings: SharingPluginSettings) -> int:
     """A plugin has one sharing factor for all its nodes, so each factor in use gets a plugin of its own."""
-    # A machine that this inventory does not have keeps what it has.
+    # A machine that is not in this inventory keeps its present sharing factor.
     unset = 1 if machine.host else machine.labels.get(gpu_label(vendor, "share"), 1)
     chosen = machine.settings(settings).share
     share = str(unset if chosen is None else chosen)

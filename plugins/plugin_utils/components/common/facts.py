@@ -41,7 +41,7 @@ def _gpu_problems(gpus: Iterable[DiscoveredGpu]) -> Iterator[str]:
 
 
 def remarks(hardware: Hardware) -> Iterator[str]:
-    """GPUs of makers that we have no plugin for. Every Raspberry Pi has one, so they are no problem to be cured."""
+    """GPUs of makers that we have no plugin for. Every Raspberry Pi has one, so they are not reported as problems."""
     return _gpu_problems(gpu for gpu in hardware["gpus"] if gpu["vendor"] == OTHER_VENDOR)
 
 

@@ -18,7 +18,7 @@ DRIVER_ENVIRONMENT = {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITI
 
 
 def without_nvidia_driver(runtimes: NvidiaRuntimes, machines: Sequence[SiteMachine]) -> set[str]:
-    """Where a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
+    """The machines on which a pod that needs NVIDIA's driver is not expected to start. The run has warned of each."""
     return {
         machine.name
         for machine in machines

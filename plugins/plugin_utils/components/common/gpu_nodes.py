@@ -24,7 +24,7 @@ def with_gpus(site: Site) -> list[SiteMachine]:
 
 
 def with_nvidia(site: Site) -> list[SiteMachine]:
-    """Their pods watch the machine's other GPUs too."""
+    """The machines with an NVIDIA GPU. Their pods watch the machine's other GPUs too."""
     return site.labelled(_NVIDIA)
 
 

@@ -34,7 +34,7 @@ class NvidiaRuntimes:
 
     @cached_property
     def split(self) -> Split:
-        """The nodes by handler. A class that the user chose holds for all of them."""
+        """The nodes by handler. A class that the user chose applies to all of them."""
         counts = Counter(sorted(self._handlers.values()))
         # The class nvidia keeps its handler as long as a node has that, since users' pods name the class.
         preferred = (self._existing.get(_NVIDIA, {}).get("handler"), _NVIDIA, *dict(counts.most_common()))
@@ -42,7 +42,7 @@ class NvidiaRuntimes:
         return Split(NVIDIA_HANDLER_LABEL, self._handlers if self._chosen == "auto" else {}, usual)
 
     def class_for(self, handler: str) -> str:
-        """Its name, or "" where the default runtime gives a pod the driver."""
+        """The class's name, or "" where the default runtime gives a pod the driver."""
         if self._chosen != "auto":
             return self._chosen
         if not self._handlers:
@@ -61,7 +61,7 @@ class NvidiaRuntimes:
         return bool(runtimes) and all(runtime and runtime["default_handler"] == handler for runtime in runtimes)
 
     def classes(self) -> list[Object]:
-        """Those that are ours to keep. Of the classes that a user may choose, only nvidia is ever created."""
+        """The RuntimeClasses that we manage. Of the classes that a user may choose, only nvidia is ever created."""
         handlers = {self.split.usual, *self.split.by_node.values()} if self._chosen in ("auto", _NVIDIA) else ()
         return [
             manifest(RUNTIME_CLASS.api_version, RUNTIME_CLASS.name, name, handler=handler)
@@ -75,7 +75,7 @@ class NvidiaRuntimes:
         return {**narrowed(pod, self.split.requirements(handler)), **({"runtimeClassName": name} if name else {})}
 
     def obstacle(self, machine: SiteMachine) -> str | None:
-        """Why our pods are not expected to get the driver on this machine, and the cure."""
+        """Why our pods are not expected to get the driver on this machine, and how to fix that."""
         if self._chosen in ("auto", _NVIDIA) and machine.name not in self._handlers:
             return (
                 "its container runtime has no handler for NVIDIA's runtime, so pods may not get its GPUs. "
@@ -102,13 +102,13 @@ class NvidiaRuntimes:
 
 
 def _is_nvidia_node(machine: SiteMachine) -> bool:
-    """One that has lost its last GPU keeps its labels, and its pods need their class when the GPU comes back."""
+    """A node that has lost its last GPU keeps its labels, and its pods need their class when the GPU comes back."""
     has_gpu = any(gpu["vendor"] == _NVIDIA for gpu in machine.hardware["gpus"])
     return has_gpu or gpu_label(_NVIDIA, "count") in machine.labels
 
 
 def _handlers_on_node(machine: SiteMachine) -> list[str]:
-    """What the kubelet passes on, from containerd 2 and CRI-O. It counts unless the runtime answered in this run."""
+    """The handlers that the kubelet lists for containerd 2 and CRI-O. Used unless the runtime answered in this run."""
     runtime = machine.hardware.get("container_runtime")
     if machine.reached and runtime and runtime["answered"]:
         return []

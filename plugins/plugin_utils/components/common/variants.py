@@ -15,7 +15,10 @@ _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 @dataclass(frozen=True)
 class Split:
-    """Nodes by a value. Only those without the usual one get the label, so a uniform cluster sees nothing of this."""
+    """Nodes split by a value.
+
+    Only nodes whose value is not the usual one get the label, so a uniform cluster has no such labels.
+    """
 
     label: str
     by_node: Mapping[str, str]

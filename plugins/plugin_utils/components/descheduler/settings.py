@@ -17,7 +17,7 @@ class DeschedulerSettings(ComponentSettings):
     """Evict pods that are in the wrong place.
 
     Runs the descheduler. Its first cycle starts at once, so the defaults are careful. A pod is evicted only if another
-    node fits it, and never from our own namespace.
+    node fits it, and never from C(metalwake_namespace).
     """
 
     role = "descheduler"

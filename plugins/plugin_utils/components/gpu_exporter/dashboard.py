@@ -47,7 +47,7 @@ _SECTIONS = {
                 _gpu("memory_used_bytes", _VRAM) + " / metalwake_gpu_memory_total_bytes",
                 "percentunit",
             ),
-            # Intel's GPUs tell no total.
+            # Intel's GPUs do not report their total memory.
             Panel("Memory by region", "timeseries", _gpu("memory_used_bytes"), "bytes", GPU_LEGEND + " {{region}}"),
             Panel("Suspended (1 is asleep)", "timeseries", _gpu("suspended")),
         ],

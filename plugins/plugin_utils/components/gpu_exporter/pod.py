@@ -1,4 +1,4 @@
-"""The exporter's pod: a container that serves HTTP without root, and a root one for what takes root."""
+"""The exporter's pod: a container that serves HTTP without root, and a second one for what needs root."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def pod_spec(settings: ExporterSettings, code: ServicePod, kubelet_dir: str, rea
     if settings.pod_attribution:
         containers.append(_helper(settings, code, reads))
         volumes += [
-            # A wrong folder costs the attribution, not the pod.
+            # With a wrong folder the pod still runs, but cannot say which pod holds which GPU.
             host_path("pod-resources", kubelet_dir, "DirectoryOrCreate"),
             host_path("containers", _CONTAINER_LINKS, "DirectoryOrCreate"),
             {"name": "allocations", "emptyDir": {"medium": "Memory"}},
@@ -147,8 +147,8 @@ def _helper(settings: ExporterSettings, code: ServicePod, reads: Reads) -> Objec
     security = hardened(user=None)
     if _reads_fdinfo(settings, reads):
         arguments.append(_FDINFO)
-        # One to list another user's descriptors and one to read them. The runtime's AppArmor profile would allow
-        # that only for processes with the same profile, and log a denial for each of the others.
+        # One capability is needed to list another user's descriptors and one to read them. The runtime's AppArmor
+        # profile would allow that only for processes with the same profile, and log a denial for each of the others.
         security = hardened(user=None, capabilities=("DAC_READ_SEARCH", "SYS_PTRACE"))
         security["appArmorProfile"] = {"type": "Unconfined"}
     return code.container(

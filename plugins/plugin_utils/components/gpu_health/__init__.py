@@ -59,7 +59,7 @@ def plan(site: Site, settings: GpuHealthSettings) -> Plan:
 
 
 def after_apply(site: Site, settings: GpuHealthSettings) -> bool:
-    """Take back what is no longer kept up to date."""
+    """Remove the conditions and taints that nothing keeps up to date any more."""
     watched = {machine.name for machine in gpu_nodes.with_gpus(site)}
     abandoned = {has_gpu: _abandoned_types(site, settings, has_gpu) for has_gpu in (False, True)}
     changed = False

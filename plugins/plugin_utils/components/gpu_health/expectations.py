@@ -29,12 +29,12 @@ def expect(site: Site, settings: GpuHealthSettings) -> tuple[dict[str, str], lis
     for machine in site.machines:
         own = machine.settings(settings)
         before = Expectations() if own.forget_missing_gpus else stored.get(machine.name, Expectations())
-        # A count outlasts a time in which its node is not watched.
+        # A count is kept even while its node is not monitored.
         if vendors_of(machine) or before.counts:
             now = _expectations(machine, own, before)
             expected[machine.name] = now.dump()
             warnings += _shortfalls(machine, now)
-    # So does that of a machine whose Node is gone for now.
+    # The count of a machine whose Node is missing for now is kept too.
     absent = stored.keys() - {machine.name for machine in site.machines} if site.left_out else ()
     return expected | {name: stored[name].dump() for name in absent}, warnings
 
@@ -51,7 +51,7 @@ def lost_vendors(site: Site) -> dict[str, set[str]]:
 
 
 def _expectations(machine: SiteMachine, own: GpuHealthSettings, before: Expectations) -> Expectations:
-    """Only the user lowers a count, or a run would hide a dead card."""
+    """Only the user can lower a count. Otherwise a run would hide a dead card."""
     found = _found(machine)
     most = max(found.pop("nvidia", 0), before.gpus)
     gpus = ("nvidia" in vendors_of(machine) and own.expected_gpus) or most

@@ -58,8 +58,8 @@ class Monitors:
         return [f"--config.{kind}-monitor={','.join(files)}" for kind, files in paths.items() if files]
 
     def _configs(self) -> dict[str, dict[str, Object]]:
-        # One file a condition: each result that the detector sends resets the other conditions of its file.
-        # Also the gRPC way needs the staleness rule, since there a dead socket leaves the conditions as they were.
+        # One file for each condition, because each result that the detector sends resets the other conditions of its
+        # file. The gRPC monitor needs the staleness rule too, since a dead socket leaves its conditions as they were.
         custom = {f"{STALE.type}.json": self._permanent(STALE, "stale", UNAVAILABLE.type)}
         if not self.external:
             custom |= {f"{each.type}.json": self._permanent(each, "condition", each.type) for each in self.conditions}

@@ -126,7 +126,7 @@ def _daemon_security(settings: GpuHealthSettings) -> Object:
 
 
 def detector(site: Site, settings: GpuHealthSettings, monitors: Monitors) -> list[Object]:
-    """It has a pod of its own, so that it still reports when a broken GPU keeps the daemon's from starting."""
+    """The detector has its own pod, so that it still reports when a broken GPU keeps the daemon from starting."""
     container = {
         "name": "detector",
         "image": site.image("node-problem-detector", settings.external_monitor_image or settings.detector_image),
