@@ -19,8 +19,8 @@ from .groups import NodeGroups, has_booted
 _CLAIM = Claim(OWNER, Want.ON, "its kubelet has to renew its certificate", lasting=True)
 # A kubelet that has run for this long has asked for a new certificate, if it needs one.
 _RENEWAL_SECONDS = 120
-# Shares of a certificate's life. With a year, a day's running is stored in one write, and people hear of a wake that is
-# four days late.
+# Shares of a certificate's lifetime. For a lifetime of a year, running time is stored about once a day, and people are
+# warned of a wake that is four days late.
 _UNSTORED_RUN = 1 / 400
 _LATE = 1 / 100
 _LIST_REQUESTS = "kubectl get certificatesigningrequests"
@@ -45,7 +45,7 @@ class Certificates:
         issued = {one.node: one for one in sorted(renewals) if one.not_after}
         waiting = {one.node for one in renewals} - issued.keys()
         due = [one for one in members if self._review(one, issued.get(one.name), one.name in waiting, now)]
-        # A fleet that was set up in one day is due on one day.
+        # In a fleet that was set up on one day, all certificates are due on the same day.
         starting = sum(_CLAIM in one.record.claims and bool(one.record.operation) for one in members)
         for member in due:
             if starting < self._fleet.config.repair.at_once and self._may_wake(member, now):
@@ -104,6 +104,6 @@ class Certificates:
         return Note(OWNER, data=data)
 
     def _may_wake(self, member: Member, now: float) -> bool:
-        """Unlike a pod, the certificate also needs a machine that is cordoned."""
+        """Unlike a wake for a pod, a wake for the certificate also applies to a machine that is cordoned."""
         is_free = member.record.want is None and not (member.conflict or member.record.no_wake_before)
         return is_free and self._groups.has_room(self._groups.pool_of(member), now)

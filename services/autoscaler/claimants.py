@@ -16,7 +16,7 @@ from .warm_keeper import WarmKeeper
 
 
 def claimant_loops(cluster: Cluster, controller: Controller, reporter: Reporter) -> list[Callable[[], None]]:
-    """Each needs a thread. One that is switched off watches nothing, and still ends its old claims."""
+    """Each loop needs a thread. A feature that is switched off watches nothing, but still ends its old claims."""
     groups, upkeep = controller.groups, controller.fleet.config.upkeep
     if not groups.members:
         return []

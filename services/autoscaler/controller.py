@@ -87,7 +87,7 @@ class Controller:
                 time.sleep(_RETRY_SECONDS)
 
     def watch_leases(self) -> None:
-        """A missed change is harmless: the write that would rest on it fails, and reads the Lease again."""
+        """A missed change is harmless: a write based on the old Lease fails, and reads the Lease again."""
         self._opened.wait()
         while True:
             try:
@@ -100,7 +100,7 @@ class Controller:
     def keep_time(self) -> None:
         self._opened.wait()
         with self.lock:
-            # So that the first answers to Cluster Autoscaler offer no machine that turns out to be on.
+            # Wait, so that the first answers to Cluster Autoscaler offer no machine that turns out to be on.
             members = self.fleet.members.values()
             self.lock.wait_for(lambda: not any(one.state.memory.probing for one in members), _FIRST_PROBES_SECONDS)
         self.synced.set()

@@ -52,7 +52,7 @@ def _follow(daemon_set: Object, before: _Followed | None) -> _Followed | None:
 
 
 def _changed_at(metadata: Object) -> float:
-    """By the API server's own notes, so that a restart of ours does not begin the time limit anew."""
+    """When the spec last changed, by its managedFields, so that our restart does not reset the time limit."""
     edits = [entry.get("time") for entry in metadata.get("managedFields", []) if "f:spec" in entry.get("fieldsV1", {})]
     return max(datetime.fromisoformat(text).timestamp() for text in [metadata["creationTimestamp"], *edits] if text)
 

@@ -20,7 +20,7 @@ class Duplicates:
             self.note(name, node)
 
     def note(self, name: str, node: NodeView | None) -> bool:
-        """Returns whether that is news."""
+        """Returns whether anything changed."""
         known = self._others.pop(name, None)
         for key in known[0].lookup_keys() if known else ():
             self._names_by_id[key].discard(name)

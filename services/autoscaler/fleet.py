@@ -1,4 +1,4 @@
-"""The engine for all the service's machines, with what holds between them. No I/O and no clock; not thread-safe."""
+"""The engine for all the service's machines, with the rules that span them. No I/O and no clock; not thread-safe."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .duplicates import Duplicates
 
 _RETRY_SECONDS = 1
 _COPY_RETRY_SECONDS = 30
-# For this long, the write that stored a step also vouches that nobody else has taken the machine.
+# For this long, the write that stored a step also counts as proof that nobody else has taken the machine.
 _FRESH_SECONDS = 3
 
 
@@ -46,7 +46,7 @@ class Effects(Protocol):
 
     def start(self, member: Member, order: Order) -> None: ...
     def store(self, member: Member) -> None:
-        """Soon call `next_write`, make that write, and call `wrote`."""
+        """Must soon call `next_write`, make that write, and call `wrote`."""
 
 
 Listener = Callable[[Member, State, float], None]
@@ -100,7 +100,7 @@ class Fleet:
         self._earlier_seconds, self._connected_at = self.connected_time(now), None
 
     def observe(self, name: str, view: NodeView | LeaseView, now: float, *, deleted: bool = False) -> None:
-        """A Node or a Lease, from a watch, a read or a write. Those can overtake each other."""
+        """Take in a Node or a Lease from a watch, a read or a write. These can arrive out of order."""
         member = self.members.get(name)
         if member is None:
             if isinstance(view, NodeView):

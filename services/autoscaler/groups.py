@@ -37,7 +37,10 @@ def has_booted(member: Member) -> bool:
 
 
 def is_upcoming(member: Member) -> bool:
-    """On its way into service. One that did not boot stays so until Cluster Autoscaler has heard."""
+    """Whether the machine is on its way into service.
+
+    One that did not boot still counts until Cluster Autoscaler has been told.
+    """
     record = member.record
     if record.in_service or record.shut_down or member.unreadable:
         return False
@@ -50,7 +53,7 @@ def is_serving(member: Member) -> bool:
 
 
 def is_counted(member: Member) -> bool:
-    """Part of its group's target size."""
+    """Whether the machine counts towards its group's target size."""
     return is_serving(member) or is_upcoming(member)
 
 
@@ -76,7 +79,7 @@ def can_wake(member: Member) -> bool:
 
 
 def wake_order(member: Member) -> tuple[object, ...]:
-    """Healthy and open to all pods first, then the soonest there, then the least worn."""
+    """Wake those that are healthy and open to all pods first, then those ready soonest, then the least worn."""
     record, node = member.record, member.node
     delays = {PowerState.ON: 0, PowerState.OFF: 1, PowerState.UNKNOWN: 2}
     delay = 3 if record.step is Step.POWER_OFF else delays[record.power.state]
@@ -118,7 +121,10 @@ class Pool:
 
     @property
     def max_size(self) -> int:
-        """What can really be had: a request that we refuse makes Cluster Autoscaler shun the group for minutes."""
+        """The size that the group can really reach.
+
+        A request that we refuse makes Cluster Autoscaler avoid the group for minutes.
+        """
         return min(self.limits.max_size + len(self.lost), len(self.counted) + len(self.wakeable))
 
     @property
@@ -151,7 +157,7 @@ class Pool:
 
 class NodeGroups:
     def __init__(self, fleet: Fleet, would: Callable[[Member, str], None]) -> None:
-        """`would` is told what a dry run leaves undone."""
+        """`would` is called with each action that a dry run skips."""
         self.fleet, self.would = fleet, would
         self.pools = {group.id: Pool(group) for group in fleet.config.groups}
         self._by_instance: dict[str, Member] = {}
@@ -166,19 +172,20 @@ class NodeGroups:
         return self.pools[member.config.group]
 
     def find(self, provider_id: str, name: str) -> Member | None:
-        """For a machine that has not arrived, Cluster Autoscaler sends the instance id as both."""
+        """For a machine that has not arrived, Cluster Autoscaler sends the instance id as both provider ID and name."""
         return self._by_instance.get(provider_id) or self.members.get(name)
 
     def increase(self, pool: Pool, delta: int, now: float) -> list[Member]:
         pool.follow_schedule(now)
-        # Machines that are coming anyway answer the request first. It may ask another group for a forgotten one. If it
-        # needs more, its next loop says so.
+        # Machines that are coming anyway answer the request first. Cluster Autoscaler may ask another group for a
+        # machine that it has forgotten. If it needs more, it asks again in its next loop.
         coming = sorted(pool.unasked | self._forgotten, key=lambda one: (self.pool_of(one) is not pool, one.name))
         coming = coming[:delta]
         needed = delta - len(coming)
         if pool.config.schedule or pool.config.spare:
-            # A window may have opened, or a spare have taken the room, since it read the maximum. After a refusal it
-            # would shun the group for minutes. This way, its next loop sees the true size and takes no offence.
+            # A schedule window may have opened, or a spare may have taken the room, since Cluster Autoscaler read the
+            # maximum. After a refusal it would avoid the group for minutes. If we grant fewer, its next loop just sees
+            # the true size.
             needed = min(needed, pool.room)
         if needed > pool.room:
             raise RequestDenied(
@@ -224,7 +231,7 @@ class NodeGroups:
         return pending[:count]
 
     def release(self, pool: Pool, members: Sequence[Member], now: float) -> None:
-        """All of `members` or none, because after an error Cluster Autoscaler takes all of them back."""
+        """Release all of `members` or none, because after an error Cluster Autoscaler takes all of them back."""
         leaving = set(filter(is_serving, members))
         for member in members:
             _check_release(member)
@@ -293,7 +300,10 @@ class NodeGroups:
             self.fleet.advance(min(untried, key=wake_order), stand_in, now)
 
     def _call_off_stand_in(self, late: Member, now: float) -> None:
-        """Where all machines boot slowly the stand-in is late too, and would go on to wake the whole group."""
+        """Cancel the replacement for a machine that was merely late.
+
+        Where all machines boot slowly, the replacement is late too, and the whole group would be woken in turn.
+        """
         members = self.pool_of(late).members
         stand_ins = (one for one in members if any(claim.owner in _STAND_IN_OWNERS for claim in _requests(one)))
         if has_booted(late) and (stand_in := next((one for one in stand_ins if not has_booted(one)), None)):

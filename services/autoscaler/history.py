@@ -1,4 +1,4 @@
-"""Keeps each machine's last seven days in the cluster, for the report. No decision rests on it."""
+"""Keeps each machine's last seven days in the cluster, for the report. No decision depends on it."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class HistoryKeeper:
         self._early_writes = 0
         self._wrote_at = self._pause = 0.0
         self._complaint = ""
-        # A dry run may stand beside the real service, whose history it would replace.
+        # A dry run may run beside the real service, whose history it would replace.
         if not fleet.config.dry_run:
             fleet.listeners.append(self._changed)
 
@@ -176,7 +176,7 @@ class HistoryKeeper:
         for name, log in stored.machines.items():
             ours = period.machines.get(name) or Log([Change(restart, Activity.UNKNOWN, _LEFT)], log.watts)
             first, *later = ours.changes
-            # A machine that is as we left it keeps its reason, which its record no longer tells.
+            # A machine whose activity has not changed keeps its stored reason, which its record no longer has.
             if log.changes and log.changes[-1].activity is first.activity:
                 first = log.changes[-1]
                 if (member := self._fleet.members.get(name)) and not later:

@@ -41,7 +41,7 @@ class MachineIndex:
         return self._found[key]
 
     def _likely(self, term: Object) -> list[Member]:
-        """At least those that match the term."""
+        """The machines that match the term, and possibly some that do not."""
         named = (
             [member for value in rule.get("values", []) for member in self._with_label(rule["key"]).get(value, [])]
             for rule in rules_of(term)

@@ -64,7 +64,7 @@ def _waiting(pod: Object, before: _Waiting | None) -> _Waiting | None:
     placing = {name: spec[name] for name in _PLACING_FIELDS if name in spec}
     placing["containers"] = [{"resources": one.get("resources", {})} for one in spec["containers"]]
     if before and before.spec == placing:
-        # The scheduler says something new of a pod once its claim is bound.
+        # The scheduler's message about a pod changes once its volume claim is bound.
         before.read_volumes_at = math.inf if before.read_volumes_at == math.inf else 0
         return before
     waiting = _Waiting(pod_name(pod), pod["metadata"]["namespace"], placing, claims)
@@ -101,7 +101,7 @@ class PinnedPods:
         longest_pause = max(_LONGEST_RECHECK_SECONDS, len(pods) / _RECHECKS_A_SECOND)
         for pod in pods:
             if now >= pod.read_volumes_at:
-                # A new pod's claim may be bound at any moment. An old one's seldom is.
+                # A new pod's volume claim may be bound at any moment. An old pod's seldom is.
                 pod.read_volumes_at = now + min((now - pod.first_seen) / 2, longest_pause)
                 self._read_volumes(pod)
             if anew or pod.candidates is None:

@@ -192,7 +192,10 @@ def _instance(member: Member) -> wire.Instance:
 
 
 def _options(defaults: wire.NodeGroupAutoscalingOptions, unneeded_seconds: float) -> wire.NodeGroupAutoscalingOptions:
-    """The answer replaces all defaults, and a missing duration crashes older clients. So fill both sets of fields."""
+    """Our answer replaces all of Cluster Autoscaler's defaults, and a missing duration crashes older clients.
+
+    So fill both sets of fields.
+    """
     options = wire.NodeGroupAutoscalingOptions()
     options.CopyFrom(defaults)
     options.scaleDownUnneededDuration.FromNanoseconds(round(unneeded_seconds * 1e9))

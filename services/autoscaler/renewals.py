@@ -25,7 +25,7 @@ def _renewal(request: Object, _before: Renewal | None) -> Renewal | None:
     node = user.removeprefix(_NODE_USER)
     if "certificate" not in status:
         return Renewal(node)
-    # Here, because it takes memory, and most days see no renewal.
+    # Imported here, because it takes memory, and most days see no renewal.
     from cryptography import x509
 
     try:

@@ -89,7 +89,8 @@ class Repairs:
         record, node, may_repair = member.record, member.node, member.config.repair is not None
         repair = repair_of(record)
         booted, is_free = node.has_booted_since(record), node.exists and not who_has_it(node, record)
-        # One that fell silent is not known to sleep. One that is being switched is not known to be unready.
+        # A machine that just fell silent does not count as asleep. One that is being switched does not count as
+        # unready.
         is_asleep = record.sleeps and (record.power.state is PowerState.OFF or not record.power.evidence)
         given_up = is_free and repair.stage is Stage.NEEDS_PERSON
         awake = is_free and (booted or not (is_asleep or record.operation or given_up))
@@ -110,7 +111,10 @@ class Repairs:
         )
 
     def _may_be_cut_off(self, member: Member, now: float) -> bool:
-        """With no BMC to ask, a machine behind a broken switch is taken for off. Only time tells the two apart."""
+        """With no BMC to ask, a machine behind a broken switch looks as if it were off.
+
+        Only time tells the two apart.
+        """
         record = member.record
         if record.failure not in (Failure.LOST, Failure.WAKE) or record.power.evidence is Evidence.SWITCH:
             return False

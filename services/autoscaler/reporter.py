@@ -32,12 +32,13 @@ class Reporter:
         record, before, obstacle = member.record, earlier.record, member.state.memory.obstacle
         if record.failure and record.failure is not before.failure:
             self.failures[member.name, record.failure] += 1
-        # What was stored before a restart has been told.
+        # What was stored before a restart has already been reported.
         told = self._told.setdefault(member.name, (before.phase, before.reason))
         if member.unreadable:
             self._tell(member, "MachineUnknown", f"It is left alone. {member.unreadable}", warning=True)
         elif record.reason and told != (record.phase, record.reason):
-            # Not by `before`: a module's steps arrive here already taken.
+            # Compared with what was last reported and not with `before`, because a module's steps arrive here already
+            # taken.
             self._told[member.name] = record.phase, record.reason
             warning = bool(record.failure) or record.phase is Phase.UNKNOWN
             self._tell(member, "Machine" + record.phase.title().replace("-", ""), record.reason, warning=warning)

@@ -29,7 +29,7 @@ class Reservations:
     def __init__(
         self, fleet: Fleet, patch_node: Callable[[Member, Object], None], would: Callable[[Member, str], None]
     ) -> None:
-        """`patch_node` must not block, and may fail without a word."""
+        """`patch_node` must not block, and may fail silently."""
         self._fleet, self._patch_node, self._would = fleet, patch_node, would
         self._seen: dict[Member, _Seen] = {}
 
@@ -60,7 +60,7 @@ class Reservations:
         self._tidy(member, seen, now)
 
     def _read(self, member: Member, seen: _Seen, now: float) -> str:
-        """Returns what is wrong with one that cannot be read."""
+        """Returns what is wrong with a reservation that cannot be read."""
         earlier, seen.read, error = seen.read, {}, ""
         for entry in sorted(member.node.reservations.items()):
             try:
@@ -76,7 +76,7 @@ class Reservations:
             for one in seen.read.values()
             if one.is_relative or one.until <= now
         }
-        # The patch holds only if nobody has changed the Node meanwhile, so our own write of the record goes first.
+        # The patch succeeds only if nobody has changed the Node meanwhile, so our own write of the record goes first.
         if annotations and not member.writing and now >= seen.next_patch_at:
             seen.next_patch_at = now + _PATCH_PAUSE_SECONDS
             version = str(member.node.version)

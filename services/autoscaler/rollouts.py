@@ -55,7 +55,7 @@ class Rollouts:
             self._groups.wake_one(down, claim, now)
 
     def _can_end(self, rollouts: Sequence[Rollout], down: set[Member], now: float) -> bool:
-        """No machine is woken for a rollout that others would hold up all the same."""
+        """No machine is woken for a rollout that other machines would still hold up."""
         groups = self._groups
         stuck = {one for one in down if not groups.may_wake(one, now)}
         wanted = Counter(map(groups.pool_of, down - stuck))

@@ -20,7 +20,7 @@ def taints_when_on(member: Member) -> Sequence[Taint]:
 
 
 def allocatable_when_on(member: Member) -> dict[str, str]:
-    """The Node knows best, except for a device whose plugin was not running when it last reported."""
+    """The Node's own figures are used, except for a device whose plugin was not running when it last reported."""
     configured = member.config.allocatable
     absent = {name: configured[name] for name in member.promised_devices - member.node.devices}
     return {**configured, **member.node.allocatable, **absent}

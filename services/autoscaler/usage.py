@@ -36,7 +36,7 @@ class Usage:
         self._busy.pop(name, None)
 
     def has_pods(self, member: Member) -> bool:
-        """Those of DaemonSets do not count, here or below."""
+        """DaemonSets' pods do not count, here or in the methods below."""
         return bool(self._pods.get(member.name))
 
     def is_busy(self, member: Member) -> bool:

@@ -31,7 +31,7 @@ class WarmMachines:
         self._fleet.listeners.append(self._follow)
 
     def review(self, usage: Usage | None, now: float) -> None:
-        """Call it often. `usage` is None while pods cannot be watched, and all then stays as it is."""
+        """Call it often. `usage` is None while pods cannot be watched, and then nothing is changed."""
         for pool in self.pools:
             pool.follow_schedule(now)
             if usage and self._fleet.connected:
@@ -52,7 +52,8 @@ class WarmMachines:
         for member in pool.counted.difference(idle):
             self._set_claims(member, [], now)
         for place, member in enumerate(idle):
-            # One that is waking for a pod is left to it. If no pod takes it, it is claimed when it has arrived.
+            # A machine that is waking for a pod is left to that pod. If no pod takes it, it is claimed when it has
+            # arrived.
             if _claims(member) or not is_upcoming(member):
                 self._set_claims(member, [wish.claim for wish in wishes if place < wish.idle_machines], now)
         # Cluster Autoscaler would move the pods of a half-empty machine to the spare, and we would wake the next
@@ -81,7 +82,7 @@ class WarmMachines:
 
 
 def _scheduled_minimum(pool: Pool) -> int:
-    """The group's own minimum is Cluster Autoscaler's to keep."""
+    """The schedule's minimum, if it is above the group's own. Cluster Autoscaler keeps up the group's own minimum."""
     return pool.limits.min_size if pool.limits.min_size > pool.config.min_size else 0
 
 
@@ -102,7 +103,7 @@ def _claims(member: Member) -> set[Claim]:
 
 
 def _is_in_use(member: Member, usage: Usage) -> bool:
-    """By pods, or by a person."""
+    """Whether pods or a person use the machine."""
     record = member.record
     claimed_by_others = len(record.lasting_claims) > len(_claims(member))
     held = bool(member.node.standing_hold or (record.in_service and record.hold))
@@ -116,7 +117,10 @@ def _can_stay_warm(member: Member) -> bool:
 
 
 def _is_leaving(member: Member) -> bool:
-    """Cluster Autoscaler is draining it. To refuse the power-off would make it pause all others for minutes."""
+    """Whether Cluster Autoscaler is draining the machine.
+
+    Refusing that power-off would make it pause all others for minutes.
+    """
     return is_serving(member) and member.node.marks.hard_taint and not taint_removal_pending(member.record, member.node)
 
 

@@ -75,7 +75,10 @@ class Amdgpu(Card):
         return None if hertz is None else round(hertz / 1e6)
 
     def _ras_errors(self) -> tuple[int | None, int | None]:
-        """Corrected and uncorrected. A sum without one of its blocks would dip, so then there is none."""
+        """Corrected and uncorrected errors.
+
+        None if a block cannot be read, because a sum without that block would dip.
+        """
         corrected = uncorrected = 0
         complete = True
         for name in self.files.names(f"{self.device}/ras"):

@@ -1,4 +1,4 @@
-"""The back end for GPUs whose drivers tell all in sysfs and /proc. It loads no library and opens no device."""
+"""The back end for GPUs whose drivers report everything in sysfs and /proc. It loads no library and opens no device."""
 
 from __future__ import annotations
 

@@ -51,7 +51,7 @@ class Card:
         return self.files.text(f"{self.device}/power/runtime_status")
 
     def autosuspend_seconds(self) -> float | None:
-        """How long it must be left alone to suspend. None if it never does."""
+        """How long the card must be left alone to suspend. None if it never does."""
         if self.files.text(f"{self.device}/power/control") != "auto":
             return None
         delay = self.files.number(f"{self.device}/power/autosuspend_delay_ms")
@@ -74,19 +74,19 @@ class Card:
         )
 
     def add_counts(self, gpu: Gpu) -> Gpu:
-        """With what the kernel knows without asking the card."""
+        """Add the counts that the kernel has without asking the card."""
         counts = [self._aer_total(kind) for kind in ("correctable", "nonfatal", "fatal")]
         return replace(gpu, pcie_errors=PcieErrors(*counts) if counts != [None] * 3 else None)
 
     def engines(self) -> tuple[str, ...]:
-        """Those that it is known to have before any process uses them."""
+        """The engines that the card is known to have before any process uses them."""
         return ()
 
     def aliases(self) -> tuple[str, ...]:
         return self.location.nodes
 
     def add_processes(self, gpu: Gpu, *, may_touch: bool) -> Gpu:
-        """With those that fdinfo does not show."""
+        """Add the processes that fdinfo does not show."""
         return gpu
 
     def _aer_total(self, kind: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Books each client that a scan found to one card and one process."""
+"""Assigns each client that a scan found to one card and one process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The kernel's small files. Any of them may be missing, refuse to be read or hold an excuse in place of a number."""
+"""The kernel's small files.
+
+Any of them may be missing, refuse to be read or hold an error text in place of a number.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ T = TypeVar("T")
 
 _LARGEST = 16384
 _UNSUPPORTED = (errno.ENOENT, errno.ENOTDIR, errno.EOPNOTSUPP, errno.EINVAL)
-# A driver that is still loading adds its files one by one, so "never" is asked again now and then.
+# A driver that is still loading adds its files one by one, so a missing file is tried again now and then.
 _RETRY_SECONDS = 600
 
 
@@ -74,7 +77,7 @@ class CardFiles:
         return _decoded(content)
 
     def seldom(self, key: str, read: Callable[[], T]) -> T:
-        """For what hardly ever changes."""
+        """Cache a value that hardly ever changes."""
         if key not in self._remembered or time.monotonic() >= self._remembered[key][0]:
             self._remembered[key] = (time.monotonic() + _RETRY_SECONDS, read())
         return cast(T, self._remembered[key][1])
@@ -83,7 +86,7 @@ class CardFiles:
         return self.seldom(folder, lambda: names_in(folder))
 
     def number(self, *paths: str) -> int | None:
-        """That of the first file which has one."""
+        """The number in the first file that has one."""
         return next((number for path in paths if (number := whole_number(self.text(path))) is not None), None)
 
     def constant_text(self, path: str) -> str:

@@ -14,7 +14,7 @@ from .location import Location, resolve
 
 
 class Kfd:
-    """One card's share of it."""
+    """One card's part of KFD's data."""
 
     def __init__(self, location: Location) -> None:
         self._location = location

@@ -24,10 +24,11 @@ class Watch:
         self._usage = Usage(card)
 
     def look(self, now: float) -> None:
-        """Decides for this collection, without touching the card.
+        """Decide whether this collection may read the card, without touching it.
 
         Each read restarts the autosuspend timer, so an idle card is left alone for more than twice its delay. Twice,
-        because the exporter and the health daemon both read it: wherever the other's read falls, one gap suffices.
+        because the exporter and the health daemon both read it: wherever the other's read falls, one gap is long
+        enough.
         """
         self._status = self.card.runtime_status()
         self.suspended = self._status in _ASLEEP if self._status else None
@@ -57,7 +58,7 @@ class Watch:
             self._sensors, self._read_at = self._with_power(self.card.read_sensors(), now), now
             self._busy = is_first or in_use or bool(self._sensors.utilization)
         gpu = self._sensors or Gpu(self.card.identity, utilization=0 if self.suspended else None)
-        # The kernel failed to suspend or resume it. After the first it may still work.
+        # The kernel failed to suspend or resume it. After a failed suspend it may still work.
         if self._status == "error" and gpu.temperature is None and gpu.graphics_clock_mhz is None:
             gpu = replace(gpu, state=GpuState.UNREADABLE)
         gpu = self.card.add_counts(replace(gpu, suspended=self.suspended, aliases=self.card.aliases()))
@@ -65,7 +66,7 @@ class Watch:
 
     def _with_power(self, gpu: Gpu, now: float) -> Gpu:
         before = self._sensors.energy_joules if self._sensors else None
-        # No card runs on nothing, so a counter that stands still tells no power.
+        # Every card draws some power, so an energy counter that stands still gives no reading.
         if gpu.power_watts is not None or before is None or gpu.energy_joules is None or gpu.energy_joules <= before:
             return gpu
         return replace(gpu, power_watts=(gpu.energy_joules - before) / (now - self._read_at))

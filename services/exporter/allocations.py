@@ -28,7 +28,7 @@ def write_allocations(path: Path, allocations: Iterable[Allocation], lifetime: f
 
 
 def read_allocations(path: Path) -> list[Allocation] | None:
-    """None when the helper has nothing fresh to say."""
+    """None if the helper's file is missing, unreadable or expired."""
     try:
         content = json.loads(path.read_bytes())
         return [Allocation(*row) for row in content["allocations"]] if time.monotonic() < content["expires"] else None

@@ -44,7 +44,7 @@ def _is_on_the_bus(root: Path) -> bool:
 
 
 def _nvml_loads() -> bool:
-    """In another process, because a library cannot be unloaded."""
+    """Tried in another process, because a library cannot be unloaded."""
     probe = "import ctypes, os\ntry: ctypes.CDLL('libnvidia-ml.so.1')\nexcept OSError: os._exit(1)"
     return os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-I", "-S", "-c", probe]) == 0
 

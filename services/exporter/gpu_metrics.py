@@ -57,7 +57,7 @@ def _gpu_labels(gpu: GpuIdentity) -> str:
 
 @lru_cache(maxsize=1024)
 def _container_labels(container: Container) -> str:
-    # Even when empty: Prometheus would otherwise fill in the exporter's own pod.
+    # Set even when empty: Prometheus would otherwise fill in the exporter's own pod.
     return labels(**container._asdict())
 
 

@@ -36,7 +36,7 @@ class ExporterOptions:
 
     @property
     def freshness(self) -> float:
-        """How old a reading may be. The second is for a collection that began late."""
+        """How old a reading may be. The extra second allows for a collection that began late."""
         return self.interval + self.timeout + 1
 
 

@@ -18,7 +18,7 @@ class Page:
 
     @property
     def driver(self) -> DriverState:
-        """The state of the first back end that is not well."""
+        """The state of the first back end that is not OK."""
         return next((one.driver for one in self._sections if one.driver is not DriverState.OK), DriverState.OK)
 
     def text(self, now: float | None = None) -> bytes:

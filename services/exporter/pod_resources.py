@@ -1,4 +1,4 @@
-"""The helper that does what takes root: it asks the kubelet who holds each GPU, and finds the GPUs' processes.
+"""The helper that does what needs root: it asks the kubelet who holds each GPU, and finds the GPUs' processes.
 
 It runs alone in its container, listens on no network and loads no driver.
 """

@@ -74,7 +74,7 @@ class _Handler(socketserver.StreamRequestHandler):
         if path == "/metrics":
             return _OK, "text/plain; version=0.0.4; charset=utf-8", page.text()
         if path == "/health":
-            # Always 200: restarting the exporter does not mend a driver.
+            # Always 200: restarting the exporter does not fix a driver.
             now = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
             return (
                 _OK,

@@ -67,7 +67,7 @@ def _rows(output: str, fields: tuple[str, ...]) -> list[Row]:
 
 
 def _whole(cell: str, unit: int = 1) -> int | None:
-    """None for N/A, [N/A], [Not Supported] and every other excuse."""
+    """None for N/A, [N/A], [Not Supported] and any other text in place of a number."""
     return int(cell) * unit if cell.isdecimal() else None
 
 
@@ -148,7 +148,7 @@ class SmiBackend:
         return replace(snapshot, duration=time.monotonic() - started)
 
     def _collect_singly(self, started: float) -> Snapshot:
-        """With one GPU lost, an older nvidia-smi tells of no other unless it is asked for that one alone."""
+        """With one GPU lost, an older nvidia-smi reports the others only when asked for each one alone."""
         gpu_output = process_output = ""
         for index in range(_MOST_GPUS):
             status, output = self._query("gpu", _GPU_FIELDS, started, f"--id={index}")

@@ -92,7 +92,7 @@ def _growth(now: int | None, earlier: int | None) -> int:
 
 
 def _too_hot(gpu: Gpu, degrees: float | None, limit: float | None, part: str) -> str | None:
-    # A suspended GPU gives no reading, and has no power to be hot with.
+    # A suspended GPU gives no reading, and draws too little power to be hot.
     if gpu.suspended:
         return FINE
     if limit is None:
@@ -218,7 +218,7 @@ def temperature(reading: Reading) -> str | None:
 
 @_check(DEGRADED)
 def temperature_threshold(reading: Reading) -> str | None:
-    """A threshold that the user chose replaces the card's own limit, and holds at once."""
+    """A threshold that the user chose replaces the card's own limit, and applies at once."""
     limit = reading.limits.temperature
     return FINE if limit is None else _too_hot(reading.gpu, reading.gpu.temperature, limit, "temperature")
 

@@ -180,7 +180,8 @@ class Daemon:
         if asked_to_clear := request.exists():
             log.info("Clearing the stored faults, as the operator asked")
             self._gpus.clear()
-        # Until the first collection, the files of the previous run stand, and a restart goes unnoticed.
+        # Until the first collection, the files of the previous run stay in place, so that a restart changes no
+        # condition.
         starting, expiry = self._gpus.starting, self._gpus.expiry
         verdicts = [verdict for monitor in self._monitors for verdict in monitor.verdicts()]
         if starting and not asked_to_clear:

@@ -29,7 +29,7 @@ class DriverLine(NamedTuple):
 # These two are only an event. A driver whose reset then fails says so in a later line.
 HANG = Meaning("hang", "a job hung, so the driver stopped it")
 RESET_BEGAN = Meaning("reset began", HANG.text)
-# No line says this. It is what a reset comes to that no line concludes.
+# No log line says this. It is inferred when a reset begins and no line reports its end.
 RESET_HANGS = Meaning("reset hangs", "the driver's reset of it does not end", RESET_REQUIRED)
 WEDGED = Meaning("wedged", "is wedged, and takes no more work", RESET_REQUIRED)
 RESET_FAILED = Meaning("reset failed", "the driver could not reset it", RESET_REQUIRED, concludes_reset=True)

@@ -72,7 +72,7 @@ class EvidenceLog:
         self._told = faults
 
     def _add_xid(self, slot: str, code: int, text: str, *, logged: bool) -> None:
-        """An XID that comes in thousands has one place, and so does not push out the one that began it all."""
+        """An XID that repeats thousands of times takes one entry, so that it does not push out the first XID."""
         with self._lock:
             self._xids.pop((slot, code, logged), None)
             if code != CLEAN_UP:
@@ -99,7 +99,7 @@ class EvidenceLog:
         return line
 
     def _readings(self, key: str) -> dict[str, Any]:
-        """The last ones that it gave, since a GPU that is lost gives none."""
+        """The GPU's last good readings, since a GPU that is lost gives none."""
         if key not in self._last_good:
             return {}
         gpu, read_at = self._last_good[key]

@@ -1,4 +1,4 @@
-"""Runs the checks over time: a complaint must last before it is latched, and its end must last too."""
+"""Runs the checks over time: a complaint must last before it is stored as a fault, and its end must last too."""
 
 from __future__ import annotations
 

@@ -43,7 +43,9 @@ class ExternalMonitor:
         self._events.append(event)
 
     def leave(self, patience: float) -> None:
-        """The detector keeps our last answer for ever, so wait to give it one that vouches for nothing."""
+        """The detector keeps our last answer for ever, so before exiting, wait to give it one that does not claim
+        health.
+        """
         with self._lock:
             self._leaving = True
         if self._transitions:

@@ -57,7 +57,7 @@ class _Feed:
 
 
 class GpuMonitor:
-    """`lifetime` is for how long one collection vouches for the GPUs. `kind_of` takes a vendor and a PCI address."""
+    """`lifetime` is how long one collection counts as current. `kind_of` takes a vendor and a PCI address."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class GpuMonitor:
         self._quiet_until: dict[str, float] = {}
         self._resets = Resets(clock)
         if NVML not in sources:
-            # The daemon before us may have watched an NVIDIA GPU that the user has since given up.
+            # The previous daemon may have watched an NVIDIA GPU that the user has since removed.
             for cause in (NVML.driver_cause, "count", "mismatch"):
                 latches.release("", cause)
 
@@ -126,7 +126,8 @@ class GpuMonitor:
 
     def logged(self, record: LoggedXid | LoggedLine) -> None:
         with self._lock:
-            # Also the lines that the daemon before us has dealt with, since it may have left in the middle of a reset.
+            # This includes lines that the previous daemon has handled, since it may have stopped in the middle of a
+            # reset.
             if isinstance(record, LoggedLine):
                 self._resets.note_line(address_key(record.says.address), record.says.meaning)
             if record.sequence > self._latches.kernel_log_sequence:
@@ -137,7 +138,7 @@ class GpuMonitor:
                     self._driver_line(record)
 
     def clear(self) -> None:
-        """The operator's word ends every fault, except those that the readings still show."""
+        """Clear every fault at the operator's request, except those that the readings still show."""
         with self._lock:
             still_shown = {feed.source.driver_cause: feed.troubled_cycles for feed in self._feeds.values()}
             still_shown["mismatch"] = self._mismatched_cycles
@@ -165,12 +166,15 @@ class GpuMonitor:
 
     def _verdict(self, condition: ConditionType, blindness: str) -> Verdict:
         if messages := self._latches.messages(condition.type):
-            # The cure comes first, as a long message loses its end.
+            # The advice comes first, because a long message is cut at the end.
             return Verdict(condition, Health.PROBLEM, f"{CURES[condition]}. {'; '.join(messages)}")
         return Verdict(condition, Health.UNKNOWN, blindness) if blindness else Verdict(condition, Health.HEALTHY)
 
     def _deciding_feeds(self) -> list[_Feed]:
-        """A GPU that the node does not need neither vouches for the others nor casts doubt on them."""
+        """The sources that decide the verdict.
+
+        A GPU that the node does not need counts neither for nor against the others.
+        """
         feeds = list(self._feeds.values())
         return [feed for feed in feeds if feed.source.is_needed(self._expected)] or feeds
 
@@ -207,7 +211,7 @@ class GpuMonitor:
             feed.examiner.forget()
             return
         if all(each.snapshot.driver is DriverState.OK for each in self._deciding_feeds()):
-            # What was held against a GPU that could not tell its address ends when no such GPU is left.
+            # The faults of a GPU that could not report its address end when no such GPU is left.
             keys = self._gpus_by_key().keys()
             self._latches.release_where(lambda latch: latch.gpu.startswith("#") and latch.gpu not in keys)
         kinds = [self._kind_of(gpu.identity.vendor, gpu.identity.pci_address) for gpu in feed.snapshot.gpus]

@@ -36,7 +36,7 @@ class HostDriver:
         """Until then, a library in /usr may be a leftover beside a driver that is installed elsewhere."""
 
     def lacks_gpu(self) -> bool:
-        """False also where that cannot be seen."""
+        """Also false where sysfs cannot be read."""
         with suppress(OSError):
             drivers = {path.name: path for path in (self._sys / "bus/pci/drivers").iterdir()}
             return "nvidia" not in drivers or not any(":" in path.name for path in drivers["nvidia"].iterdir())
@@ -61,7 +61,7 @@ class HostDriver:
         return ""
 
     def _installed_versions(self) -> set[str]:
-        """By the name that the link points to. Its target may be outside what we have mounted."""
+        """Read from the name that the link points to. Its target may be outside what we have mounted."""
         names = []
         for pattern in _LIBRARY_FOLDERS:
             # Unlike Path.glob, this passes over what it may not read.
@@ -92,7 +92,7 @@ def main() -> None:
     try:
         set_fallback(arguments.verdict_dir, cause)
     except OSError as error:
-        # The daemon must get its turn, and will say the same if it cannot write there either.
+        # The daemon must still be started. It reports the same error if it cannot write there either.
         print(error)
 
 

@@ -32,9 +32,9 @@ log = logging.getLogger(__name__)
 
 
 class Chore:
-    """Does one thing for each Node that changes, on a thread of its own. A Node for which it fails waits alone.
+    """Does one thing for each Node that changes, on a thread of its own.
 
-    `work` returns whether that Node needs another look later.
+    A failure for one Node delays no other. `work` returns whether that Node needs another look later.
     """
 
     def __init__(self, work: Callable[[Object], bool]) -> None:
@@ -98,7 +98,7 @@ def keep_history(history: FaultHistory, node: Object) -> bool:
 
 
 def _essentials(node: Object) -> Object:
-    """Without what every heartbeat changes, and small enough to keep for each Node."""
+    """The Node without what every heartbeat changes, and small enough to keep for each Node."""
     kept = ("type", "status", "message", "lastTransitionTime")
     reported = filter(None, (condition(node, kind) for kind in FAULT_TYPES))
     conditions = [{key: value for key, value in one.items() if key in kept} for one in reported]
@@ -139,7 +139,7 @@ def _watch(cluster: Cluster, chores: Sequence[Chore]) -> None:
 def serve(kubeconfig: str | None, *, taint: bool, namespace: str | None) -> None:
     """With no namespace, it keeps no history."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # As a container's first process, we would otherwise ignore it.
+    # As a container's first process, we would otherwise ignore SIGTERM.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
     try:
         cluster = connect(kubeconfig, retry_seconds=0)

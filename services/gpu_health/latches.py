@@ -1,4 +1,7 @@
-"""The faults that stand. They outlive the daemon, but not the boot, and never end through silence alone."""
+"""The active faults ("latches").
+
+They outlive the daemon but not the boot, and stay set when the error stops appearing.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,10 @@ class Latches:
             self._load()
 
     def hold(self, latch: Latch, *, needed: bool = True) -> None:
-        """The trouble of a GPU that the node does not need is shown, and takes nothing out of service."""
+        """Set a fault.
+
+        On a GPU that the node does not need it only sets GPUDegraded, which takes nothing out of service.
+        """
         if not needed and latch.condition != DEGRADED.type:
             latch = replace(latch, condition=DEGRADED.type, message=f"{latch.message} (the node does not need it)")
         self._latches[latch.gpu, latch.cause] = latch

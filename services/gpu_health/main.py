@@ -84,7 +84,7 @@ def _clear(directory: Path, timeout: float) -> None:
     request = directory / CLEAR_REQUEST
     request.touch()
     if wait_out(request.exists, timeout, interval=0.05):
-        # Left there, it would end faults that the operator has not seen.
+        # If the file stayed, it would later clear faults that the operator has not seen.
         request.unlink(missing_ok=True)
         raise MetalwakeError(f"Nothing was cleared: no daemon is running in {directory}. Start it first.")
     print("Cleared.")

@@ -37,7 +37,7 @@ class Resets:
             self._began_at.pop(key, None)
 
     def excuse(self, key: str, gpu: Gpu) -> bool:
-        """While its driver resets a GPU, a read of its files may block."""
+        """Whether to tolerate a stuck GPU for now: while its driver resets it, a read of its files may block."""
         hung_at = self._hung_at.get(key)
         return gpu.state is GpuState.STUCK and hung_at is not None and self._clock() < hung_at + _BLOCKING_SECONDS
 

@@ -17,7 +17,7 @@ _FORMAT = 1
 
 
 def uptime() -> float:
-    """The one clock that the reader has too, and that setting the date does not move."""
+    """Seconds since boot: the one clock that the reader has too, and that setting the date does not move."""
     return float(Path("/proc/uptime").read_text().split()[0])
 
 

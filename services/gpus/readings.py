@@ -56,7 +56,7 @@ class GpuIdentity:
     name: str = ""
     pci_address: str = ""  # As sysfs spells it: 0000:03:00.0
     vendor: str = "nvidia"  # As in the node labels.
-    driver: str = "nvidia"  # The kernel's.
+    driver: str = "nvidia"  # The kernel driver.
 
 
 @dataclass(frozen=True, slots=True)

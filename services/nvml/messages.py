@@ -17,6 +17,6 @@ class ChildConfig:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """A sign of life that names the GPU about to be read, so that a hang can be laid at its door."""
+    """A sign of life that names the GPU about to be read, so that a hang can be blamed on that GPU."""
 
     gpu_index: int | None = None
