@@ -35,6 +35,21 @@
         or (inventory_hostname in __metalwake_todo.hosts.wake and not ansible_check_mode)
       register: __metalwake_gathered
 
+    - name: Find the hosts that were not read
+      metalwake.k8s.hosts_where:
+        conditions:
+          missed: [not metalwake_awake]
+      run_once: true
+      register: __metalwake_unread
+
+    # Ansible would run this role again before every other role, for each host on which none of its tasks has run.
+    - name: Go on without those hosts
+      ansible.builtin.assert:
+        that: true
+        quiet: true
+      when: inventory_hostname in __metalwake_unread.hosts.missed
+      run_once: "{{ not __metalwake_unread.hosts.missed }}"
+
     - name: Match hosts to Nodes, then create the namespace
       metalwake.k8s.component:
         name: metalwake

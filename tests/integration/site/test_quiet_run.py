@@ -79,6 +79,7 @@ def test_an_update_keeps_its_diff_and_each_missed_host_has_its_reason(site, tmp_
     image = "metalwake_registry_mirror=mirror.invalid"
     output = site.play("--check", "--diff", "--tags=tun_plugin", "--limit=!host5", "-e", image, succeeds=False)
     assert re.search(r"^\+ +image: mirror.invalid/", output, re.MULTILINE)
+    assert output.count("Check the settings and the cluster]") == output.count("UNREACHABLE!") == 1
     said = summary_of(output)
     assert said["Would change"] == ["tun_plugin: 1 object updated", "the tun module: host6"]
     assert [
@@ -90,3 +91,10 @@ def test_an_update_keeps_its_diff_and_each_missed_host_has_its_reason(site, tmp_
         ("Asleep", "host2"),
         ("Outside --limit", "host5"),
     ]
+
+
+def test_only_the_sleeper_would_be_woken(site):
+    waking = ("-e", "metalwake_wake_sleepers=true", "-e", "power_broadcast=127.0.0.1")
+    output = site.play("--check", "--tags=discovery", "--limit=host1,host2,host3", *waking)
+    assert re.findall(r"^changed: \[(.*)\]", output, re.MULTILINE) == ["host2"]
+    assert summary_of(output)["Would change"] == ["woken: host2"]
