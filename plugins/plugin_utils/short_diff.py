@@ -18,7 +18,7 @@ def short_diff(changes: Sequence[Change], in_full: Callable[[Change], dict[str, 
     alike = names_by(_line(change) for change in of_objects if change.action != "updated")
     lines += [start + some(ends) for start, ends in alike.items()]
     updates = [in_full(change) for change in of_objects if change.action == "updated"]
-    return [{"prepared": "\n".join(lines)}, *updates] if lines else updates
+    return [{"prepared": "\n".join(lines) + "\n"}, *updates] if lines else updates
 
 
 def _marks(change: Change) -> Iterator[str]:

@@ -25,11 +25,13 @@ def test_a_services_code_shows_as_a_checksum():
 def test_the_short_diff_names_what_goes_and_shows_a_changed_label_as_two_lines():
     before, after = ({"metadata": {"labels": {"a": value, "same": "1"}, "annotations": {}}} for value in "10")
     changes = [Change("ConfigMap n/x", config_map("x", {"f": "a"}), None), Change("Node one", before, after)]
-    assert short_diff(changes, Change.diff) == [{"prepared": "- label a=1 on one\n+ label a=0 on one\n- ConfigMap n/x"}]
+    assert short_diff(changes, Change.diff) == [
+        {"prepared": "- label a=1 on one\n+ label a=0 on one\n- ConfigMap n/x\n"}
+    ]
 
 
 def test_the_short_diff_of_a_host_compares_settings_but_not_programs():
     program = {"after_header": "/guard", "before": "old\n" * 500, "after": "new\n" * 500}
     settings = {"after_header": "/guard.json", "before": "a\nb\nc\n", "after": "a\nb\nd\n"}
     removed = {"after_header": "/unit", "before": "a\n", "after": ""}
-    assert short_file_diff([program, settings, removed]) == [{"prepared": "~ /guard\n- /unit"}, settings]
+    assert short_file_diff([program, settings, removed]) == [{"prepared": "~ /guard\n- /unit\n"}, settings]

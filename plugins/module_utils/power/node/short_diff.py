@@ -22,4 +22,4 @@ def short_diff(diffs: list[dict[str, str]]) -> list[dict[str, str]]:
             lines.append(f"~ {name}")
         else:
             updates.append(diff)
-    return [{"prepared": "\n".join(lines)}, *updates] if lines else updates
+    return [{"prepared": "\n".join(lines) + "\n"}, *updates] if lines else updates
