@@ -41,7 +41,7 @@ def _follow(daemon_set: Object, before: _Followed | None) -> _Followed | None:
     metadata, spec, status = daemon_set["metadata"], daemon_set["spec"], daemon_set["status"]
     # The roles finish their own rollouts while machines sleep.
     is_ours = metadata.get("labels", {}).get(SET_LABEL, "").startswith(ROLE_SET_PREFIX)
-    rolls = "rollingUpdate" in spec["updateStrategy"] and "deletionTimestamp" not in metadata
+    rolls = spec["updateStrategy"]["type"] == "RollingUpdate" and "deletionTimestamp" not in metadata
     if is_ours or not rolls or not tolerates(spec["template"]["spec"], _SLEEPERS_TAINTS):
         return None
     counts = {status.get(key, 0) for key in ("desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable")}

@@ -65,10 +65,11 @@ def test_kubectl_alone_reserves_a_machine_and_the_reservation_ends_by_itself(rac
 
 
 def test_a_daemon_set_that_tolerates_everything_wakes_its_machines_in_turn(rack, cluster):
-    def install(name, **spec):
+    def install(name, strategy=None, **spec):
         labels, containers = {"app": name}, [{"name": "main", "image": "never.invalid/pulled"}]
         pod = {"containers": containers, "terminationGracePeriodSeconds": 0, **spec}
         spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+        spec["updateStrategy"] = strategy
         cluster.create(DAEMON_SET, {"metadata": {"name": name}, "spec": spec}, "default")
 
     def start_pod_on(machine):
@@ -81,6 +82,9 @@ def test_a_daemon_set_that_tolerates_everything_wakes_its_machines_in_turn(rack,
     elsewhere.reach("asleep")
     try:
         install("plain")
+        # A change of the type leaves the other key behind, and the API server no longer checks it.
+        by_hand = {"type": "OnDelete", "rollingUpdate": {"maxUnavailable": "none"}}
+        install("driver", by_hand, tolerations=[{"operator": "Exists"}])
         install("network", tolerations=[{"operator": "Exists"}], nodeSelector={"example.com/network": "true"})
         (first,) = eventually(lambda: [one for one in machines if one.phase == "on"])
         (second,) = set(machines) - {first}
