@@ -74,8 +74,16 @@ def requests(spec: Object) -> dict[str, Decimal]:
     total: dict[str, Decimal] = {"pods": Decimal(1)}
     for container in spec["containers"]:
         for resource, amount in container.get("resources", {}).get("requests", {}).items():
-            total[resource] = total.get(resource, Decimal(0)) + parse_quantity(amount)
+            total[resource] = total.get(resource, Decimal(0)) + _requested(amount)
     return total
+
+
+def _requested(amount: str) -> Decimal:
+    """The API server has checked it, and takes larger exponents than we do."""
+    try:
+        return parse_quantity(amount)
+    except ValueError:
+        return Decimal("Infinity")
 
 
 def has_room(wanted: Mapping[str, Decimal], allocatable: Mapping[str, str]) -> bool:

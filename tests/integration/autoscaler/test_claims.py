@@ -125,3 +125,12 @@ def test_a_machine_is_woken_near_the_end_of_its_kubelets_certificate(rack, clust
     known = certificate_of(record_of(young))
     assert (owners(old), young.packets, known.not_after - known.not_before) == (["certificate"], 0, 100 * 86400)
     cluster.request("DELETE", SIGNING_REQUEST.path())
+
+
+def test_a_pod_that_asks_for_an_absurd_amount_does_not_stop_the_wakes_for_others(rack):
+    small, wanted = rack.add(), rack.add()
+    rack.start()
+    rack.add_pod("absurd", {"memory": "1e3000"}, nodeSelector={"kubernetes.io/hostname": small.name})
+    rack.add_pod("a", nodeSelector={"kubernetes.io/hostname": wanted.name})
+    wanted.reach("on")
+    assert small.packets == 0
