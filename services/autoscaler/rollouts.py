@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ...plugins.module_utils.engine.claims import ROLLOUT as OWNER
 from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from .fleet import Member
 from .groups import NodeGroups, has_booted, is_counted, is_serving
 
-OWNER = "rollout"
 _NAMES_SHOWN = 3
+# A pod that is replaced is missing for less than this.
+_POD_GAP_SECONDS = 30
 
 
 class Rollout(NamedTuple):
@@ -30,18 +32,22 @@ class Rollout(NamedTuple):
 class Rollouts:
     def __init__(self, groups: NodeGroups, tell: Callable[[Member, str], None]) -> None:
         self._groups, self._fleet, self._tell = groups, groups.fleet, tell
+        self._unneeded_since: dict[Member, float] = {}
 
     def review(self, unfinished: Sequence[Rollout], now: float) -> None:
         members = self._groups.members
         claimed = {one for one in members.values() if one.record.claim_of(OWNER)}
         # With all its pods started, it still needs the machines until the last pod is ready.
         rollouts = [one for one in unfinished if now < one.until and (one.has_pods_to_start or claimed)]
-        if not rollouts:
-            for member in claimed:
+        needed = {members[name] for one in rollouts for name in one.nodes if name in members}
+        self._unneeded_since = {one: self._unneeded_since.get(one, now) for one in claimed - needed}
+        for member, since in self._unneeded_since.items():
+            if not rollouts or now - since > _POD_GAP_SECONDS:
                 self._fleet.advance(member, Withdrawal(OWNER), now)
+                claimed.remove(member)
+        if not rollouts:
             return
         claim = _claim_for(rollouts)
-        needed = {members[name] for one in rollouts for name in one.nodes if name in members}
         down = {one for one in needed if not (has_booted(one) or is_counted(one) or one in claimed)}
         may_wake = bool(down) and self._can_end(rollouts, down, now)
         if not (may_wake or claimed):

@@ -64,6 +64,7 @@ KEEPS_ON = (Want.PRIVATE, Want.ON)
 # Repair and maintenance each stay out of the other's way, so both know these owners.
 MAINTENANCE = "maintenance"
 REPAIR_STEP = "repair-step"  # The owner of the claim that drains or restarts the machine.
+ROLLOUT = "rollout"
 SHUT_DOWN = Claim("shutdown", Want.STAY_OFF, "it was shut down by hand", lasting=True)
 
 _PRECEDENCE = {want: rank for rank, want in enumerate(Want)}

@@ -110,3 +110,13 @@ def test_a_machine_that_was_shut_down_by_hand_stays_off_and_people_are_warned_in
     Person(world).shut_down(box)
     world.run_until(lambda: "certificate may expire" in summarize(box.node).problem, LIFE / 10)
     assert (box.on, "wake playbook" in summarize(box.node).fix) == (False, True)
+
+
+def test_machines_that_one_rollout_is_done_with_do_not_hold_up_the_next():
+    world = idle_world(3)
+    first, *others = world
+    world.change_daemon_set().boxes = [first]
+    world.run_until(lambda: first.ready)
+    second = world.change_daemon_set()
+    second.boxes = others
+    world.run_until(lambda: second.has_ended, 600)
