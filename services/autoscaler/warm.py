@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ...plugins.module_utils.engine.certificate import OWNER as CERTIFICATE
+from ...plugins.module_utils.engine.claims import ROLLOUT, Claim, Want, Withdrawal
 from ...plugins.module_utils.engine.marks import taint_removal_pending
 from ...plugins.module_utils.engine.record import Cordon
 from ...plugins.module_utils.engine.state import Edit, State
@@ -17,6 +18,8 @@ from ...plugins.module_utils.schedule import SCHEDULE, SPARE, Limits
 from .fleet import Member
 from .groups import NodeGroups, Pool, is_counted, is_serving, is_upcoming, wake_order
 from .usage import Usage
+
+_LEAVE_IT_IDLE = (SCHEDULE, SPARE, ROLLOUT, CERTIFICATE)
 
 
 class _Wish(NamedTuple):
@@ -58,7 +61,8 @@ class WarmMachines:
                 self._set_claims(member, [wish.claim for wish in wishes if place < wish.idle_machines], now)
         # Cluster Autoscaler would move the pods of a half-empty machine to the spare, and we would wake the next
         # spare, for ever. So it may take away only as many machines as are idle and unclaimed.
-        surplus = sum(is_serving(one) and not one.node.admin_disabled_scale_down for one in working - in_use - {*idle})
+        unclaimed = (one for one in working - in_use - {*idle} if not one.record.lasting_claims)
+        surplus = sum(is_serving(one) and not one.node.admin_disabled_scale_down for one in unclaimed)
         pool.warm_size = max(_scheduled_minimum(pool), len(pool.counted) - surplus if pool.limits.spare else 0)
 
     def _set_claims(self, member: Member, claims: list[Claim], now: float) -> None:
@@ -105,7 +109,7 @@ def _claims(member: Member) -> set[Claim]:
 def _is_in_use(member: Member, usage: Usage) -> bool:
     """Whether pods or a person use the machine."""
     record = member.record
-    claimed_by_others = len(record.lasting_claims) > len(_claims(member))
+    claimed_by_others = any(claim.owner not in _LEAVE_IT_IDLE for claim in record.lasting_claims)
     held = bool(member.node.standing_hold or (record.in_service and record.hold))
     return claimed_by_others or held or usage.is_busy(member) or (usage.has_pods(member) and not _can_stay_warm(member))
 

@@ -9,6 +9,7 @@ from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.claimed import ClaimedWorld
 from lab.simulation.person import Person
 from lab.simulation.rules import RuleBroken
+from lab.simulation.warm import WarmWorld
 
 # Short, and still long enough for a boot to take a small share of it.
 LIFE = 12_000
@@ -120,3 +121,16 @@ def test_machines_that_one_rollout_is_done_with_do_not_hold_up_the_next():
     second = world.change_daemon_set()
     second.boxes = others
     world.run_until(lambda: second.has_ended, 600)
+
+
+class WarmClaimedWorld(ClaimedWorld, WarmWorld):
+    pass
+
+
+def test_a_rollout_does_not_use_up_a_spare_so_a_version_that_crashes_wakes_no_more():
+    world = WarmClaimedWorld(5, group={"spare": 1})
+    world.every_step.append(SimulatedAutoscaler(world).loop)
+    world.run(300)
+    world.change_daemon_set(crashes=True)
+    world.run(1000)
+    assert sum(box.boots for box in world) == 2
