@@ -41,7 +41,7 @@ class Certificates:
         self._ready_since: dict[Member, tuple[str, float]] = {}
 
     def review(self, renewals: Sequence[Renewal], now: float) -> None:
-        members = [one for one in self._groups.members.values() if not (one.unreadable or one.record.runner)]
+        members = [one for one in self._fleet.members.values() if not (one.unreadable or one.record.runner)]
         issued = {one.node: one for one in sorted(renewals) if one.not_after}
         waiting = {one.node for one in renewals} - issued.keys()
         due = [one for one in members if self._review(one, issued.get(one.name), one.name in waiting, now)]
@@ -59,7 +59,7 @@ class Certificates:
         """Returns whether it should be woken."""
         record, is_on = member.record, has_booted(member)
         edits: list[Edit]
-        if self._usual_life and member.node.exists:
+        if self._usual_life and member.config.sleeps and member.node.exists:
             known = self._observed(member, issued, now)
             # A request stays for a day. One that was made before a renewal that we know of is left over.
             is_waiting = is_waiting and is_on and (known.renewal_is_missing or not known.not_after)

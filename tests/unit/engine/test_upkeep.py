@@ -134,3 +134,15 @@ def test_a_rollout_does_not_use_up_a_spare_so_a_version_that_crashes_wakes_no_mo
     world.change_daemon_set(crashes=True)
     world.run(1000)
     assert sum(box.boots for box in world) == 2
+
+
+def test_a_machine_that_no_longer_sleeps_loses_its_claim_and_its_warning():
+    world = aging_world(1, count=1)
+    ((box, certificate),) = world.certificates.items()
+    certificate.is_approved = False
+    world.run_until(lambda: "approve its request" in summarize(box.node).fix, LIFE)
+    world.config.machines[0].sleeps = False
+    world.every_step.clear()
+    world.restart()
+    world.run(60)
+    assert (world.owners(box), summarize(box.node).fix) == ([], "")
