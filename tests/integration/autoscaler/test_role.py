@@ -21,6 +21,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.names import (
     APP_LABEL,
     AUTOSCALER_APP,
     GPU_FAULT_TAINT,
+    KEEP_AWAKE_ANNOTATION,
 )
 from ansible_collections.metalwake.k8s.plugins.module_utils.power.config import parse_config
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.components import autoscaler
@@ -104,8 +105,11 @@ def test_a_spare_stays_on_is_replaced_when_taken_and_leaves_no_claim_behind(inst
     assert (sum(one.is_on for one in machines), sum(one.boots for one in machines)) == (1, 1)
     assert "Refused" not in rack.log("service")
 
-    rack.stop_programs()
     store = Store(cluster, installation.namespace)
+    cluster.patch(NODE, spare.name, {"metadata": {"annotations": {KEEP_AWAKE_ANNOTATION: "mine"}}})
+    spare.reach("on")
+    eventually(lambda: store.read_lease(spare.name).record)
+    rack.stop_programs()
     assert [bool(store.read_lease(one.name).record) for one in machines] == [one.is_on for one in machines]
     for machine in machines:
         machine.switch_on()

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ....module_utils.cluster.client import DEPLOYMENT, NODE, POD, Object
 from ....module_utils.cluster.nodes import edit_node, merge_into
+from ....module_utils.engine.claims import KEEPS_ON
 from ....module_utils.engine.marks import patch_for, unmanaged_marks
 from ....module_utils.engine.node import view_of
 from ....module_utils.engine.store import LeaseWrite, Store
@@ -27,7 +28,6 @@ from ....module_utils.names import (
     TEST_RUN_ANNOTATION,
 )
 from ....module_utils.polling import wait_out
-from ....module_utils.schedule import SCHEDULE, SPARE
 from ...power.repair_state import why_closed
 from ...power.stranding import Leaver, leaving_nodes, refuse_stranding
 from ...site import Site
@@ -68,7 +68,7 @@ def finish_release(site: Site) -> bool:
             if MAY_REPAIR_LABEL not in labels.get(name, {}):
                 _delete_test_pods(site, name)
                 if GROUP_LABEL not in labels.get(name, {}):
-                    _end_warm_claims(site, name)
+                    _end_claims_to_stay_on(site, name)
             edit_node(site.cluster, name, partial(_unmark, site))
     return bool(leaving)
 
@@ -96,14 +96,14 @@ def _delete_test_pods(site: Site, name: str) -> None:
             site.cluster.delete(POD, metadata["name"], metadata["namespace"], uid=metadata["uid"])
 
 
-def _end_warm_claims(site: Site, name: str) -> None:
-    """End the schedule and spare claims.
+def _end_claims_to_stay_on(site: Site, name: str) -> None:
+    """End the claims that the service made to keep the machine on.
 
     Their copy in the machine's Lease would outlive the Node's record, and no service is left to end them.
     """
     store = Store(site.cluster, site.namespace)
     while (lease := store.read_lease(name)).record:
-        others = tuple(claim for claim in lease.record.claims if claim.owner not in (SCHEDULE, SPARE))
+        others = tuple(claim for claim in lease.record.claims if claim.want not in KEEPS_ON)
         if others == lease.record.claims:
             return
         rest = replace(lease.record, claims=others) if others else None
