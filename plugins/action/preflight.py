@@ -8,7 +8,7 @@ from typing import Any
 from ansible import context
 
 from ..module_utils.cluster.client import CONFIG_MAP, NODE, Object
-from ..module_utils.cluster.nodes import is_awake
+from ..module_utils.cluster.nodes import is_awake, is_ready
 from ..module_utils.cluster.records import read_records
 from ..module_utils.errors import MetalwakeError
 from ..module_utils.names import SET_LABEL, SHUT_DOWN_ANNOTATION
@@ -48,10 +48,10 @@ class ActionModule(SiteAction):
         }
 
     def _is_up(self, host: Host, node: Object) -> bool:
-        """A machine that a repair keeps pods off also counts as up, if a person is fixing it or this run ends the
-        repair.
+        """An exclusively reserved machine counts as up. So does one that a repair keeps pods off, if a person is fixing
+        it or this run ends the repair.
         """
-        if is_awake(node) or not may_be_in_repair(node):
+        if is_awake(node) or not (is_ready(node) and (may_be_in_repair(node) or is_with_autoscaler(node))):
             return is_awake(node)
         # Imported inside the task, which can report that msgspec is missing.
         from ..module_utils.engine.node import view_of

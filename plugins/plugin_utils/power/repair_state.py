@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils.engine.claims import ClaimStatus
+from ...module_utils.engine.claims import ClaimStatus, Want
 from ...module_utils.engine.node import NodeView
 from ...module_utils.engine.record import Step
 from ...module_utils.repair.state import OWNER, STEP_OWNER, Stage, repair_of
@@ -27,12 +27,14 @@ def is_restarting(node: NodeView) -> bool:
 
 
 def may_be_visited(node: NodeView, *, awaits_gpus: bool) -> bool:
-    """Whether to read a host although a repair has given its Node the taint of a sleeping machine.
+    """Whether to read a host although a repair or an exclusive reservation has given its Node a sleeper's taint.
 
     With `awaits_gpus`, it is not read while the repair goes on, because a GPU that the repair should bring back would
     be forgotten.
     """
     record = node.marks.record
-    if record is None or not (why_closed(node) and record.step in (None, Step.DRAIN) and node.has_booted_since(record)):
+    if record is None or record.step not in (None, Step.DRAIN) or not node.has_booted_since(record):
         return False
+    if not why_closed(node):
+        return record.want is Want.PRIVATE
     return not awaits_gpus or repair_of(record).stage is Stage.NEEDS_PERSON

@@ -49,6 +49,8 @@ NEEDS_PERSON = Record(power=Power(PowerState.ON), claims=(CLOSED,), notes=(GAVE_
 HELD = note_of(Repair(stage=Stage.WAITING, cause=Cause(Kind.GPU, "XID 79"), closed=True), "", "")
 WAITING = Record(power=Power(PowerState.ON), claims=(CLOSED,), notes=(HELD,), managed=True)
 CYCLING = Record(power=Power(PowerState.OFF), claims=(CLOSED, RESTART), managed=True)
+PRIVATE = Claim("reservation/ana", Want.PRIVATE, "it is reserved by ana", lasting=True)
+RESERVED = Record(power=Power(PowerState.ON), claims=(PRIVATE,), managed=True)
 THEIR_TAINT = {"key": names.OUT_OF_SERVICE_TAINT, "value": "nodeshutdown", "effect": "NoSchedule"}
 
 
@@ -141,6 +143,12 @@ def test_it_is_refused_before_the_first_write(site, may_repair, variables, messa
     assert message in output
     assert "TASK [metalwake.k8s.discovery" not in output
     assert (site.cluster.list(NODE), site.cluster.list(CONFIG_MAP, HOME)) == before
+
+
+def test_a_machine_that_is_reserved_for_one_person_is_not_taken_for_a_sleeper(site):
+    close(site, "host1", RESERVED, ready=True)
+    set_groups(site, ["host1", "host2"], autoscaler_repair_test_pod=TEST_POD)
+    assert "changes on the host wait" not in " ".join(site.play("--check", "--tags", "power").split())
 
 
 def test_one_that_needs_a_person_leaves_cordoned_while_another_is_off_and_stays(site):
