@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ...plugins.module_utils.cluster.client import Object
 from ...plugins.module_utils.cluster.reservations import OWNER, Reservation, read_reservation
-from ...plugins.module_utils.engine.claims import Claim, Withdrawal
-from ...plugins.module_utils.engine.record import Note
+from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ...plugins.module_utils.engine.record import Note, PowerState
 from ...plugins.module_utils.engine.state import Edit
 from ...plugins.module_utils.engine.written_claims import claims_written_on, is_written_on_node
 from ...plugins.module_utils.errors import MetalwakeError
@@ -90,4 +90,8 @@ def _note(member: Member, claims: list[Claim], error: str) -> Note:
     if claims and member.record.shut_down:
         says = f"It is not woken, because it was shut down by hand, although {claims[0].reason}."
         return Note(OWNER, "waiting", says, "Run the wake playbook for it.")
+    closing = member.record.claim
+    if claims and closing and closing.want is Want.CLOSED and member.record.power.state is PowerState.OFF:
+        says = f"It is not woken, because {closing.reason}, although {claims[0].reason}."
+        return Note(OWNER, "waiting", says, "It is woken once that has ended. The wake playbook does it now.")
     return Note(OWNER)

@@ -20,7 +20,7 @@ from ...module_utils.cluster.reservations import (
     reservations_on,
 )
 from ...module_utils.durations import seconds_meant
-from ...module_utils.engine.claims import Want
+from ...module_utils.engine.claims import MAINTENANCE, Want
 from ...module_utils.engine.node import NodeView, view_of
 from ...module_utils.engine.record import Failure, Phase
 from ...module_utils.errors import MetalwakeError
@@ -118,6 +118,10 @@ def _refuse_conflicts(name: str, node: Object, wanted: Reservation) -> None:
     view = view_of(node)
     if view.shut_down:
         raise MetalwakeError(f"{name} was shut down by hand. Run the wake playbook for it, and then reserve it.")
+    maintenance = view.marks.record and view.marks.record.claim_of(MAINTENANCE)
+    if maintenance and not 0 < maintenance.until <= time.time():
+        # The reservation would stop it half-way, and leave the machine cordoned.
+        raise MetalwakeError(f"{name} is in maintenance. Reserve it when the status playbook shows that this is over.")
     if wanted.exclusive and not is_looked_after(view):
         raise MetalwakeError(
             f"Only the autoscaler's service can keep pods off {name} and let them back at the end, and it does not "

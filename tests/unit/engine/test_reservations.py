@@ -6,11 +6,17 @@ import pytest
 from msgspec.structs import replace
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
-from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.reservations import clock_time
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Want
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.reservations import Reservation, clock_time
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import (
+    MAINTENANCE,
+    Claim,
+    Want,
+    Withdrawal,
+)
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.written_claims import claims_written_on
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.plugin_utils.power.reserve import reserve
 from ansible_collections.metalwake.k8s.services.autoscaler import reservations
 from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.chaos import Chaos
@@ -20,6 +26,7 @@ from lab.simulation.rules import RuleBroken
 from lab.simulation.world import STEP
 
 ANA = f"{names.RESERVATION_PREFIX}ana"
+IN_MAINTENANCE = Claim(MAINTENANCE, Want.CLOSED, "it is in maintenance", lasting=True)
 
 
 def idle_world(count=1, **options):
@@ -110,6 +117,27 @@ def test_a_shutdown_by_hand_is_not_undone_and_the_status_says_so(annotation):
     Person(world).wake(box)
     world.run(600)
     assert (box.open_to_pods, summarize(box.node).problem) == (True, "")
+
+
+@pytest.mark.parametrize("annotation", [(names.KEEP_AWAKE_ANNOTATION, "true"), (ANA, "1h")])
+def test_the_status_says_why_a_machine_that_a_repair_or_a_maintenance_has_closed_is_not_woken(annotation, monkeypatch):
+    world, _autoscaler, box = idle_world()
+    world.fleet.advance(world.member(box), IN_MAINTENANCE, world.now)
+    box.annotate(*annotation)
+    monkeypatch.setattr("lab.simulation.claimed.NOTICE_SECONDS", 600)
+    world.run(300)
+    assert (box.on, "not woken, because it is in maintenance" in summarize(box.node).problem) == (False, True)
+    world.fleet.advance(world.member(box), Withdrawal(MAINTENANCE), world.now)
+    world.run(200)
+    assert (box.open_to_pods, summarize(box.node).problem) == (True, "")
+
+
+def test_the_module_promises_no_machine_that_is_in_maintenance():
+    world, _autoscaler, box = idle_world(on=True)
+    world.fleet.advance(world.member(box), IN_MAINTENANCE, world.now)
+    world.write()
+    with pytest.raises(MetalwakeError, match="is in maintenance"):
+        reserve(world.client, box.name, Reservation("ana", world.now + 3600), check_mode=True)
 
 
 def test_a_reserved_machine_is_not_shut_down():
