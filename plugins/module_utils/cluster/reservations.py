@@ -18,7 +18,9 @@ from ..power.holds import Hold
 OWNER = "reservation"
 LONGEST_DAYS = 366
 LONGEST_REASON = 200
-_FORM = re.compile(r"(\S*)(?:\s+(shared|exclusive)\b(?=\s|$))?(.*)", re.DOTALL | re.IGNORECASE)
+# A length of time may have spaces between its parts, as in 1h 30m.
+_END = r"(?:[0-9]+[dhm] )+[0-9]+[hms](?=\s|$)|\S*"
+_FORM = re.compile(rf"({_END})(?:\s+(shared|exclusive)[,:]?(?=\s|$))?(.*)", re.DOTALL | re.IGNORECASE)
 _HOW = "Begin it with a length of time, as in 3h, or with a time and its zone, as in 2030-01-31T18:00+01:00"
 
 

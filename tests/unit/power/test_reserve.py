@@ -81,6 +81,9 @@ def test_the_annotation_reads_back_whatever_the_reason(reason, exclusive):
     [
         ("3h", (3 * 3600, False, "")),
         (" 3h  Exclusive  a\tdemo\n", (3 * 3600, True, "a demo")),
+        ("3h exclusive: a demo", (3 * 3600, True, "a demo")),
+        ("1h 30m exclusive", (5400, True, "")),
+        ("3h 2nd try", (3 * 3600, False, "2nd try")),
         ("3h exclusively mine", (3 * 3600, False, "exclusively mine")),
         ("2030-03-30T22:00+01:00 a demo", (2 * 3600, False, "a demo")),
     ],
