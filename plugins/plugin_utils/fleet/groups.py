@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from ...module_utils.schedule import Limits
+from ...module_utils.schedule import Limits, Period
 from .snapshot import Snapshot
 from .words import counted, moment, some
+
+# Enough for a day, an evening and a night.
+_PERIODS_SHOWN = 3
 
 
 class GroupView(NamedTuple):
@@ -35,12 +38,17 @@ def describe_maximum(group: str, fleet: Snapshot) -> str:
 
 
 def _view_group(name: str, machines: int, fleet: Snapshot) -> GroupView:
-    (limits, until), *later = fleet.periods[name]
-    on, rules = fleet.group_sizes[name], _describe_limits(limits, machines)
-    if later:
-        then = _describe_limits(later[0].limits, machines) or "no limits"
-        rules = f"{rules or 'no limits'} until {moment(until, fleet.now)} by its schedule, then {then}"
-    return GroupView(name, machines, on, limits, until, rules and f"{on:,} of {machines:,} on. It has {rules}.")
+    def describe(period: Period) -> str:
+        end = f" until {moment(period.until, fleet.now)}" if period.until else ""
+        return (_describe_limits(period.limits, machines) or "no limits") + end
+
+    periods, on = fleet.periods[name], fleet.group_sizes[name]
+    limits, until = periods[0]
+    if until:
+        rules = f"By its schedule it has {', then '.join(map(describe, periods[:_PERIODS_SHOWN]))}."
+    else:
+        rules = f"It has {describe(periods[0])}." if _describe_limits(limits, machines) else ""
+    return GroupView(name, machines, on, limits, until, rules and f"{on:,} of {machines:,} on. {rules}")
 
 
 def _describe_limits(limits: Limits, machines: int) -> str:

@@ -135,7 +135,10 @@ def test_each_claim_shows_its_owner_and_end(owner, state):
         ({"maxSize": 1, "spare": 1}, ["- g: 1 of 2 on. It has a maximum of 1 and 1 spare."]),
         (
             {"minSize": 1, **window("12:00", "19:00", maxSize=0)},
-            ["- g: 1 of 2 on. It has a maximum of 0 until 18:00 UTC by its schedule, then a minimum of 1."],
+            [
+                "- g: 1 of 2 on. By its schedule it has a maximum of 0 until 18:00 UTC, then a minimum of 1 until "
+                "2026-03-04 11:00 UTC, then a maximum of 0 until 2026-03-04 18:00 UTC."
+            ],
         ),
     ],
 )
