@@ -242,7 +242,7 @@ def test_words_that_ansible_would_drop_are_refused(text):
     refuse_dropped_words(
         ["", "mine=a b.yml", "target='gpu1, gpu2' wake_wait=ssh", "@file name.yml", '{"target": "a b"}']
     )
-    with pytest.raises(MetalwakeError, match=r"^(One )?-e "):
+    with pytest.raises(MetalwakeError, match=r"^(One of the )?-e "):
         refuse_dropped_words([text])
 
 
