@@ -58,7 +58,8 @@ def write_ssh(folder):
     hardware["tun"]["loaded"] = True
     for nic in hardware["nics"]:
         nic["wake_on_lan"]["enabled"] = False
-    (folder / "facts").write_text(json.dumps({"changed": False, "ansible_facts": {"metalwake_hardware": hardware}}))
+    result = {"changed": False, "ansible_facts": {"metalwake_hardware": hardware}, "tun_loads_at_boot": True}
+    (folder / "facts").write_text(json.dumps(result))
     (folder / "ssh").write_text(SSH)
     (folder / "ssh").chmod(0o755)
     return str(folder / "ssh")
