@@ -21,14 +21,14 @@ from lab.rack import Rack
 from lab.scene import NVIDIA
 
 JOB = Kind("batch/v1", "Job", "jobs", namespaced=True)
-MACHINES, TIMED_WAKES = 6, 5
+MACHINES, OUR_WAKES, USUAL_WAKES = 6, 25, 4
 # Without these it would not run at all.
 _NEEDED_FLAGS = ("--cloud-", "--namespace", "--address", "--leader-elect", "--write-status-configmap")
 _SCAN_SECONDS = 10
 
 
 @contextmanager
-def _sleeping_fleet(boot_seconds: float, *, own_defaults: bool = False) -> Iterator[Installation]:
+def _sleeping_fleet(machines: int, boot_seconds: float, *, own_defaults: bool = False) -> Iterator[Installation]:
     program = upstream("cluster-autoscaler")
     if program is None:
         raise Unavailable(f"It measures the real Cluster Autoscaler: set {UPSTREAM_VARIABLE}.")
@@ -37,7 +37,7 @@ def _sleeping_fleet(boot_seconds: float, *, own_defaults: bool = False) -> Itera
         try:
             rack.cluster.create(NAMESPACE, {"metadata": {"name": "metalwake"}})
             fleet = Installation(rack, plane, "metalwake", [str(program)])
-            for _machine in range(MACHINES):
+            for _machine in range(machines):
                 fleet.add("nvidia", *NVIDIA, boot_seconds=boot_seconds)
             fleet.start()
             if own_defaults:
@@ -59,18 +59,18 @@ def _time_one_wake(fleet: Installation, number: int) -> float:
     seconds = time.perf_counter() - started
     eventually(lambda: fleet.rack.node_of(pod))
     # So that the pods meet its timer at different moments.
-    time.sleep(_SCAN_SECONDS * (1 + number / TIMED_WAKES))
+    time.sleep(2 + number * 3 % _SCAN_SECONDS)
     return seconds
 
 
-def _seconds_to_wake(*, own_defaults: bool) -> list[float]:
-    with _sleeping_fleet(1, own_defaults=own_defaults) as fleet:
-        return [_time_one_wake(fleet, number) for number in range(TIMED_WAKES)]
+def _seconds_to_wake(wakes: int, *, own_defaults: bool) -> list[float]:
+    with _sleeping_fleet(wakes, 1, own_defaults=own_defaults) as fleet:
+        return [_time_one_wake(fleet, number) for number in range(wakes)]
 
 
 def _woken_for_job(sizes: list[int]) -> int:
     """The Job grows to the next size each second. The machines take longer than a scan to boot."""
-    with _sleeping_fleet(1.5 * _SCAN_SECONDS) as fleet:
+    with _sleeping_fleet(MACHINES, 1.5 * _SCAN_SECONDS) as fleet:
         cluster = fleet.rack.cluster
         containers = [{"name": "main", "image": "never.invalid/pulled", "resources": {"limits": NVIDIA}}]
         template = {"spec": {"containers": containers, "restartPolicy": "Never"}}
@@ -85,7 +85,7 @@ def _woken_for_job(sizes: list[int]) -> int:
 
 
 def measure() -> Iterator[Figure]:
-    ours, usual = _seconds_to_wake(own_defaults=False), _seconds_to_wake(own_defaults=True)
+    ours, usual = _seconds_to_wake(OUR_WAKES, own_defaults=False), _seconds_to_wake(USUAL_WAKES, own_defaults=True)
     median = statistics.median
     yield Figure("pod to magic packet, median / its own defaults", median(ours), "s", median(usual), max_ratio=0.1)
     yield Figure("the same, worst", max(ours), "s", max(usual), max_ratio=0.1)

@@ -68,9 +68,10 @@ def _flags(site: Site, settings: AutoscalerSettings, machine_count: int) -> list
         "expander": "priority,least-waste",
         "scan-interval": f"{settings.scan_interval}s",
         "frequent-loops-enabled": "true",
-        # Any name here ends Cluster Autoscaler's wait for young pods, which is 30 s for NVIDIA pods. No scheduler has
-        # this name, so it still acts only on pods that a scheduler has turned away.
-        "bypassed-scheduler-names": "metalwake-no-such-scheduler",
+        # Any name here ends Cluster Autoscaler's wait for young pods, which is 30 s for NVIDIA pods. The real
+        # scheduler's name also closes a race: a pod that the scheduler turns away starts a loop, and that loop's list
+        # of pods may not show the verdict yet. The pod would then wait for the next scan.
+        "bypassed-scheduler-names": "default-scheduler",
         "new-pod-scale-up-delay": f"{settings.wake_delay}s",
         "max-node-provision-time": f"{settings.provision_time}s",
         "scale-down-unneeded-time": f"{unneeded}s",
