@@ -108,7 +108,9 @@ class ClaimedWorld(World):
             waking = [one for one in self if owner in self.owners(one) and self.member(one).record.step == "power-on"]
             require(len(waking) < self.config.repair.at_once, box, f"too many machines are woken at once for {owner}")
             working = self.pool.counted - self.pool.lost
-            require(len(working) < self.pool.limits.max_size, box, f"woken beyond the maximum for {owner}")
+            is_only_renewal = owner == "certificate" and not any(owner in self.owners(one) for one in self)
+            has_room = is_only_renewal or len(working) < self.pool.limits.max_size
+            require(has_room, box, f"woken beyond the maximum for {owner}")
 
     def _judge(self, box: Box) -> None:
         """Each may be untrue for as long as the service needs to notice."""

@@ -19,9 +19,10 @@ from .groups import NodeGroups, has_booted
 _CLAIM = Claim(OWNER, Want.ON, "its kubelet has to renew its certificate", lasting=True)
 # A kubelet that has run for this long has asked for a new certificate, if it needs one.
 _RENEWAL_SECONDS = 120
-# Shares of a certificate's lifetime. For a lifetime of a year, running time is stored about once a day, and people are
-# warned of a wake that is four days late.
+# Shares of a certificate's lifetime. For a lifetime of a year, running time is stored about once a day, a wake waits
+# two days for room in its group, and people are warned of a wake that is four days late.
 _UNSTORED_RUN = 1 / 400
+_WAIT_FOR_ROOM = 1 / 200
 _LATE = 1 / 100
 _LIST_REQUESTS = "kubectl get certificatesigningrequests"
 
@@ -106,4 +107,10 @@ class Certificates:
     def _may_wake(self, member: Member, now: float) -> bool:
         """Unlike a wake for a pod, a wake for the certificate also applies to a machine that is cordoned."""
         is_free = member.record.want is None and not (member.conflict or member.record.no_wake_before)
-        return is_free and self._groups.has_room(self._groups.pool_of(member), now)
+        return is_free and (self._groups.has_room(self._groups.pool_of(member), now) or self._cannot_wait(member, now))
+
+    def _cannot_wait(self, member: Member, now: float) -> bool:
+        """A group may never have room. One machine too many for some minutes is better than losing that machine."""
+        known, others = certificate_of(member.record), self._groups.pool_of(member).members
+        is_late = now > known.wake_at(self._usual_life) + _WAIT_FOR_ROOM * known.life(self._usual_life)
+        return is_late and not any(_CLAIM in one.record.claims for one in others)

@@ -88,6 +88,17 @@ def test_none_expires_when_the_renewals_cannot_be_seen():
     assert all(one.renewals >= 2 for one in world.certificates.values())
 
 
+def test_a_group_that_stays_full_gets_one_machine_too_many_so_that_none_expires():
+    world = idle_world(2, group={"maxSize": 0}, upkeep={"certificateLife": 3 * LIFE})
+    world.issue_certificates(3 * LIFE, Random(2))
+    most_claimed = []
+    world.every_step.append(lambda: most_claimed.append(sum("certificate" in world.owners(box) for box in world)))
+    world.run(0.084 * 3 * LIFE)
+    assert all_off(world)
+    world.run(0.016 * 3 * LIFE)
+    assert (max(most_claimed), [box.boots for box in world]) == (1, [1, 1])
+
+
 def test_without_the_wakes_it_expires():
     with pytest.raises(RuleBroken, match="has expired"):
         aging_world(1, told=0, count=1).run(LIFE)
