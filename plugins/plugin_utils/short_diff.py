@@ -22,18 +22,15 @@ def short_diff(changes: Sequence[Change], in_full: Callable[[Change], dict[str, 
 
 
 def _marks(change: Change) -> Iterator[str]:
-    assert change.before
-    assert change.after
     for section in ("labels", "annotations"):
-        before, after = (side["metadata"][section].items() for side in (change.before, change.after))
+        before, after = (side["metadata"][section].items() for side in (change.before, change.after) if side)
         for sign, marks in (("-", before - after), ("+", after - before)):
             yield from (f"{sign} {section[:-1]} {key}={value}" for key, value in sorted(marks))
 
 
 def _line(change: Change) -> tuple[str, str]:
     """The start and the end of a change's line. The machines' records share a start, and so one line."""
-    sign, obj = ("+", change.after) if change.after else ("-", change.before)
-    assert obj
+    sign, obj = "+" if change.after else "-", change.after or change.before or {}
     if RECORD_LABEL in obj["metadata"].get("labels", {}):
         start, slash, name = change.subject.rpartition("/")
         return f"{sign} {start}{slash}", name
