@@ -109,6 +109,13 @@ class MachineConfig(_Section):
     def devices(self) -> frozenset[str]:
         return frozenset(name for name, amount in self.resources.items() if "/" in name and parse_quantity(str(amount)))
 
+    @property
+    def needed_devices(self) -> dict[str, str]:
+        """How many of each device a repair insists on. That is 0 for one that is wholly optional."""
+        optional = self.repair.optional_devices if self.repair else {}
+        counts = {name: int(parse_quantity(str(self.resources[name]))) for name in self.devices}
+        return {name: str(max(0, count - optional.get(name, 0))) for name, count in counts.items()}
+
 
 class Upkeep(_Section):
     """Settings for the wakes that keep the cluster in order. A value of 0 switches that kind of wake off."""

@@ -39,7 +39,7 @@ class Repairs:
         self._breaker = Breaker(config.repair.max_failing)
         self._watches: dict[Member, _Watch] = defaultdict(_Watch)
         self._promised = {
-            member: {name: member.config.allocatable[name] for name in member.promised_devices}
+            member: member.config.needed_devices
             for member in fleet.members.values()
             if member.config.repair is not None
         }

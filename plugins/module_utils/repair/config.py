@@ -23,6 +23,8 @@ class RepairConsent(_Section):
 
     cut_power: bool = False
     out_of_service_taint: bool = False
+    # How many of each resource the machine may lack without being repaired for it.
+    optional_devices: dict[str, Annotated[int, msgspec.Meta(ge=0)]] = {}
 
 
 class RepairLimits(_Section):

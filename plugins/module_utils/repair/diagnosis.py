@@ -69,4 +69,4 @@ def _expected_gpus(node: NodeView, record: Record, promised: Mapping[str, str]) 
     known = promised or dict.fromkeys(record.devices, "1")
     new_names = node.working_devices - known.keys()
     domains = tuple(one for one in GPU_RESOURCE_DOMAINS.values() if not any(name.startswith(one) for name in new_names))
-    return {name: count for name, count in sorted(known.items()) if name.startswith(domains)}
+    return {name: count for name, count in sorted(known.items()) if name.startswith(domains) and count != "0"}

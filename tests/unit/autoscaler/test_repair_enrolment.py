@@ -217,3 +217,33 @@ def test_a_group_that_is_nearly_ours_gets_a_warning(group, meant):
     (warning,) = misnamed_groups(role_settings("metalwake"), ["all", "repair", "may_reboot", group])
     assert f"{group} has no effect on Metalwake. Did you mean {meant}?" in warning
     assert misnamed_groups(role_settings("metalwake"), [group, meant]) == []
+
+
+IGPU, APU = make_gpu("intel", driver="i915", integrated=True), make_gpu("amd", integrated=True)
+I915, XE, AMD = "gpu.intel.com/i915", "gpu.intel.com/xe", "amd.com/gpu"
+
+
+@pytest.mark.parametrize(
+    ("gpus", "choice", "offered", "needed"),
+    [
+        ([IGPU], "auto", {I915: 4}, ["4"]),
+        ([IGPU], "optional", {I915: 4}, ["0"]),
+        ([IGPU, make_gpu()], "auto", {I915: 4, "nvidia.com/gpu": 1}, ["0", "1"]),
+        ([IGPU, make_gpu()], "needed", {I915: 4, "nvidia.com/gpu": 1}, ["4", "1"]),
+        ([IGPU, make_gpu("intel", driver="xe", integrated=False)], "auto", {I915: 4, XE: 4}, ["0", "4"]),
+        ([IGPU, make_gpu("intel", driver="i915", integrated=False)], "auto", {I915: 8}, ["4"]),
+        ([APU, make_gpu("amd", integrated=False)], "auto", {AMD: 2}, ["1"]),
+    ],
+)
+def test_a_repair_does_not_insist_on_an_optional_integrated_gpu(gpus, choice, offered, needed):
+    machine = make_machine(
+        "gpu1",
+        may_repair=True,
+        gpus=gpus,
+        records={"power": REBOOT_KEY},
+        hardware={"nics": host().hardware["nics"]},
+        allocatable={name: str(count) for name, count in offered.items()},
+        variables={"gpu_health_integrated_gpu": choice},
+    )
+    (stored,) = config(plan(machine)).machines
+    assert stored.needed_devices == dict(zip(offered, needed, strict=True))

@@ -522,3 +522,19 @@ def test_a_sleeper_that_was_switched_off_long_ago_does_not_explain_a_hang():
     world.run(100)
     world.restart()
     reach(world, world.boxes["m1"], "probation")
+
+
+@pytest.mark.parametrize(("optional", "reboots"), [({}, 1), ({"nvidia.com/gpu": 1}, 0)])
+def test_an_optional_gpu_that_does_not_come_up_starts_no_repair(optional, reboots):
+    world, box = broken(kind="missing GPU", cure="person", consent={"optionalDevices": optional} if optional else {})
+    box.reboot()
+    world.run(1000)
+    assert (box.reboots, box.open_to_pods) == (reboots, bool(optional))
+
+
+def test_a_repair_does_not_wait_for_an_optional_gpu():
+    world, box = broken(
+        machine={"resources": {"nvidia.com/gpu": 2}}, consent={"optionalDevices": {"nvidia.com/gpu": 1}}
+    )
+    reach(world, box, "probation")
+    assert switches(box) == (1, 0)

@@ -88,7 +88,7 @@ def _install(site: Site, settings: AutoscalerSettings, sleepers: ByName, repaire
             result.node_labels[machine.name] = {GROUP_LABEL: group.name, **({GPU_LABEL: gpu} if gpu else {})}
             result.node_annotations[machine.name] = {SHAPE_ANNOTATION: shape(machine, devices[machine.name])}
     consents = {
-        machine.name: consent(machine, settings, power[machine.name], result.warnings)
+        machine.name: consent(machine, settings, power[machine.name], devices[machine.name], result.warnings)
         for machine in machines
         if machine.name in repaired
     }

@@ -14,6 +14,8 @@ from ...manifests import binding, manifest, rule
 from ...power.settings import describe_power, machine_settings, runs_control_plane, to_be_repaired, wake_macs
 from ...site import Site, SiteMachine
 from ..gpu_health.access import history_access
+from ..gpu_health.expectations import optional_devices
+from .groups import Devices
 from .settings import AutoscalerSettings
 
 _TEST_POD_ROLE = f"{AUTOSCALER_APP}-test-pod"
@@ -42,14 +44,18 @@ def refuse_unworkable(site: Site, settings: AutoscalerSettings) -> None:
         _check_test_pod(site, _test_pod(site, settings))
 
 
-def consent(machine: SiteMachine, settings: AutoscalerSettings, power: PowerConfig, warnings: list[str]) -> Object:
+def consent(
+    machine: SiteMachine, settings: AutoscalerSettings, power: PowerConfig, devices: Devices, warnings: list[str]
+) -> Object:
     """What a repair may do to this machine. An opt-in has no effect while the host's BMC or card fails its check."""
     own = machine.settings(settings)
     lapsed = _unworkable(own, power)
     warnings += [f"{name} has no effect on {machine.host} while it cannot be power-cycled." for name in lapsed]
+    optional = optional_devices(machine, devices)
     return {
         "cutPower": own.repair_cut_power and "autoscaler_repair_cut_power" not in lapsed,
         "outOfServiceTaint": own.repair_out_of_service_taint and power.tells_power_state,
+        **({"optionalDevices": optional} if optional else {}),
     }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ....module_utils.cluster.client import CONFIG_MAP
 from ....module_utils.gpu_health.expectations import (
@@ -14,6 +14,7 @@ from ....module_utils.gpu_health.expectations import (
     title_of,
     vendor_of,
 )
+from ....module_utils.names import GPU_RESOURCE_DOMAINS
 from ...site import Site, SiteMachine
 from ..common.gpu_nodes import vendors_of
 from .access import DAEMON
@@ -48,6 +49,23 @@ def lost_vendors(site: Site) -> dict[str, set[str]]:
         if gone and not machine.settings(GpuHealthSettings()).forget_missing_gpus:
             lost[machine.name] = gone
     return lost
+
+
+def optional_devices(machine: SiteMachine, devices: Mapping[str, int]) -> dict[str, int]:
+    """How many of each of its extended resources come from an integrated GPU that the machine does not need."""
+    found, choice = _found(machine), machine.settings(GpuHealthSettings()).integrated_gpu
+    nvidia_gpus = found.pop("nvidia", 0)
+    if needed(found, nvidia_gpus, choice) == found:
+        return {}
+    optional = {}
+    for name, count in devices.items():
+        usable = (gpu for gpu in machine.hardware["gpus"] if gpu["usable"] and "integrated" in gpu)
+        gpus = [gpu for gpu in usable if name.startswith(GPU_RESOURCE_DOMAINS[gpu["vendor"]])]
+        # Intel's plugin names a resource after the driver, and gives each of its GPUs the same number of shares.
+        gpus = [gpu for gpu in gpus if f"/{gpu['driver']}" in name] or gpus
+        if integrated := sum(gpu["integrated"] for gpu in gpus):
+            optional[name] = count * integrated // len(gpus)
+    return optional
 
 
 def _expectations(machine: SiteMachine, own: GpuHealthSettings, before: Expectations) -> Expectations:
