@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from .files import names_in, read_text
@@ -55,5 +56,14 @@ def _of_process(folder: str, pid: int, listed: str, leave_alone: Collection[str]
                 found.append(Descriptor(pid, "", fdinfo))
             continue
         if "/dri/" in target and (node := target.rpartition("/")[2]).startswith(("card", "renderD")):
+            node = _hosts_name(f"{folder}/fd/{number}", node) if listed == "fd" else node
             found.append(Descriptor(pid, node, "" if node in leave_alone else read_text(f"{folder}/fdinfo/{number}")))
     return found
+
+
+def _hosts_name(link: str, node: str) -> str:
+    """A container may know a node by another card's name. The kernel's own name ends in the minor number."""
+    with suppress(OSError):
+        if device := os.stat(link).st_rdev:  # noqa: PTH116
+            return f"{'card' if node.startswith('card') else 'renderD'}{os.minor(device)}"
+    return node

@@ -1,6 +1,7 @@
 """Use by engine and by process, and which files are read while a card sleeps or is about to."""
 
 import os
+import stat
 from functools import partial
 
 import pytest
@@ -176,3 +177,22 @@ def test_fast_polling_lets_an_idle_card_suspend_and_follows_a_busy_one(host, col
         assert collect(now)[0].temperature
         touched += [now] if any(touches(path, model) for path in reads) else []
     assert touched == (list(range(30)) if working else [0, 1, 13, 25])
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_suspended_card_is_left_alone_under_the_name_that_a_container_gave_it(tmp_path, deleted):
+    node = tmp_path / "dri/renderD128"
+    node.parent.mkdir()
+    try:
+        os.mknod(node, stat.S_IFCHR, os.makedev(226, 190))
+    except PermissionError:
+        pytest.skip("Only root can make a device node")
+    # With O_PATH, no driver is asked.
+    descriptor = os.open(node, os.O_PATH)
+    try:
+        if deleted:
+            node.unlink()
+        found = scan("/proc", ["renderD190"]).descriptors
+    finally:
+        os.close(descriptor)
+    assert [one for one in found if one.pid == os.getpid()] == [(os.getpid(), "renderD190", "")]
