@@ -80,6 +80,11 @@ def _candidates(root: Path, drivers: Mapping[str, object]) -> Iterator[tuple[str
             device = resolve(root, f"{parent}/{name}")
             for node in [node for node in names_in(f"{device}/drm") if _NODE.fullmatch(node)] or [""]:
                 yield device, node, f"{device}/drm/{node}"
+    # A copy that has lost its links has the cards only where those led.
+    if root != Path("/"):
+        for path in sorted(root.glob("sys/devices/pci*/**/drm/*")):
+            if _NODE.fullmatch(path.name) and _ADDRESS.fullmatch(path.parents[1].name):
+                yield str(path.parents[1]), path.name, str(path)
 
 
 def _address(device: str, uevent: Mapping[str, str]) -> str:

@@ -185,3 +185,16 @@ def test_a_copy_without_links_whose_files_tar_has_padded(host, tmp_path, model):
         os.truncate(path, 4096)
     (copied,), original = DrmBackend(15, 30, tmp_path / "copy").collect(0).gpus, read(host)
     assert copied == replace(original, aliases=("card0",))
+
+
+@pytest.mark.parametrize("model", [RADEON, ARC_I915, ARC_XE])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_copy_that_has_lost_its_links_or_holds_them_as_text(host, model, as_text):
+    host.plug(model)
+    original = read(host)
+    for link in [path for path in host.root.rglob("*") if path.is_symlink()]:
+        target = link.readlink()
+        link.unlink()
+        if as_text:
+            link.write_text(str(target))
+    assert read(host) == original
