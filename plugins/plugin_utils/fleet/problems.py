@@ -66,7 +66,7 @@ def failing_conditions(node: Object) -> list[Object]:
 def _service_problems(fleet: Snapshot) -> Iterator[Problem]:
     if fleet.config_problem:
         yield Problem(fleet.site.namespace, fleet.config_problem)
-    if fleet.deployment and not fleet.service_runs:
+    if (fleet.deployment or fleet.config) and not fleet.service_runs:
         look = f"kubectl -n {fleet.site.namespace} describe deployment {AUTOSCALER_APP}"
         what = "It is not running, so no machine is woken, powered off or repaired."
         yield Problem(AUTOSCALER_APP, what, f"Run site.yml, or see: {look}")

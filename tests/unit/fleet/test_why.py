@@ -257,3 +257,10 @@ def test_a_reason_cannot_add_a_line_or_steer_the_terminal():
 def test_machines_with_the_same_reason_share_a_line():
     report = status([sleeper(f"m{number:02}") for number in range(50)])["report"]
     assert "Why:\n- m00, m01, m02, m03, m04, m05, m06, m07 and 42 more: It sleeps because" in report
+
+
+def test_an_autoscaler_whose_deployment_was_deleted_is_a_problem():
+    site = fleet_site([sleeper("a")])
+    site.cluster.objects = [one for one in site.cluster.objects if one["kind"] == "ConfigMap"]
+    [problem] = status_module.status(site, NOW)["problems"]
+    assert problem["problem"].startswith("It is not running, so no machine is woken")
