@@ -57,6 +57,8 @@ class _Fit:
     """Where pods with the same demands could run, if every machine were on and empty."""
 
     wanted: Amounts
+    is_bound: bool
+    """They have a node already, so a cordon does not stop them."""
     machines: list[SeenNode] = field(default_factory=list)
     why_none: str = ""
     passed: int = 0
@@ -109,7 +111,8 @@ class _Seats:
     def _take_seat(self, fit: _Fit) -> SeenNode | None:
         while fit.passed < len(fit.machines):
             machine = fit.machines[fit.passed]
-            is_chosen = machine.is_coming or machine in self._next_to_wake
+            is_open = fit.is_bound or not _is_cordoned(machine)
+            is_chosen = (machine.is_coming and is_open) or machine in self._next_to_wake
             if (is_chosen or self._may_wake(machine)) and _has_room(fit.wanted, self._free_on(machine)):
                 _subtract(self._free_on(machine), fit.wanted)
                 if not is_chosen:
@@ -170,7 +173,7 @@ class _Seats:
             )
         if machine.activity is Activity.FAILED or machine.view.unreadable:
             return _Obstacle("not working", see_problem)
-        if machine.view.marks.cordoned and record.cordon is not Cordon.AUTOSCALER:
+        if _is_cordoned(machine):
             return _Obstacle("cordoned", "Run: kubectl uncordon {node}")
         if (claim := record.claim) and claim.want not in (Want.ON, Want.IDLE):
             return _Obstacle(f"closed to pods, because {describe_claim(claim, fleet.now)}")
@@ -204,7 +207,8 @@ class _Seats:
         nodes = self._fleet.nodes.values()
         allowed = [one for one in nodes if all(matches(terms, one.name, one.view.labels) for terms in constraints)]
         large = [one for one in allowed if _has_room(wanted, self._capacity(one))]
-        fit = self._fits[key] = _Fit(wanted, [one for one in large if tolerates(spec, one.view.lasting_taints)])
+        tolerated = [one for one in large if tolerates(spec, one.view.lasting_taints)]
+        fit = self._fits[key] = _Fit(wanted, bool(spec.get("nodeName")), tolerated)
         fit.machines.sort(key=lambda one: (not one.is_coming, one.record.since, one.name))
         if not allowed:
             fit.why_none = "none matches its node selector, affinity or volumes"
@@ -250,6 +254,10 @@ class _Seats:
             for spec in specs
             if spec.get("claimRef") and (required := spec.get("nodeAffinity", {}).get("required"))
         }
+
+
+def _is_cordoned(machine: SeenNode) -> bool:
+    return machine.view.marks.cordoned and machine.record.cordon is not Cordon.AUTOSCALER
 
 
 def _is_dormant(machine: SeenNode) -> bool:

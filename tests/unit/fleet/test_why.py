@@ -264,3 +264,12 @@ def test_an_autoscaler_whose_deployment_was_deleted_is_a_problem():
     site.cluster.objects = [one for one in site.cluster.objects if one["kind"] == "ConfigMap"]
     [problem] = status_module.status(site, NOW)["problems"]
     assert problem["problem"].startswith("It is not running, so no machine is woken")
+
+
+@pytest.mark.parametrize(("wants", "machine"), [({}, ""), ({"node": "a", "running": False}, "a")])
+def test_a_cordoned_machine_wakes_only_for_a_pod_that_is_bound_to_it(wants, machine):
+    waking = sleeper("a", "waking", cordon=Cordon.ADMIN)
+    waking.node.setdefault("spec", {})["unschedulable"] = True
+    found = status([waking], pod("train", **wants))
+    assert found["pending"][0]["machine"] == machine
+    assert ("kubectl uncordon a" in found["report"]) == (not machine)
