@@ -71,11 +71,28 @@ def tolerates(spec: Object, taints: Iterable[Taint]) -> bool:
 
 
 def requests(spec: Object) -> dict[str, Decimal]:
-    total: dict[str, Decimal] = {"pods": Decimal(1)}
+    """As the scheduler counts them: the most that the pod needs at any one time."""
+    running: dict[str, Decimal] = {"pods": Decimal(1)}
+    moments = []
+    for container in spec.get("initContainers", []):
+        moments.append(_plus(running, _requests_of(container)))
+        # A sidecar keeps running beside all that start after it.
+        if container.get("restartPolicy") == "Always":
+            running = moments[-1]
     for container in spec["containers"]:
-        for resource, amount in container.get("resources", {}).get("requests", {}).items():
-            total[resource] = total.get(resource, Decimal(0)) + _requested(amount)
-    return total
+        running = _plus(running, _requests_of(container))
+    for moment in moments:
+        running |= {resource: max(amount, running.get(resource, amount)) for resource, amount in moment.items()}
+    return _plus(running | _plus({}, _requests_of(spec)), spec.get("overhead", {}))
+
+
+def _requests_of(pod_or_container: Object) -> Mapping[str, str]:
+    requested: Mapping[str, str] = pod_or_container.get("resources", {}).get("requests", {})
+    return requested
+
+
+def _plus(total: dict[str, Decimal], more: Mapping[str, str]) -> dict[str, Decimal]:
+    return total | {resource: total.get(resource, Decimal(0)) + _requested(one) for resource, one in more.items()}
 
 
 def _requested(amount: str) -> Decimal:

@@ -273,3 +273,24 @@ def test_a_cordoned_machine_wakes_only_for_a_pod_that_is_bound_to_it(wants, mach
     found = status([waking], pod("train", **wants))
     assert found["pending"][0]["machine"] == machine
     assert ("kubectl uncordon a" in found["report"]) == (not machine)
+
+
+def step(gpus, **more):
+    return {"name": "step", "resources": {"requests": {GPU: gpus}}, **more}
+
+
+@pytest.mark.parametrize(
+    ("wants", "fits"),
+    [
+        ({"initContainers": [step("1"), step("1")]}, True),
+        ({"initContainers": [step("2")]}, False),
+        ({"initContainers": [step("1", restartPolicy="Always")]}, False),
+        ({"requests": {}, "initContainers": [step("1"), step("1", restartPolicy="Always")]}, True),
+        ({"requests": {}, "initContainers": [step("1", restartPolicy="Always"), step("1")]}, False),
+        ({"resources": {"requests": {"cpu": "9000"}}}, False),
+        ({"overhead": {"cpu": "9000"}}, False),
+    ],
+)
+def test_all_that_a_pod_requests_counts_as_it_does_for_the_scheduler(wants, fits):
+    [pending] = status([sleeper("a")], pod("train", **wants))["pending"]
+    assert pending["why"].startswith("A sleeping machine fits it" if fits else "No machine fits it")
