@@ -15,7 +15,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from ...module_utils.cluster.client import Kind, Object
+from ...module_utils.cluster.client import ApiError, Kind, Object
 from ...module_utils.cluster.holds import is_work, pod_name
 from ...module_utils.cluster.nodes import condition
 from ...module_utils.cluster.placement import Terms, matches, own_constraints, requests, tolerates
@@ -248,7 +248,13 @@ class _Seats:
     @cached_property
     def _volume_places(self) -> dict[tuple[str, str], Terms]:
         """By the namespace and name of the claim that a volume is bound to."""
-        specs = (volume["spec"] for volume in self._fleet.site.cluster.list(_VOLUME))
+        try:
+            specs = [volume["spec"] for volume in self._fleet.site.cluster.list(_VOLUME)]
+        except ApiError as error:
+            # Kubernetes' role `view` does not cover them, and they only make the answer more exact.
+            if error.status != 403:
+                raise
+            return {}
         return {
             (spec["claimRef"].get("namespace", ""), spec["claimRef"].get("name", "")): required["nodeSelectorTerms"]
             for spec in specs

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import ApiError
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Cordon, Failure, Note
 from ansible_collections.metalwake.k8s.plugins.plugin_utils import status as status_module
@@ -294,3 +295,16 @@ def step(gpus, **more):
 def test_all_that_a_pod_requests_counts_as_it_does_for_the_scheduler(wants, fits):
     [pending] = status([sleeper("a")], pod("train", **wants))["pending"]
     assert pending["why"].startswith("A sleeping machine fits it" if fits else "No machine fits it")
+
+
+def test_status_needs_no_right_to_list_volumes(monkeypatch):
+    site = fleet_site([sleeper("a")], pod("train", volumes=[{"persistentVolumeClaim": {"claimName": "data"}}]))
+    list_any = site.cluster.list
+
+    def list_as_viewer(kind, *arguments, **selectors):
+        if kind.name == "PersistentVolume":
+            raise ApiError(403, "persistentvolumes is forbidden")
+        return list_any(kind, *arguments, **selectors)
+
+    monkeypatch.setattr(site.cluster, "list", list_as_viewer)
+    assert [one["pod"] for one in status_module.status(site, NOW)["pending"]] == ["ml/train"]
