@@ -33,7 +33,12 @@ def last_warning(cluster: Cluster, obj: Object) -> str:
     metadata = obj["metadata"]
     events = cluster.list(EVENT, metadata.get("namespace"), fields=f"involvedObject.uid={metadata['uid']},type=Warning")
     latest = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
-    return f"{latest['reason']}: {latest['message']}" if latest else ""
+    return describe_event(latest or {})
+
+
+def describe_event(event: Object) -> str:
+    """Either part may be missing."""
+    return ": ".join(filter(None, (event.get("reason"), event.get("message"))))
 
 
 def known_cause(pod: Object) -> str:

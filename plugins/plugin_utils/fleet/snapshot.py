@@ -14,6 +14,7 @@ from ...module_utils.autoscaler_config import Config, Group, MachineConfig
 from ...module_utils.cluster.client import DEPLOYMENT, EVENT, POD, Object
 from ...module_utils.cluster.holds import is_work
 from ...module_utils.cluster.nodes import is_ready
+from ...module_utils.cluster.pods import describe_event
 from ...module_utils.cluster.reservations import Reservation, reservations_on
 from ...module_utils.durations import parse_duration
 from ...module_utils.engine.claims import Claim, Want
@@ -157,8 +158,7 @@ class Snapshot:
         return machine.record.boot_seconds or self._usual_boots.get(machine.group, 0)
 
     def warning_about(self, pod: Object) -> str:
-        event = self._warnings.get(pod["metadata"]["uid"])
-        return f"{event['reason']}: {event['message']}" if event else ""
+        return describe_event(self._warnings.get(pod["metadata"]["uid"], {}))
 
     def refusal_for(self, pod: Object) -> str:
         """What Cluster Autoscaler said when it woke nothing for the pod."""

@@ -308,3 +308,10 @@ def test_status_needs_no_right_to_list_volumes(monkeypatch):
 
     monkeypatch.setattr(site.cluster, "list", list_as_viewer)
     assert [one["pod"] for one in status_module.status(site, NOW)["pending"]] == ["ml/train"]
+
+
+def test_a_warning_may_lack_its_message():
+    ours = pod("plugin", "a", running=False, age=10**8, requests={})
+    ours["metadata"]["labels"] = {"app.kubernetes.io/part-of": "metalwake"}
+    event = {"kind": "Event", "metadata": {"name": "e"}, "involvedObject": {"uid": "plugin"}, "reason": "Denied"}
+    assert "pod plugin on a: Denied (see:" in status([sleeper("a", "on")], ours, event)["report"]
