@@ -13,6 +13,7 @@ from ...plugins.module_utils.errors import MetalwakeError
 from ...plugins.module_utils.history.activity import Activity, activity_of, kept_on_by, reason_of
 from ...plugins.module_utils.history.config_maps import PERIOD_SECONDS, name_at, period_start
 from ...plugins.module_utils.history.period import (
+    LEFT,
     MOST_BYTES,
     MOST_CHANGES,
     Change,
@@ -39,7 +40,6 @@ _BYTES_A_SECOND = 4096
 _MOST_SPANS = 1000
 _MOST_UNSTORED_PERIODS = 2
 _MOST_CHANGES_OF_FLEET = 100_000
-_LEFT = "The service no longer looks after it"
 
 
 class HistoryKeeper:
@@ -174,7 +174,7 @@ class HistoryKeeper:
         earlier = [(first, min(last, restart)) for first, last in stored.watched if first < restart]
         period.watched[:0] = earlier[: _MOST_SPANS - 1]
         for name, log in stored.machines.items():
-            ours = period.machines.get(name) or Log([Change(restart, Activity.UNKNOWN, _LEFT)], log.watts)
+            ours = period.machines.get(name) or Log([Change(restart, Activity.UNKNOWN, LEFT)], log.watts)
             first, *later = ours.changes
             # A machine whose activity has not changed keeps its stored reason, which its record no longer has.
             if log.changes and log.changes[-1].activity is first.activity:

@@ -19,6 +19,7 @@ KEY = "period.json.gz"
 MOST_BYTES = 512 << 10
 MOST_CHANGES = 500  # For one machine in one period.
 TOO_OFTEN = "It changed too often for the history to keep up"
+LEFT = "The service no longer looks after it"
 _LONGEST_REASON = 300
 
 

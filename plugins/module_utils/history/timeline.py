@@ -11,7 +11,7 @@ import msgspec
 from ..cluster.client import CONFIG_MAP, Cluster
 from .activity import Activity
 from .config_maps import KEPT_SECONDS, LABEL, PERIOD_SECONDS, name_at
-from .period import Log, Period, UnreadablePeriod, period_in
+from .period import LEFT, Log, Period, UnreadablePeriod, period_in
 
 NOT_WATCHED = "The service was not running, or could not see the cluster"
 # A running service writes more often than this.
@@ -90,7 +90,8 @@ def join(periods: Iterable[Period], now: float) -> History:
     end = watched[-1][1] if now - watched[-1][1] < _FRESH_SECONDS else int(now)
     for timeline in timelines.values():
         if timeline[-1].end < end:
-            timeline.append(Spell(timeline[-1].end, end, Activity.UNKNOWN, NOT_WATCHED))
+            reason = LEFT if timeline[-1].end < watched[-1][1] else NOT_WATCHED
+            _extend(timeline, Spell(timeline[-1].end, end, Activity.UNKNOWN, reason, timeline[-1].watts))
     seconds = sum(last - first for first, last in watched)
     return History(oldest if has_older else watched[0][0], end, dict(timelines), seconds)
 
