@@ -15,7 +15,7 @@ def some(names: Sequence[str], most: int = 6) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def names_by(pairs: Iterable[tuple[KeyT, str]]) -> dict[KeyT, list[str]]:

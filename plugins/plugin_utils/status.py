@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +11,8 @@ from ..module_utils.cluster.reservations import Reservation
 from ..module_utils.engine.claims import Claim
 from .fleet.machines import describe_reservation
 from .fleet.view import FleetView, MachineView, view_fleet
-from .fleet.words import amount, counted, kilowatt_hours, length, some, timestamp
+from .fleet.words import amount, kilowatt_hours, length, some, timestamp
+from .listing import counted, names_by
 from .site import Site
 
 _HEADINGS = ("MACHINE", "POWER", "GPUS", "RESOURCES", "HEALTH")
@@ -112,9 +112,7 @@ def _section(heading: str, entries: Sequence[tuple[str, str]]) -> list[str]:
 
 def _merged(entries: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     """Subjects with the same text share a line."""
-    subjects = defaultdict(list)
-    for subject, text in entries:
-        subjects[text].append(subject)
+    subjects = names_by((text, subject) for subject, text in entries)
     return [(some(names, _NAMES_IN_A_LINE), text) for text, names in subjects.items()]
 
 

@@ -6,8 +6,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from ...module_utils.schedule import Limits, Period
+from ..listing import counted
 from .snapshot import Snapshot
-from .words import counted, moment, some
+from .words import moment, some
 
 # Enough for a day, an evening and a night.
 _PERIODS_SHOWN = 3

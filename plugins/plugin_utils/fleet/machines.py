@@ -14,9 +14,10 @@ from ...module_utils.engine.written_claims import KEEP_AWAKE
 from ...module_utils.history.activity import Activity, reason_of
 from ...module_utils.names import AUTOSCALER_SOFT_TAINT, MAY_SLEEP_LABEL
 from ...module_utils.schedule import SCHEDULE, SPARE
+from ..listing import counted
 from .groups import describe_maximum
 from .snapshot import SeenNode, Snapshot
-from .words import counted, length, moment, sentence, some
+from .words import length, moment, sentence, some
 
 # How each claim that has no end time comes to an end.
 _ENDS = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from ..components.common import facts
 from ..components.common.device_plugin import offered_and_known
 from ..components.common.nvidia_runtime import NvidiaRuntimes
 from ..fault_report import FaultReport
+from ..listing import names_by
 from ..power.repair_state import may_be_visited
 from ..site import SiteMachine
 from .pending import PendingPod
@@ -42,9 +42,7 @@ class Problem(NamedTuple):
 def find_problems(fleet: Snapshot, faults: FaultReport, pending: Sequence[PendingPod]) -> Iterator[Problem]:
     site, runtimes = fleet.site, NvidiaRuntimes(fleet.site)
     yield from _service_problems(fleet)
-    alike = defaultdict(list)
-    for pod in (pod for pod in pending if pod.fix):
-        alike[pod.why, pod.fix].append(pod.name)
+    alike = names_by(((pod.why, pod.fix), pod.name) for pod in pending if pod.fix)
     yield from (Problem(some(names), why, fix) for (why, fix), names in alike.items())
     for name, seen in fleet.nodes.items():
         if seen.maintenance and seen.maintenance.problem:

@@ -20,6 +20,7 @@ from ..fleet import words
 from ..fleet.machines import describe_reservation
 from ..fleet.problems import Problem
 from ..fleet.view import FleetView, MachineView
+from ..listing import counted, names_by
 from . import drawings
 from .figures import Figures, figures_of, total
 
@@ -77,7 +78,7 @@ def render(fleet: FleetView, history: History, tariff: Tariff) -> str:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {"length_of_time": words.length, "amount": words.amount, "counted": words.counted}
+    environment.filters |= {"length_of_time": words.length, "amount": words.amount, "counted": counted}
     environment.filters |= {"sentence": words.sentence, "date": _date, "percent": "{:.0%}".format}
     return environment.from_string((_FOLDER / "page.html").read_text()).render(
         fleet=fleet,
@@ -118,9 +119,7 @@ def _sections(rows: Sequence[Row]) -> list[Section]:
 
 def _merged(problems: Sequence[Problem]) -> list[Problem]:
     """Merge identical problems of several subjects into one."""
-    subjects = defaultdict(list)
-    for problem in problems:
-        subjects[problem.what, problem.fix].append(problem.subject)
+    subjects = names_by(((one.what, one.fix), one.subject) for one in problems)
     return [Problem(words.some(names, 12), what, fix) for (what, fix), names in subjects.items()]
 
 

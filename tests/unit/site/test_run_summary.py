@@ -17,7 +17,7 @@ def test_it_stays_short_for_5000_machines_that_all_differ_and_counts_what_it_lea
     text = summary(run)
     assert len(text.splitlines()) < 45
     assert max(map(len, text.splitlines())) < 160
-    for words in ("and 4988 more (-v", "of 5000 nodes", "host5 and 4994 more", "and 4995 more (they are above)"):
+    for words in ("and 4988 more (-v", "of 5,000 nodes", "host5 and 4994 more", "and 4995 more (they are above)"):
         assert words in text
 
 
