@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ...plugins.module_utils.cluster.client import Cluster
-from ...plugins.module_utils.cluster.run_lease import is_running
+from ...plugins.module_utils.cluster.run_lease import RUN_HOLD, is_running
 from ...plugins.module_utils.engine.state import Done, Job, Order, Result
 from ...plugins.module_utils.engine.store import Store
 from ...plugins.module_utils.engine.worker import Worker
@@ -97,4 +97,4 @@ class JobRunner:
 
     def _running_playbook(self) -> str:
         namespace, now = self.fleet.config.namespace, datetime.fromtimestamp(self.now(), UTC)
-        return "a Metalwake playbook is running" if namespace and is_running(self.cluster, namespace, now) else ""
+        return RUN_HOLD if namespace and is_running(self.cluster, namespace, now) else ""

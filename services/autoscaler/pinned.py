@@ -29,7 +29,8 @@ VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 
 _log = logging.getLogger(__name__)
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_PLACING_FIELDS = ("nodeName", "nodeSelector", "affinity", "tolerations")
+_PLACING_FIELDS = ("nodeName", "nodeSelector", "affinity", "tolerations", "resources", "overhead")
+_SIZING_FIELDS = ("resources", "restartPolicy")
 _REVIEW_SECONDS = 2
 _LONGEST_RECHECK_SECONDS = 60
 _RECHECKS_A_SECOND = 5
@@ -62,7 +63,8 @@ def _waiting(pod: Object, before: _Waiting | None) -> _Waiting | None:
     if not (claims or any(map(names_hosts, own_constraints(spec)))):
         return None
     placing = {name: spec[name] for name in _PLACING_FIELDS if name in spec}
-    placing["containers"] = [{"resources": one.get("resources", {})} for one in spec["containers"]]
+    for kind in ("containers", "initContainers"):
+        placing[kind] = [{key: one[key] for key in _SIZING_FIELDS if key in one} for one in spec.get(kind, [])]
     if before and before.spec == placing:
         # The scheduler's message about a pod changes once its volume claim is bound.
         before.read_volumes_at = math.inf if before.read_volumes_at == math.inf else 0

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ...plugins.module_utils.cluster.run_lease import RUN_HOLD
 from ...plugins.module_utils.engine.certificate import OWNER as CERTIFICATE
 from ...plugins.module_utils.engine.claims import ROLLOUT, Claim, Want, Withdrawal
 from ...plugins.module_utils.engine.marks import taint_removal_pending
@@ -110,7 +111,7 @@ def _is_in_use(member: Member, usage: Usage) -> bool:
     """Whether pods or a person use the machine."""
     record = member.record
     claimed_by_others = any(claim.owner not in _LEAVE_IT_IDLE for claim in record.lasting_claims)
-    held = bool(member.node.standing_hold or (record.in_service and record.hold))
+    held = bool(member.node.standing_hold or (record.in_service and record.hold not in ("", RUN_HOLD)))
     return claimed_by_others or held or usage.is_busy(member) or (usage.has_pods(member) and not _can_stay_warm(member))
 
 

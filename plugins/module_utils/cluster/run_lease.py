@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from .client import ApiError, Cluster, Kind
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases", namespaced=True)
+RUN_HOLD = "site.yml or a Metalwake role is running"
 LEASE_NAME = "metalwake-run"
 
 # Long enough to reach the next task. During a task on a host, the SSH connection keeps that host on.

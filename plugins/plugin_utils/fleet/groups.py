@@ -41,7 +41,7 @@ def describe_maximum(group: str, fleet: Snapshot) -> str:
 def _view_group(name: str, machines: int, fleet: Snapshot) -> GroupView:
     def describe(period: Period) -> str:
         end = f" until {moment(period.until, fleet.now)}" if period.until else ""
-        return (_describe_limits(period.limits, machines) or "no limits") + end
+        return (_describe_limits(period.limits, machines) or "no minimum, maximum or spare") + end
 
     periods, on = fleet.periods[name], fleet.group_sizes[name]
     limits, until = periods[0]
@@ -49,7 +49,7 @@ def _view_group(name: str, machines: int, fleet: Snapshot) -> GroupView:
         rules = f"By its schedule it has {', then '.join(map(describe, periods[:_PERIODS_SHOWN]))}."
     else:
         rules = f"It has {describe(periods[0])}." if _describe_limits(limits, machines) else ""
-    return GroupView(name, machines, on, limits, until, rules and f"{on:,} of {machines:,} on. {rules}")
+    return GroupView(name, machines, on, limits, until, rules and f"{on:,} of {machines:,} on for pods. {rules}")
 
 
 def _describe_limits(limits: Limits, machines: int) -> str:

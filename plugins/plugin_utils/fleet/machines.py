@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils.cluster.holds import pod_name
+from ...module_utils.cluster.reservations import OWNER as RESERVATION
 from ...module_utils.cluster.reservations import Reservation
 from ...module_utils.engine.certificate import OWNER as CERTIFICATE
 from ...module_utils.engine.claims import KEEPS_ON, Claim, ClaimStatus
@@ -75,7 +76,9 @@ def describe_claim(claim: Claim, now: float) -> str:
         return f"{claim.reason} ({claim.owner}, failed)"
     if not claim.lasting:
         return claim.reason
-    return f"{claim.reason} ({claim.owner}, {f'until {moment(claim.until, now)}' if claim.until else 'no end set'})"
+    end = f"until {moment(claim.until, now)}" if claim.until else "no end set"
+    # The reason of a reservation names its owner.
+    return f"{claim.reason} ({end if claim.owner.startswith(f'{RESERVATION}/') else f'{claim.owner}, {end}'})"
 
 
 def describe_reservation(reservation: Reservation, now: float) -> str:
@@ -91,7 +94,7 @@ def arrival(machine: SeenNode, fleet: Snapshot) -> tuple[float | None, str]:
     if not usual:
         return None, "no boot of it has been timed yet"
     if spent > usual:
-        return None, f"it has taken {length(spent)} so far, and usually takes {length(usual)}"
+        return None, f"its boot has taken {length(spent)} so far, and one like it took {length(usual)}"
     return usual - spent, f"it should be ready in about {length(usual - spent)}"
 
 
@@ -180,7 +183,7 @@ def _idle(machine: SeenNode, fleet: Snapshot) -> Explanation:
     if wait is None:
         return Explanation(why, "It may sleep once Cluster Autoscaler has found it unneeded for long enough.")
     if not (marked.isdecimal() and len(marked) <= 10):
-        return Explanation(why, f"It may sleep {length(wait)} after Cluster Autoscaler finds it unneeded.")
+        return Explanation(why, f"It may sleep once Cluster Autoscaler has found it unneeded for {length(wait)}.")
     due = int(marked) + wait
     if due <= fleet.now:
         return Explanation(why, "It may sleep now, unless Cluster Autoscaler pauses after a recent wake.", due)

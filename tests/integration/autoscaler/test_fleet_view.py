@@ -72,7 +72,7 @@ def test_one_story_in_status_the_report_and_the_dashboard(rack, cluster, control
     arguments = ["playbooks/status.yml", "playbooks/report.yml", "-i", hosts, "-e", json.dumps(variables)]
     run = ansible(*arguments, program="ansible-playbook", env={"KUBECONFIG": control_plane.kubeconfig})
     for words in (
-        f"- {reserved.name}: It is reserved by alice: <b>a deadline</b> (reservation/alice, until ",
+        f"- {reserved.name}: It is reserved by alice: <b>a deadline</b> (until ",
         f"- {asleep.name}: It sleeps because nothing needed it. It is woken when a pod needs it.",
         f"- {by_hand.name}: It is not woken, because it was shut down by hand, although its Node is annotated",
         f"- default/train: No machine will wake for it: {by_hand.name} is shut down by hand. Run the wake playbook",

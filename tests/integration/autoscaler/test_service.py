@@ -197,6 +197,8 @@ def test_pinned_pods_wake_their_own_machines(rack, cluster):
     cluster.patch(NODE, by_hand.name, {"metadata": {"annotations": {names.SHUT_DOWN_ANNOTATION: "{}"}}})
     rack.start()
     rack.add_pod("huge", {"cpu": "64"}, nodeSelector={"kubernetes.io/hostname": too_small.name})
+    unpack = {"name": "unpack", "image": "never.invalid/pulled", "resources": {"requests": {"cpu": "64"}}}
+    rack.add_pod("huge-at-first", initContainers=[unpack], nodeSelector={"kubernetes.io/hostname": too_small.name})
     rack.add_pod("by-hand", nodeSelector={"kubernetes.io/hostname": by_hand.name})
     storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     terms = [{"matchExpressions": [{"key": "example.com/disk", "operator": "In", "values": ["1"]}]}]

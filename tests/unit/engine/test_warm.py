@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.autoscaler_config import Group
+from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.run_lease import RUN_HOLD
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want
 from ansible_collections.metalwake.k8s.services.autoscaler import groups, warm
 from ansible_collections.metalwake.k8s.services.autoscaler.usage import Usage
@@ -40,6 +41,17 @@ def test_a_window_wakes_its_minimum_and_its_claims_end_with_it():
     }
     assert (at_minute(world, 29), at_minute(world, 35)) == ((2, 2), (0, 2))
     assert not world.api.objects["leases"]
+
+
+@pytest.mark.parametrize(("hold", "boots"), [(RUN_HOLD, 0), ("ann is logged in", 1)])
+def test_an_idle_machine_that_only_a_run_of_the_roles_kept_on_becomes_the_spare(hold, boots):
+    world = WarmWorld(2, group={"schedule": schedule(window(2, 20, spare=1))})
+    box = world.boxes["m0"]
+    box.switch(True)
+    at_minute(world, 1.9)
+    world.member(box).edit(hold=hold, no_sleep_before=world.now + 300)
+    at_minute(world, 3)
+    assert world.boxes["m1"].boots == boots
 
 
 def test_machines_in_use_count_towards_the_minimum_and_one_machine_serves_as_spare_too():

@@ -38,7 +38,7 @@ def unneeded_for(seconds):
 @pytest.mark.parametrize(
     ("machine", "more", "words"),
     [
-        ({}, {}, "It is idle. It may sleep 20 min after Cluster Autoscaler finds it unneeded."),
+        ({}, {}, "It is idle. It may sleep once Cluster Autoscaler has found it unneeded for 20 min."),
         ({"taints": unneeded_for(300)}, {}, "It is idle. It may sleep at 12:15 UTC, in 15 min."),
         (
             {"taints": unneeded_for(0)},
@@ -48,7 +48,7 @@ def unneeded_for(seconds):
         (
             {"annotations": RESERVED},
             {},
-            "It is reserved by alice: a deadline (reservation/alice, until 18:00 UTC). It may sleep after 18:00 UTC.",
+            "It is reserved by alice: a deadline (until 18:00 UTC). It may sleep after 18:00 UTC.",
         ),
         (
             {"annotations": KEPT},
@@ -133,12 +133,12 @@ def test_each_claim_shows_its_owner_and_end(owner, state):
     ("group", "lines"),
     [
         ({}, []),
-        ({"maxSize": 1, "spare": 1}, ["- g: 1 of 2 on. It has a maximum of 1 and 1 spare."]),
+        ({"maxSize": 1, "spare": 1}, ["- g: 1 of 2 on for pods. It has a maximum of 1 and 1 spare."]),
         (
             {"minSize": 1, **window("12:00", "19:00", maxSize=0)},
             [
-                "- g: 1 of 2 on. By its schedule it has a maximum of 0 until 18:00 UTC, then a minimum of 1 until "
-                "2026-03-04 11:00 UTC, then a maximum of 0 until 2026-03-04 18:00 UTC."
+                "- g: 1 of 2 on for pods. By its schedule it has a maximum of 0 until 18:00 UTC, then a minimum of 1 "
+                "until 2026-03-04 11:00 UTC, then a maximum of 0 until 2026-03-04 18:00 UTC."
             ],
         ),
     ],
@@ -211,9 +211,15 @@ PRIVATE = Claim("reservation/bob", Want.PRIVATE, "it is reserved by bob", lastin
         ({"taints": [{"key": "team", "effect": "NoSchedule"}]}, {}, {}, "does not tolerate the taint team", True),
         ({}, {}, {"runs": False}, "a is asleep, and the autoscaler is not running", True),
         ({}, {}, {"group": window("12:00", "19:00", maxSize=0)}, "may have no machine on until 18:00 UTC", False),
-        ({"state": "on", "claims": (PRIVATE,)}, {}, {}, "reserved by bob (reservation/bob, until 18:00 UTC)", False),
+        ({"state": "on", "claims": (PRIVATE,)}, {}, {}, "reserved by bob (until 18:00 UTC)", False),
         ({"no_wake_before": NOW + 60}, PINNED, {}, "left off until 12:01 UTC after a failed boot", True),
-        ({"state": "waking", "boot_seconds": 60}, PINNED, {}, "has taken 10 min so far, and usually takes 60 s", False),
+        (
+            {"state": "waking", "boot_seconds": 60},
+            PINNED,
+            {},
+            "10 min so far, and one like it took 60 s",
+            False,
+        ),
         ({"state": "waking"}, {"node": "a", "running": False}, {}, "no boot of it has been timed yet", False),
         ({}, {"age": 500}, {}, "a seems to fit it, but has not been woken. The scheduler says: 0/2 nodes.", True),
     ],
