@@ -170,8 +170,10 @@ def test_the_role_prepares_only_the_sleep_group_and_leaves_nothing(lab, awake, c
         site("-e", "power_enabled=false")
     preview = site("--check", "--diff")
     assert "PRIVATE KEY" not in preview
-    for name in ("/etc/sudoers.d/metalwake-guard", f"/home/{LOGIN_USER}/.ssh/authorized_keys", "/opt/metalwake/guard"):
+    for name in ("/etc/sudoers.d/metalwake-guard", "/opt/metalwake/guard"):
         assert f"\n+ {name}\n" in preview
+    # This file exists already, so the diff shows the line that it gains.
+    assert re.search(rf"after: /home/{LOGIN_USER}/.ssh/authorized_keys\n@@.*\n mode .*\n\+restrict,command=", preview)
     assert "def serve(" not in preview
     assert not records(cluster)
     assert [machine.run("sh", "-c", OUR_FILES) for machine in machines] == [""] * len(machines)

@@ -186,7 +186,7 @@ def test_a_running_playbook_keeps_machines_on_and_no_longer(rack, cluster, names
     with running(cluster, namespace, 600):
         machine.taint()
         rack.delete(machine)
-        assert "playbook" in eventually(lambda: summarize(machine.node).stays_awake)
+        assert "site.yml" in eventually(lambda: summarize(machine.node).stays_awake)
         assert (machine.is_on, machine.tainted) == (True, False)
     cluster.delete(LEASE, LEASE_NAME, namespace)
     eventually(lambda: not summarize(machine.node).stays_awake)
