@@ -11,6 +11,7 @@ from ..power.control import PowerReading
 from .claims import Claim, Want, Withdrawal
 from .node import NodeView
 from .record import Failure, Note, Operation, Record
+from .timers import lasted
 from .timing import Timing
 
 _MOST_DOUBLINGS = 5
@@ -115,10 +116,7 @@ class Draft:
 
     def lasted(self, timer: str, running: bool) -> float:
         """For how long `running` has been true without a break. Call this at every step."""
-        if not running:
-            self.memory.timers.pop(timer, None)
-            return 0
-        return self.facts.connected_time - self.memory.timers.setdefault(timer, self.facts.connected_time)
+        return lasted(self.memory.timers, timer, running, self.facts.connected_time)
 
     def set_operation(self, operation: Operation | None, reason: str) -> None:
         """Results of jobs that are still running will be ignored."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..driver_faults import WHILE_BUILDING
+from ..engine.timers import lasted
 from .diagnosis import describe, gpu_shortfall, symptom_of, who_has_it
 from .situation import Memory, Situation
 from .state import Cause, Kind, Repair
@@ -31,10 +32,7 @@ class Findings:
 
     def lasted(self, timer: str, running: bool) -> float:
         """For how long `running` has been true without a break, while the cluster could be reached."""
-        if not running:
-            self._memory.timers.pop(timer, None)
-            return 0
-        return self._at.connected_time - self._memory.timers.setdefault(timer, self._at.connected_time)
+        return lasted(self._memory.timers, timer, running, self._at.connected_time)
 
     def _confirmed(self, is_down: bool) -> Cause | None:
         memory, limits, node, symptom = self._memory, self._at.limits, self._at.node, self.symptom
