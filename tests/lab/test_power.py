@@ -46,6 +46,8 @@ def site(tmp_path_factory):
         return play(*arguments, playbook=playbook)
 
     play_role("autoscaler", "-e", "autoscaler_enabled=false", *WAKE_SLEEPERS)
+    # A run with --limit knows the other hosts only from the facts that this role stores.
+    play_role("discovery")
     yield partial(play_role, "power")
     play_role("power", *WAKE_SLEEPERS)
     play_role("autoscaler", *IMPATIENT)
