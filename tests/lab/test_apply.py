@@ -61,7 +61,8 @@ def test_a_failed_wait_says_which_pod_is_stuck_and_why(deploy):
 
 @pytest.mark.slow
 def test_a_rollout_passes_a_sleeping_node_and_a_bad_one_stops_at_one(lab, cluster, deploy):
-    play("--tags", "autoscaler", *WAKE_SLEEPERS)
+    # The service would otherwise wake the machine for this rollout.
+    play("--tags", "autoscaler", "-e", "autoscaler_wake_for_rollouts=false", *WAKE_SLEEPERS)
     deploy("DaemonSet")
     lab.machine("intel1").cut_power()
     try:
