@@ -120,11 +120,10 @@ def test_a_shutdown_by_hand_is_not_undone_and_the_status_says_so(annotation):
 
 
 @pytest.mark.parametrize("annotation", [(names.KEEP_AWAKE_ANNOTATION, "true"), (ANA, "1h")])
-def test_the_status_says_why_a_machine_that_a_repair_or_a_maintenance_has_closed_is_not_woken(annotation, monkeypatch):
+def test_the_status_says_why_a_machine_that_a_repair_or_a_maintenance_has_closed_is_not_woken(annotation):
     world, _autoscaler, box = idle_world()
     world.fleet.advance(world.member(box), IN_MAINTENANCE, world.now)
     box.annotate(*annotation)
-    monkeypatch.setattr("lab.simulation.claimed.NOTICE_SECONDS", 600)
     world.run(300)
     assert (box.on, "not woken, because it is in maintenance" in summarize(box.node).problem) == (False, True)
     world.fleet.advance(world.member(box), Withdrawal(MAINTENANCE), world.now)
