@@ -52,7 +52,8 @@ class Rollouts:
         may_wake = bool(down) and self._can_end(rollouts, down, now)
         if not (may_wake or claimed):
             return
-        for member in claimed | set(filter(is_serving, needed)):
+        claimed.update(filter(is_serving, needed))
+        for member in claimed:
             if claim not in member.record.claims and not (member.record.runner or self._fleet.config.dry_run):
                 self._fleet.advance(member, claim, now)
         # A woken machine gets the new pod at once. Waiting until that is ready keeps a bad version from the others.

@@ -47,6 +47,20 @@ def test_a_version_that_crashes_reaches_one_sleeper_which_sleeps_again_after_the
     assert (all_off(world), sum(box.boots for box in world)) == (True, 1)
 
 
+def test_a_machine_in_service_whose_pod_is_not_ready_uses_up_the_budget_from_the_start():
+    world = ClaimedWorld(3)
+    first, *sleepers = world
+    world.reserve(first, "3h")
+    world.run_until(lambda: first.open_to_pods and first.on, 300)
+    first.faults.kubelet_broken = True
+    world.run_until(lambda: not first.ready, 300)
+    world.change_daemon_set()
+    world.run(100)
+    assert [box.boots for box in sleepers] == [0, 0]
+    first.faults.kubelet_broken = False
+    world.run_until(lambda: world.daemon_set.has_ended, 1000)
+
+
 def test_no_machine_is_woken_for_a_rollout_that_could_not_end():
     by_hand, too_few = idle_world(3), idle_world(3, group={"maxSize": 2})
     Person(by_hand).shut_down(by_hand.boxes["m1"])
