@@ -35,8 +35,6 @@ def start(draft: Draft) -> None:
     record, claim = draft.record, draft.record.claim
     want, is_off = claim.want if claim else None, record.power.state is PowerState.OFF
     seconds_off = draft.lasted("off for a restart", want is Want.REBOOT and is_off)
-    if want is Want.PRIVATE:
-        take_out_of_service(draft)
     if claim is None or (want is Want.ON and draft.booted):
         _return_to_service(draft)
     elif want in (Want.OFF, Want.IDLE) and is_off:

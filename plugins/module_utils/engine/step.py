@@ -127,6 +127,9 @@ def _work_towards_claim(draft: Draft) -> None:
     for _round in range(_MOST_STEPS_AT_ONCE):
         before = draft.memory.epoch, record.operation, record.claims
         _drop_spent_claims(draft)
+        # Closing a machine stops no pod, so it waits neither for the present step nor for a stronger claim's turn.
+        if record.in_service and any(claim.want in (Want.CLOSED, Want.PRIVATE) for claim in record.claims):
+            take_out_of_service(draft)
         if record.operation:
             operations.follow(draft, record.operation)
         else:

@@ -52,6 +52,30 @@ def test_it_wakes_the_machine_keeps_it_on_and_ends_by_itself(kind):
     assert (ANA in box.annotations, [one.boots for one in world]) == (False, [1, 0])
 
 
+def test_an_exclusive_one_closes_a_machine_that_is_being_woken_while_its_node_is_ready():
+    world, _autoscaler, box = idle_world(on=True, group={"minSize": 1})
+    box.firewalled = True
+    Person(world).wake(box, None)
+    world.run(STEP)
+    assert (world.member(box).record.step, box.open_to_pods) == ("power-on", True)
+    world.reserve(box, "1h exclusive")
+    world.run(3 * STEP)
+    assert (world.member(box).record.step, box.open_to_pods) == ("power-on", False)
+
+
+def test_an_exclusive_one_closes_a_machine_that_waits_for_its_turn_to_be_drained():
+    world = ClaimedWorld(2, on=True)
+    for box in world:
+        world.fleet.advance(
+            world.member(box), Claim("feature", Want.EXCLUSIVE, "it is tested", lasting=True), world.now
+        )
+    world.run(100)
+    (waiting,) = (box for box in world if box.open_to_pods)
+    world.reserve(waiting, "1h exclusive")
+    world.run(3 * STEP)
+    assert not waiting.open_to_pods
+
+
 def test_an_exclusive_one_lets_running_pods_stay_and_sends_new_ones_elsewhere():
     world, autoscaler, _box = idle_world(2)
     autoscaler.wanted_pods = 1
