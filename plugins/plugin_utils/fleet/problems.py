@@ -49,8 +49,7 @@ def find_problems(fleet: Snapshot, faults: FaultReport, pending: Sequence[Pendin
             yield Problem(name, seen.maintenance.problem, seen.maintenance.fix)
     for machine in site.machines:
         yield from _machine_problems(machine, fleet.nodes[machine.name], runtimes, faults)
-    for host in site.left_out:
-        yield Problem(host, "Nothing is known of it.", "Run site.yml while it is on: that finds it, or says why not.")
+    yield from _missing_machines(fleet)
     yield from (Problem(name, problem) for name, problem in site.stale_node_problems.items())
     yield from _stuck_pods(fleet)
     yield from (Problem(site.namespace, problem) for problem in faults.unreadable)
@@ -68,6 +67,19 @@ def _service_problems(fleet: Snapshot) -> Iterator[Problem]:
         look = f"kubectl -n {fleet.site.namespace} describe deployment {AUTOSCALER_APP}"
         what = "It is not running, so no machine is woken, powered off or repaired."
         yield Problem(AUTOSCALER_APP, what, f"Run site.yml, or see: {look}")
+
+
+def _missing_machines(fleet: Snapshot) -> Iterator[Problem]:
+    enrolled = fleet.config.machines if fleet.config else ()
+    deleted = {one.hostname for one in enrolled} - fleet.nodes.keys()
+    for name in sorted(deleted):
+        fix = (
+            "Wake it, or restart its kubelet, which then registers the Node again. If the machine is gone for good, "
+            "take it out of the inventory and run site.yml."
+        )
+        yield Problem(name, "It is enrolled, but its Node has been deleted.", fix)
+    for host in sorted(fleet.site.left_out.keys() - deleted):
+        yield Problem(host, "Nothing is known of it.", "Run site.yml while it is on: that finds it, or says why not.")
 
 
 def _machine_problems(

@@ -1,5 +1,6 @@
 """What `status` says of each machine and each pending pod."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -82,6 +83,13 @@ def unneeded_for(seconds):
 )
 def test_why_a_machine_is_on(machine, more, words):
     assert said(status([sleeper("a", "on", **machine)], **more)) == words
+
+
+def test_an_enrolled_machine_whose_node_was_deleted_is_a_problem():
+    site = fleet_site([sleeper("a", "on"), sleeper("b")])
+    site = replace(site, machines=site.machines[:1], nodes=site.nodes[:1], left_out={"b": False})
+    (problem,) = status_module.status(site, NOW)["problems"]
+    assert (problem["subject"], "its Node has been deleted. Wake it" in problem["problem"]) == ("b", True)
 
 
 def test_the_pods_of_a_machine_are_named_but_not_those_of_a_daemon_set():
