@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from random import Random
@@ -12,9 +12,10 @@ from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import Claim, Want, Withdrawal
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.maintenance_note import summarize_maintenance
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.record import Phase, Record
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.summary import summarize
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
+from ansible_collections.metalwake.k8s.plugins.module_utils.repair.words import AT_ONCE
 from lab.simulation.autoscaler import SimulatedAutoscaler
 from lab.simulation.box import SOFT, Box, Breakdown, Cure, Faults, Symptom
 from lab.simulation.maintainer import Maintainer
@@ -69,7 +70,7 @@ class Chaos:
             usable = box.on and box.open_to_pods and member.phase is Phase.ON
             at_rest = not box.on and member in world.pool.wakeable
             problem = summary.problem if summary else member.record.problem
-            in_maintenance = box.has_node and summarize_maintenance(box.node, world.now)
+            in_maintenance = summarize_maintenance(box.node, world.now) if box.has_node else _is_closed(member.record)
             # That a repair ends is shown below.
             # A lasting claim tries a broken machine again after each quarantine, which hides its problem for a while.
             retried = member.phase is Phase.WAKING and member.record.failures and member.record.lasting_claims
@@ -80,23 +81,36 @@ class Chaos:
                 box.reboot()
         world.api.protected.clear()
         world.run(60)
-        for box in world if self._with_repairs else ():
-            maintainer = Maintainer(world)
-            maintainer.take_over = True
-            with suppress(MetalwakeError):
-                maintainer.hand_back(box)
+        without_node = [box for box in world if not box.has_node]
+        self._end_maintenance(world)
         for box in world:
-            if world.member(box).record.shut_down:
+            if world.member(box).record.shut_down or (box in without_node and _is_closed(world.member(box).record)):
                 Person(world).wake(box)
         if self._with_repairs:
+            if without_node:
+                world.run(60)
+                self._end_maintenance(without_node)
             for box in world:
                 box.annotate(names.KEEP_AWAKE_ANNOTATION, None)
-            world.every_step.append(world.hand_back_mended)
+            world.every_step += [world.hand_back_mended, self._switch_on_what_fails_together]
         self._autoscaler.wanted_pods = len(world.boxes)
         world.every_step.append(self._autoscaler.loop)
         # A machine that has failed often waits long before it is tried again.
         last_pause_ends = max(world.now, *(world.member(box).record.no_wake_before for box in world))
         world.run_until(lambda: all(box.on and box.has_work for box in world), last_pause_ends - world.now + 3600)
+
+    def _end_maintenance(self, boxes: Iterable[Box]) -> None:
+        for box in boxes if self._with_repairs else ():
+            maintainer = Maintainer(self.world)
+            maintainer.take_over = True
+            with suppress(MetalwakeError):
+                maintainer.hand_back(box)
+
+    def _switch_on_what_fails_together(self) -> None:
+        """Repair leaves these machines to a person, and says so."""
+        for box in self.world:
+            if not box.on and AT_ONCE in self.world.repair(box).waits_for:
+                box.switch(True)
 
     def _disturb(self) -> None:
         world, random, autoscaler = self.world, self._random, self._autoscaler
@@ -173,6 +187,11 @@ class Chaos:
         finally:
             self._modules_running -= 1
         self.shutdowns += len(self.world.rules.kept_off) > kept_off
+
+
+def _is_closed(record: Record) -> bool:
+    """By a repair or a maintenance, so that nothing wakes it. If its Node is gone too, `status` reports that."""
+    return record.want is Want.CLOSED
 
 
 def _put_up_firewall(world: World) -> None:
