@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ...plugins.module_utils.cluster.client import Object
 from ...plugins.module_utils.cluster.reservations import OWNER, Reservation, read_reservation
-from ...plugins.module_utils.engine.claims import Claim, Want, Withdrawal
+from ...plugins.module_utils.engine.claims import Claim, ClaimStatus, Want, Withdrawal
 from ...plugins.module_utils.engine.record import Note, PowerState
 from ...plugins.module_utils.engine.state import Edit
 from ...plugins.module_utils.engine.written_claims import claims_written_on, is_written_on_node
@@ -91,7 +91,8 @@ def _note(member: Member, claims: list[Claim], error: str) -> Note:
         says = f"It is not woken, because it was shut down by hand, although {claims[0].reason}."
         return Note(OWNER, "waiting", says, "Run the wake playbook for it.")
     closing = member.record.claim
-    if claims and closing and closing.want is Want.CLOSED and member.record.power.state is PowerState.OFF:
+    leaves_it_off = closing and (closing.want is Want.CLOSED or closing.status is ClaimStatus.MET)
+    if claims and closing and leaves_it_off and member.record.power.state is PowerState.OFF:
         says = f"It is not woken, because {closing.reason}, although {claims[0].reason}."
         return Note(OWNER, "waiting", says, "It is woken once that has ended. The wake playbook does it now.")
     return Note(OWNER)

@@ -155,6 +155,18 @@ def test_the_status_says_why_a_machine_that_a_repair_or_a_maintenance_has_closed
     assert (box.open_to_pods, summarize(box.node).problem) == (True, "")
 
 
+def test_the_status_says_why_a_machine_that_went_off_after_its_drain_is_not_woken():
+    world = ClaimedWorld(1, on=True)
+    box = world.boxes["m0"]
+    world.fleet.advance(world.member(box), replace(IN_MAINTENANCE, want=Want.EXCLUSIVE), world.now)
+    world.run(100)
+    box.switch(False)
+    world.run(900)
+    world.reserve(box, "1h")
+    world.run(300)
+    assert (box.on, "not woken, because it is in maintenance" in summarize(box.node).problem) == (False, True)
+
+
 def test_the_module_promises_no_machine_that_is_in_maintenance():
     world, _autoscaler, box = idle_world(on=True)
     world.fleet.advance(world.member(box), IN_MAINTENANCE, world.now)
