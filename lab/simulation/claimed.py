@@ -105,7 +105,9 @@ class ClaimedWorld(World):
     def _judge_upkeep(self, member: Member, owner: str) -> None:
         box, record = self.boxes[member.name], member.record
         if not (record.claim_of(owner) or record.in_service or member.node.ready):
-            waking = [one for one in self if owner in self.owners(one) and self.member(one).record.step == "power-on"]
+            # The record of a machine whose module was killed still shows the wake after the machine has booted.
+            unready = [one for one in self if owner in self.owners(one) and not one.ready]
+            waking = [one for one in unready if self.member(one).record.step == "power-on"]
             require(len(waking) < self.config.repair.at_once, box, f"too many machines are woken at once for {owner}")
             working = self.pool.counted - self.pool.lost
             is_only_renewal = owner == "certificate" and not any(owner in self.owners(one) for one in self)
