@@ -100,7 +100,9 @@ class ShutdownByHand:
         # An older release's mark does not say which Ready is left over from before the power-off.
         is_older = found.version < FORMAT_VERSION or not machine.in_cluster
         was_off = is_older or (found.power.state is PowerState.OFF and not machine.node.has_booted_since(found))
-        return found.shut_down and (reading is PowerReading.SWITCH_OFF or (reading is PowerReading.SILENT and was_off))
+        is_off = reading is PowerReading.SWITCH_OFF or (reading is PowerReading.SILENT and was_off)
+        # Another module that is at work may wake it in spite of the mark, so the machine must be taken from that one.
+        return found.shut_down and is_off and not found.runner
 
     def _may_be_off(self, reading: PowerReading | Result) -> bool:
         """Decided before anything is written, so that a wrong password cordons no running Node."""

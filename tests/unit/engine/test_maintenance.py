@@ -212,6 +212,21 @@ def test_a_shutdown_by_hand_in_the_middle_is_not_undone():
     world.run_until(lambda: box.open_to_pods, limit=100)
 
 
+def test_a_second_shutdown_stops_the_maintenance_that_is_waking_the_machine():
+    world, box = machine("shut-down", name="m1")
+    box.faults.plugin_broken = True
+
+    def cut_the_power_and_shut_down():
+        if box.on and world.stored(box).step == "verify":
+            box.switch(False)
+            world.person.shut_down(box)
+
+    with pytest.raises(MetalwakeError):
+        Maintainer(world, meanwhile=cut_the_power_and_shut_down).maintain(box)
+    world.run(600)
+    assert (box.on, box.boots, world.phase(box)) == (False, 1, "shut-down")
+
+
 @with_and_without_service
 def test_a_wake_by_hand_in_the_middle_opens_nothing(service):
     world, box = machine("shut-down", service=service)
