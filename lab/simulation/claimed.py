@@ -10,7 +10,7 @@ from typing import Any
 from ansible_collections.metalwake.k8s.plugins.module_utils import names
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.client import NODE, Object
 from ansible_collections.metalwake.k8s.plugins.module_utils.cluster.reservations import clock_time
-from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import KEEPS_ON, Claim
+from ansible_collections.metalwake.k8s.plugins.module_utils.engine.claims import KEEPS_ON, Claim, Want
 from ansible_collections.metalwake.k8s.plugins.module_utils.engine.state import Event
 from ansible_collections.metalwake.k8s.plugins.module_utils.errors import MetalwakeError
 from ansible_collections.metalwake.k8s.services.autoscaler.certificates import Certificates
@@ -123,7 +123,7 @@ class ClaimedWorld(World):
         is_reserved, rollout = reserved_until(box) > self.now, self.daemon_set
         is_free = not (stored.shut_down or stored.failure or stored.no_wake_before or stored.operation)
         # Repair and maintenance keep a reserved machine off, which is right if its status says so.
-        is_free &= not (stored.want not in KEEPS_ON and stored.note_of("reservation"))
+        is_free &= not (stored.want is Want.REBOOT or (stored.want not in KEEPS_ON and stored.note_of("reservation")))
         rules = {
             "open to pods while it is reserved for one": reserved_until(box, "exclusive") > self.now
             and box.open_to_pods,
