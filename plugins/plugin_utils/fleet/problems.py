@@ -78,7 +78,7 @@ def _missing_machines(fleet: Snapshot) -> Iterator[Problem]:
             "take it out of the inventory and run site.yml."
         )
         yield Problem(name, "It is enrolled, but its Node has been deleted.", fix)
-    for host in sorted(fleet.site.left_out.keys() - deleted):
+    for host in (host for host in fleet.site.left_out if host not in deleted):
         yield Problem(host, "Nothing is known of it.", "Run site.yml while it is on: that finds it, or says why not.")
 
 
