@@ -35,6 +35,7 @@ from ansible_collections.metalwake.k8s.plugins.module_utils.repair.state import 
     note_of,
 )
 from ansible_collections.metalwake.k8s.plugins.plugin_utils.site import set_name
+from lab.host import eventually
 from lab.playbooks import play
 from lab.simulated_site import simulated_site
 
@@ -121,8 +122,18 @@ def test_the_service_may_store_its_history_but_not_change_its_config(site, tmp_p
     }
     (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
     service = connect(str(tmp_path / "kubeconfig"))
-    with pytest.raises(ApiError, match="may write only"):
-        service.patch(CONFIG_MAP, names.AUTOSCALER_APP, {"metadata": {"labels": {"new": "label"}}}, HOME)
+    metadata = {"name": names.AUTOSCALER_APP, "namespace": HOME, "labels": {"new": "label"}}
+    changed = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+
+    def refusal():
+        try:
+            service.apply(CONFIG_MAP, changed, "test", dry_run=True)
+        except ApiError as error:
+            return str(error)
+        return ""
+
+    # The API server takes about a second to load a new admission policy.
+    assert "may write only" in eventually(refusal)
     stored = service.apply(CONFIG_MAP, config_map_of(0, pack(Period(0)), HOME), names.AUTOSCALER_APP, dry_run=True)
     assert period_in(stored) == Period(0)
 
